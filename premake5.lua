@@ -1,0 +1,101 @@
+-- Written for Premake 5. These few lines let Premake 4.3, which Debian has, read it too.
+local legacy = workspace == nil
+local workspace, filter = workspace or solution, filter or configuration
+local function in_configuration(name) filter(legacy and name or "configurations:" .. name) end
+
+newoption { trigger = "no-blas", description = "Multiply large matrices on Tycho's own tile, and link no CBLAS" }
+
+local function output_of(command)
+  local pipe = assert(io.popen(command))
+  local line = pipe:read "*l"
+  pipe:close()
+  return line or ""
+end
+
+local machine = output_of "${CC:-cc} -dumpmachine"
+local instruction_sets = { { name = "baseline", flags = {} } }
+if machine:find "^x86_64" then
+  instruction_sets[2] = { name = "avx2", flags = { "-DTY_ISA_AVX2 -mavx2 -mfma -mf16c" } }
+  instruction_sets[3] =
+    { name = "avx512", flags = { "-DTY_ISA_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c" } }
+end
+
+workspace "tycho"
+  configurations { "release", "debug", "sanitize" }
+  location "build/make"
+  language "C"
+  defines { "_GNU_SOURCE" }
+  includedirs { "engine/include" }
+  buildoptions { "-std=c11 -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt" }
+  if legacy then flags { "Symbols" } else symbols "On" end
+
+  for name, options in pairs {
+    release = "-O2",
+    debug = "-Og",
+    sanitize = "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer",
+  } do
+    in_configuration(name)
+      targetdir("build/" .. name)
+      objdir("build/objects/" .. name)
+      buildoptions { options }
+      linkoptions { options }
+  end
+
+for _, set in ipairs(instruction_sets) do
+  project("loops_" .. set.name)
+    kind "StaticLib"
+    files { "engine/cpu/loops/*.c" }
+    includedirs { "engine" }
+    buildoptions(set.flags)
+    -- None of these gives up IEEE results, as -ffast-math would.
+    buildoptions { "-fwrapv -ffp-contract=fast -fno-math-errno -fno-trapping-math -fopenmp-simd -g1" }
+    in_configuration "release"
+      buildoptions { "-O3" }
+end
+
+project "tycho"
+  kind "SharedLib"
+  files { "engine/**.c" }
+  excludes { "engine/cpu/loops/*.c" }
+  includedirs { "engine" }
+  for _, set in ipairs(instruction_sets) do links { "loops_" .. set.name } end
+  links { "sleef", "pthreadpool", "jansson", "zip", "z", "csv", "pthread", "m" }
+  linkoptions { "-Wl,-soname,libtycho.so -Wl,--no-undefined -Wl,-Bsymbolic-functions" }
+  if _OPTIONS["no-blas"] then
+    defines { "TY_NO_BLAS" }
+  else
+    -- Debian's plain -lblis may be the OpenMP build, whose threads are not Tycho's to limit.
+    includedirs { "/usr/include/" .. machine .. "/blis-serial" }
+    linkoptions { ("-L/usr/lib/%s/blis-serial -Wl,-rpath,/usr/lib/%s/blis-serial"):format(machine, machine) }
+    links { "blis" }
+  end
+  in_configuration "release"
+    buildoptions { "-flto" }
+    linkoptions { "-flto=auto" }
+
+-- The host supplies Lua, so the module does not link it.
+project "lua_module"
+  kind "SharedLib"
+  targetname "tycho_core"
+  targetprefix ""
+  files { "lua_bindings/core/*.c" }
+  buildoptions { output_of "pkg-config --cflags lua5.4" }
+  links { "tycho", "m" }
+  linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
+  in_configuration "release"
+    buildoptions { "-flto" }
+    linkoptions { "-flto=auto" }
+
+project "c_specs"
+  kind "ConsoleApp"
+  files { "spec/c/*.c" }
+  links { "tycho", "cmocka", "pthread", "m" }
+  linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
+
+for _, path in ipairs(os.matchfiles "samples/*.c") do
+  project("sample_" .. path:match "([^/]*)%.c$")
+    kind "ConsoleApp"
+    files { path }
+    links { "tycho", "m" }
+    linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
+end
