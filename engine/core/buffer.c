@@ -1,0 +1,191 @@
+/* Buffers and each device's cache of them. A buffer is either on one free list or held by tensors, never both. */
+#include "core/tensor.h"
+
+#include <sched.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
+#endif
+
+enum { CLASSES_PER_DOUBLING = 8, LINEAR_LIMIT = CLASSES_PER_DOUBLING * TY_ALIGNMENT, NOT_CACHED = -1 };
+
+/* The cache may hold this much more than is live. */
+#define CACHE_ALLOWANCE ((size_t)256 << 20)
+
+/* In host memory the data follows its buffer in one block. */
+#define HEADER_SIZE ((sizeof(ty_buffer) + TY_ALIGNMENT - 1) / TY_ALIGNMENT * TY_ALIGNMENT)
+
+/* Held for a few instructions at a time, and never across a call out. */
+static void lock(ty_device *device) {
+  while (atomic_flag_test_and_set_explicit(&device->lock, memory_order_acquire)) sched_yield();
+}
+
+static void unlock(ty_device *device) { atomic_flag_clear_explicit(&device->lock, memory_order_release); }
+
+static int size_class_of(size_t size, size_t *capacity) {
+  size_t last = size ? size - 1 : 0;
+  int doublings = last < LINEAR_LIMIT ? 0 : 63 - __builtin_clzll(last / LINEAR_LIMIT);
+  int shift = __builtin_ctz(TY_ALIGNMENT) + doublings;
+  *capacity = ((last >> shift) + 1) << shift;
+  return doublings * CLASSES_PER_DOUBLING + (int)(last >> shift);
+}
+
+static void destroy(ty_buffer *buffer) {
+  const ty_device *device = buffer->device;
+  if (buffer->is_wrapped) ty_buffer_revoke(buffer);
+  else if (ty_device_is_host(device)) ASAN_UNPOISON_MEMORY_REGION(buffer->data, buffer->capacity);
+  else device->def.release(device->context, buffer->data, buffer->capacity);
+  ty_free(buffer);
+}
+
+void ty_device_trim(ty_device *device) {
+  if (!device) return;
+  ty_buffer *taken = NULL;
+  lock(device);
+  for (int size_class = 0; size_class < TY_SIZE_CLASSES; size_class++) {
+    while (device->cache[size_class]) {
+      ty_buffer *buffer = device->cache[size_class];
+      device->cache[size_class] = buffer->next_cached;
+      buffer->next_cached = taken;
+      taken = buffer;
+    }
+  }
+  device->memory.cached = 0;
+  unlock(device);
+  while (taken) {
+    ty_buffer *next = taken->next_cached;
+    destroy(taken);
+    taken = next;
+  }
+}
+
+static ty_buffer *create(ty_device *device, size_t capacity, int size_class) {
+  bool is_host = ty_device_is_host(device);
+  ty_buffer *buffer = ty_heap_allocate(device->heap, HEADER_SIZE + (is_host ? capacity : 0), is_host);
+  if (!buffer) return NULL;
+  *buffer = (ty_buffer){.device = device, .capacity = capacity, .size_class = size_class};
+  buffer->data = is_host ? (char *)buffer + HEADER_SIZE : device->def.allocate(device->context, capacity);
+  if (buffer->data) return buffer;
+  ty_free(buffer);
+  ty_fail(TY_OUT_OF_MEMORY, "out of memory on %s: %zu bytes wanted", device->name, capacity);
+  return NULL;
+}
+
+/* Called with the lock held. */
+static void hand_out(ty_buffer *buffer, size_t size) {
+  ty_memory *memory = &buffer->device->memory;
+  atomic_init(&buffer->references, 1);
+  buffer->size = size;
+  memory->buffers++;
+  memory->allocations++;
+  memory->live += size;
+  if (memory->live > memory->peak) memory->peak = memory->live;
+}
+
+ty_status ty_buffer_new(ty_device *device, ty_buffer **out, size_t size) {
+  size_t capacity;
+  int size_class = size_class_of(size, &capacity);
+  lock(device);
+  ty_buffer *buffer = device->cache[size_class];
+  if (buffer) {
+    device->cache[size_class] = buffer->next_cached;
+    device->memory.cached -= capacity;
+  } else {
+    unlock(device);
+    buffer = create(device, capacity, size_class);
+    if (!buffer && size > LINEAR_LIMIT) { /* what fits only without rounding up still fits */
+      ty_device_trim(device);
+      buffer = create(device, size, NOT_CACHED);
+    }
+    if (!buffer) return TY_OUT_OF_MEMORY;
+    lock(device);
+  }
+  hand_out(buffer, size);
+  unlock(device);
+  if (ty_device_is_host(device)) {
+    ASAN_POISON_MEMORY_REGION(buffer->data, buffer->capacity);
+    ASAN_UNPOISON_MEMORY_REGION(buffer->data, size);
+  }
+  *out = buffer;
+  return TY_OK;
+}
+
+ty_status ty_buffer_wrap(ty_device *device, ty_buffer **out, void *data, size_t size, void (*release)(void *),
+                         void *context) {
+  ty_buffer *buffer = ty_heap_allocate(device->heap, sizeof *buffer, false);
+  if (!buffer) return TY_OUT_OF_MEMORY;
+  *buffer = (ty_buffer){.device = device,
+                        .data = data,
+                        .size_class = NOT_CACHED,
+                        .is_wrapped = true,
+                        .release = release,
+                        .context = context};
+  lock(device);
+  hand_out(buffer, size);
+  unlock(device);
+  *out = buffer;
+  return TY_OK;
+}
+
+void ty_buffer_revoke(ty_buffer *buffer) {
+  if (!atomic_exchange(&buffer->is_revoked, true) && buffer->release) buffer->release(buffer->context);
+}
+
+/* Called with the lock held. */
+static bool has_room_for(const ty_buffer *buffer) {
+  const ty_memory *memory = &buffer->device->memory;
+  return memory->cached + buffer->capacity <= memory->live + CACHE_ALLOWANCE;
+}
+
+void ty_buffer_release(ty_buffer *buffer) {
+  if (!buffer || !ty_count_down(&buffer->references)) return;
+  ty_device *device = buffer->device;
+  lock(device);
+  device->memory.live -= buffer->size;
+  bool is_cached = buffer->size_class != NOT_CACHED && !device->is_closed;
+  if (is_cached && !has_room_for(buffer)) { /* the sizes in use now matter more than those in the cache */
+    unlock(device);
+    ty_device_trim(device);
+    lock(device);
+    is_cached = has_room_for(buffer);
+  }
+  if (is_cached) {
+    if (ty_device_is_host(device)) ASAN_POISON_MEMORY_REGION(buffer->data, buffer->capacity);
+    buffer->next_cached = device->cache[buffer->size_class];
+    device->cache[buffer->size_class] = buffer;
+    device->memory.cached += buffer->capacity;
+  } else {
+    unlock(device);
+    destroy(buffer);
+    lock(device);
+  }
+  bool was_last = --device->memory.buffers == 0 && device->is_closed;
+  unlock(device);
+  if (was_last) ty_device_destroy(device);
+}
+
+void ty_buffer_note_forwarded(ty_buffer *buffer) {
+  lock(buffer->device);
+  buffer->device->memory.forwarded++;
+  unlock(buffer->device);
+}
+
+void ty_device_close(ty_device *device) {
+  ty_device_trim(device);
+  lock(device);
+  device->is_closed = true;
+  bool is_unused = device->memory.buffers == 0;
+  unlock(device);
+  if (is_unused) ty_device_destroy(device);
+}
+
+ty_memory ty_device_memory(ty_device *device) {
+  if (!device) return (ty_memory){0};
+  lock(device);
+  ty_memory memory = device->memory;
+  unlock(device);
+  return memory;
+}

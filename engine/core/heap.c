@@ -1,0 +1,108 @@
+/* Counted, capped host memory. `used` includes the heap's own size until its owner lets go, so zero means unreferenced.
+ */
+#include "core/heap.h"
+
+#include "core/runtime.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* Sits just before each block. */
+typedef struct header {
+  ty_heap *heap;
+  uint64_t size : 63, is_aligned : 1;
+} header;
+
+enum { PLAIN_ALIGNMENT = sizeof(header), PAGE_SIZE = 4096, HUGE_PAGE_THRESHOLD = 4 << 20 };
+
+static void *system_allocate(void *context, size_t size, size_t alignment) {
+  (void)context;
+  void *block = NULL;
+  if (alignment <= _Alignof(max_align_t)) block = malloc(size);
+  else if (posix_memalign(&block, alignment, size) != 0) return NULL;
+#ifdef MADV_HUGEPAGE
+  /* Faulting a large tensor in page by page takes longer than most ops on it. */
+  size_t to_page = -(uintptr_t)block % PAGE_SIZE;
+  if (block && size >= HUGE_PAGE_THRESHOLD) madvise((char *)block + to_page, size - to_page, MADV_HUGEPAGE);
+#endif
+  return block;
+}
+
+static void system_release(void *context, void *block, size_t size) {
+  (void)context, (void)size;
+  free(block);
+}
+
+ty_status ty_heap_new(ty_heap **out, const ty_allocator *allocator) {
+  if (allocator && !(allocator->allocate && allocator->release)) return TY_INVALID("the allocator lacks a function");
+  ty_allocator chosen = allocator ? *allocator : (ty_allocator){system_allocate, system_release, NULL};
+  ty_heap *heap = chosen.allocate(chosen.context, sizeof *heap, PLAIN_ALIGNMENT);
+  if (!heap) return ty_fail(TY_OUT_OF_MEMORY, "out of memory");
+  *heap = (ty_heap){.allocator = chosen, .is_hosts = allocator != NULL, .used = sizeof *heap};
+  *out = heap;
+  return TY_OK;
+}
+
+static void discharge(ty_heap *heap, size_t size) {
+  if (atomic_fetch_sub(&heap->used, size) == size) heap->allocator.release(heap->allocator.context, heap, sizeof *heap);
+}
+
+void ty_heap_release(ty_heap *heap) { discharge(heap, sizeof *heap); }
+
+static char *try_allocate(ty_heap *heap, size_t size, size_t alignment) {
+  size_t used = atomic_fetch_add(&heap->used, size) + size, limit = heap->limit;
+  char *block = limit && used > limit ? NULL : heap->allocator.allocate(heap->allocator.context, size, alignment);
+  if (!block) atomic_fetch_sub(&heap->used, size);
+  return block;
+}
+
+void *ty_heap_allocate(ty_heap *heap, size_t size, bool aligned) {
+  size_t offset = aligned ? TY_ALIGNMENT : PLAIN_ALIGNMENT;
+  char *block = NULL;
+  if (size < SIZE_MAX / 1024) {
+    block = try_allocate(heap, size + offset, offset);
+    ty_device *cache_owner = block ? NULL : heap->cache_owner;
+    if (cache_owner && ty_device_memory(cache_owner).cached > 0) {
+      ty_device_trim(cache_owner);
+      block = try_allocate(heap, size + offset, offset);
+    }
+  }
+  if (!block) {
+    size_t used = heap->used, limit = heap->limit;
+    if (limit) ty_fail(TY_OUT_OF_MEMORY, "out of memory: %zu bytes wanted, %zu of %zu in use", size, used, limit);
+    else ty_fail(TY_OUT_OF_MEMORY, "out of memory: %zu bytes wanted, %zu in use", size, used);
+    return NULL;
+  }
+  ((header *)(block + offset))[-1] = (header){heap, size, aligned};
+  return block + offset;
+}
+
+void *ty_allocate(ty_runtime *rt, size_t size) {
+  if (rt) return ty_heap_allocate(rt->heap, size, false);
+  ty_fail_null(__func__);
+  return NULL;
+}
+
+void ty_free(void *block) {
+  if (!block) return;
+  header about = ((header *)block)[-1];
+  size_t offset = about.is_aligned ? TY_ALIGNMENT : PLAIN_ALIGNMENT, size = (size_t)about.size + offset;
+  about.heap->allocator.release(about.heap->allocator.context, (char *)block - offset, size);
+  discharge(about.heap, size);
+}
+
+ty_status ty_reserve(ty_runtime *rt, void *items, size_t needed, size_t item_size) {
+  TY_REQUIRE(rt && items);
+  void *old;
+  memcpy(&old, items, sizeof old);
+  size_t size, old_size = old ? ((header *)old)[-1].size : 0;
+  if (__builtin_mul_overflow(needed, item_size, &size)) size = SIZE_MAX;
+  if (size <= old_size) return TY_OK;
+  void *grown = ty_allocate(rt, size > 2 * old_size ? size : 2 * old_size);
+  if (!grown) return TY_OUT_OF_MEMORY;
+  if (old) memcpy(grown, old, old_size);
+  ty_free(old);
+  memcpy(items, &grown, sizeof grown);
+  return TY_OK;
+}

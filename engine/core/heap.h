@@ -1,0 +1,26 @@
+#ifndef TY_CORE_HEAP_H
+#define TY_CORE_HEAP_H
+
+#include "core/base.h"
+
+#define TY_ALIGNMENT 64
+
+/* A runtime's host memory. Every block keeps its heap alive, so anything may outlive the runtime. */
+typedef struct ty_heap {
+  ty_allocator allocator;
+  bool is_hosts;
+  atomic_size_t used, limit;
+
+  /* The device whose cache is emptied before a request is refused; null once the runtime is gone. */
+  _Atomic(ty_device *) cache_owner;
+} ty_heap;
+
+ty_status ty_heap_new(ty_heap **out, const ty_allocator *allocator);
+
+/* Gives up the reference that ty_heap_new returned. */
+void ty_heap_release(ty_heap *heap);
+
+/* Blocks are aligned to TY_ALIGNMENT if `aligned`, and as malloc's otherwise. ty_free releases them. */
+void *ty_heap_allocate(ty_heap *heap, size_t size, bool aligned);
+
+#endif

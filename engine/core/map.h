@@ -1,0 +1,24 @@
+/* A hash map from addresses to tensors. It owns neither. */
+#ifndef TY_CORE_MAP_H
+#define TY_CORE_MAP_H
+
+#include "core/base.h"
+
+typedef struct ty_map_entry {
+  const void *key;
+  ty_tensor *value;
+} ty_map_entry;
+
+/* All zero is empty; ty_free releases `entries`. */
+typedef struct ty_map {
+  ty_map_entry *entries;
+  size_t count, capacity;
+} ty_map;
+
+/* Null if the key is absent. The entry moves on the next insertion. */
+ty_map_entry *ty_map_find(const ty_map *map, const void *key);
+
+/* Adds the key with a null value, unless it is present. */
+ty_status ty_map_add(ty_runtime *rt, ty_map *map, const void *key);
+
+#endif

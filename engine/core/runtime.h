@@ -1,0 +1,32 @@
+/* The state that hangs off a runtime. Nothing that it owns points back to it, so there is no cycle to break. */
+#ifndef TY_CORE_RUNTIME_H
+#define TY_CORE_RUNTIME_H
+
+#include "core/heap.h"
+
+enum { TY_MAX_OPS = 512, TY_MAX_DEVICES = 64 };
+
+struct ty_runtime {
+  atomic_int references;
+  ty_heap *heap;
+
+  atomic_int threads, placement;
+  atomic_bool forwarding;
+  _Atomic(void (*)(const char *)) warn;
+  int cancelled; /* accessed atomically; plain, because kernels see it through a C and C++ header */
+
+  ty_device *devices[TY_MAX_DEVICES];
+  int device_count;
+
+  ty_op *ops[TY_MAX_OPS];
+  int op_count;
+  const ty_op *ops_by_hash[2 * TY_MAX_OPS];
+
+  /* What lies beneath the last interceptor. */
+  ty_status (*execute)(const ty_call *call, const ty_layout *inferred, ty_tensor **outputs);
+  ty_variable *random_state;
+};
+
+static inline ty_device *ty_runtime_cpu(const ty_runtime *rt) { return rt->devices[0]; }
+
+#endif

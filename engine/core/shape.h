@@ -1,0 +1,58 @@
+#ifndef TY_CORE_SHAPE_H
+#define TY_CORE_SHAPE_H
+
+#include "core/dtype.h"
+
+/* The count of a shape that has passed ty_shape_check. */
+static inline int64_t ty_count(const ty_shape *shape) {
+  int64_t count = 1;
+  for (int axis = 0; axis < shape->rank; axis++) count *= shape->dims[axis];
+  return count;
+}
+
+static inline int64_t ty_count_between(const ty_shape *shape, int first, int end) {
+  int64_t count = 1;
+  for (int axis = first; axis < end; axis++) count *= shape->dims[axis];
+  return count;
+}
+
+static inline bool ty_shape_equal(const ty_shape *a, const ty_shape *b) {
+  if (a->rank != b->rank) return false;
+  for (int axis = 0; axis < a->rank; axis++)
+    if (a->dims[axis] != b->dims[axis]) return false;
+  return true;
+}
+
+static inline size_t ty_layout_size(const ty_layout *layout) {
+  return (size_t)(ty_count(&layout->shape) * ty_width(layout->dtype));
+}
+
+bool ty_shape_is_known(const ty_shape *shape);
+
+/* Passes a concrete shape whose nonzero dimensions multiply to a count that leaves byte offsets far from overflow. */
+ty_status ty_shape_check(const ty_shape *shape);
+
+/* The same for what is known of a shape. */
+ty_status ty_shape_check_partial(const ty_shape *shape);
+
+/* Broadcasts `other` into *shape. Either may be partly or wholly unknown. False on a provable mismatch. */
+bool ty_shape_broadcast(ty_shape *shape, const ty_shape *other);
+
+/* Whether `shape` may broadcast to `target` without changing it. */
+bool ty_shape_fits(const ty_shape *shape, const ty_shape *target);
+
+/* Strides that read `layout` as if broadcast to `shape`. */
+void ty_layout_broadcast_strides(const ty_layout *layout, const ty_shape *shape, int64_t *strides);
+
+/* Packs a layout so that order[0] is its outermost axis and order[rank - 1] its innermost. */
+void ty_layout_pack_in_order(ty_layout *layout, const int *order);
+
+/* The axes from the largest stride to the smallest. */
+void ty_layout_order(const ty_layout *layout, int *order);
+
+/* Whether the elements fill one stretch of memory that starts at `data`, in any order of axes. */
+bool ty_layout_is_dense(const ty_layout *layout);
+
+bool ty_layout_same_strides(const ty_layout *a, const ty_layout *b);
+
+#endif

@@ -1,0 +1,30 @@
+/* The last error. It belongs to the calling thread, and setting it allocates nothing. */
+#include "tycho_plugin.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static _Thread_local char message[1024];
+
+const char *ty_status_name(ty_status status) {
+#define AS_NAME(id, name) name,
+  static const char *const names[] = {TY_STATUSES(AS_NAME)};
+  return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown status";
+}
+
+const char *ty_error_message(void) { return message; }
+
+ty_status ty_fail(ty_status status, const char *format, ...) {
+  char draft[sizeof message];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(draft, sizeof draft, format ? format : "", arguments);
+  va_end(arguments);
+  memcpy(message, draft, strlen(draft) + 1);
+  return status;
+}
+
+ty_status ty_fail_within(ty_status status, const char *context) {
+  return status == TY_OK || !context ? status : ty_fail(status, "%s: %s", context, message);
+}

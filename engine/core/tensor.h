@@ -1,0 +1,64 @@
+/* Tensors and the buffers under them. A tensor never changes once another part of the program can see it. */
+#ifndef TY_CORE_TENSOR_H
+#define TY_CORE_TENSOR_H
+
+#include "core/device.h"
+#include "core/shape.h"
+
+struct ty_tensor {
+  ty_layout layout;
+  ty_buffer *buffer; /* null for a symbolic tensor */
+  atomic_int references;
+  bool is_number; /* made by ty_tensor_from_number */
+};
+
+struct ty_buffer {
+  ty_tensor first; /* room for the tensor that it is made for, so that an op's result is one allocation */
+  atomic_int references;
+  int size_class; /* negative if it is never cached */
+  ty_device *device;
+  void *data;
+  size_t size, capacity;
+  ty_buffer *next_cached;
+
+  /* Caller memory. */
+  bool is_wrapped;
+  atomic_bool is_revoked;
+  void (*release)(void *context);
+  void *context;
+};
+
+/* ---- buffer.c ---- */
+
+ty_status ty_buffer_new(ty_device *device, ty_buffer **out, size_t size);
+
+/* Does not call `release` on failure. */
+ty_status ty_buffer_wrap(ty_device *device, ty_buffer **out, void *data, size_t size, void (*release)(void *),
+                         void *context);
+void ty_buffer_revoke(ty_buffer *buffer);
+void ty_buffer_release(ty_buffer *buffer);
+
+/* Counts a buffer's passing from an input to a result. */
+void ty_buffer_note_forwarded(ty_buffer *buffer);
+
+/* ---- tensor.c ---- */
+
+/* A tensor on a new buffer. The layout must be dense, with a checked shape. */
+ty_status ty_tensor_allocate(ty_device *device, ty_tensor **out, const ty_layout *layout);
+
+/* Another tensor on the buffer of `source`. */
+ty_status ty_tensor_view(ty_tensor **out, const ty_tensor *source, const ty_layout *layout);
+
+/* Whether the engine owns the buffer and only this reference can read it. */
+bool ty_tensor_is_sole_holder(const ty_tensor *tensor);
+
+/* Whether the host can read its data. */
+bool ty_tensor_is_readable(const ty_tensor *tensor);
+
+/* The value of a one-element tensor, if the host can read it. */
+bool ty_tensor_known_number(const ty_tensor *tensor, ty_number *out);
+
+/* Reads up to 2 * TY_MAX_RANK integers from host memory. */
+void ty_layout_read_ints(const ty_layout *layout, ty_ints *out);
+
+#endif

@@ -1,0 +1,24 @@
+#ifndef TY_CORE_VARIABLE_H
+#define TY_CORE_VARIABLE_H
+
+#include "core/tensor.h"
+
+#include <pthread.h>
+
+struct ty_variable {
+  ty_object object;
+  ty_dtype dtype;
+  ty_shape shape;
+
+  /* Recursive, because an assignment runs ops, and a device's callback may read the variable meanwhile. */
+  pthread_mutex_t lock;
+  ty_tensor *value; /* dense, on a buffer that the engine owns, and seen outside only through views */
+};
+
+/* Takes over the caller's reference to `value`, also on failure. */
+ty_status ty_variable_hold(ty_runtime *rt, ty_variable **out, ty_tensor *value);
+
+/* Takes over the caller's reference to `value`. Call with the lock held. */
+void ty_variable_replace(ty_variable *variable, ty_tensor *value);
+
+#endif

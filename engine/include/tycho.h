@@ -1,0 +1,357 @@
+/* Tycho's API for host applications.
+ *
+ * A function that can fail returns a ty_status and sets the calling thread's error message. Results leave through a
+ * pointer, which is untouched on failure. The caller owns each result and gives it up with the matching release
+ * function; releasing null does nothing, and objects can be released in any order. Positions and axes count from 0. */
+#ifndef TYCHO_H
+#define TYCHO_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TY_VERSION "0.1.0"
+#define TY_API __attribute__((visibility("default")))
+
+/* Expands to an array of the given items and its length. */
+#define TY_LIST(type, ...) (type[]){__VA_ARGS__}, (int)(sizeof((type[]){__VA_ARGS__}) / sizeof(type))
+
+typedef struct ty_runtime ty_runtime;
+typedef struct ty_device ty_device;
+typedef struct ty_tensor ty_tensor;
+typedef struct ty_variable ty_variable;
+typedef struct ty_tape ty_tape;
+
+/* ---- Status ---- */
+
+#define TY_STATUSES(X)                             \
+  X(TY_OK, "ok")                                   \
+  X(TY_INVALID_ARGUMENT, "invalid argument")       \
+  X(TY_NOT_FOUND, "not found")                     \
+  X(TY_ALREADY_EXISTS, "already exists")           \
+  X(TY_OUT_OF_MEMORY, "out of memory")             \
+  X(TY_UNIMPLEMENTED, "unimplemented")             \
+  X(TY_CANCELLED, "cancelled")                     \
+  X(TY_DEADLINE_EXCEEDED, "deadline exceeded")     \
+  X(TY_FAILED_PRECONDITION, "failed precondition") \
+  X(TY_DATA_LOSS, "data loss")                     \
+  X(TY_INTERNAL, "internal")
+
+#define TY_AS_ENUM(id, ...) id,
+typedef enum ty_status { TY_STATUSES(TY_AS_ENUM) } ty_status;
+
+TY_API const char *ty_status_name(ty_status status);
+
+/* The message of this thread's latest failure, valid until its next one. */
+TY_API const char *ty_error_message(void);
+
+/* ---- Types and shapes ---- */
+
+typedef enum ty_kind { TY_KIND_BOOL, TY_KIND_UNSIGNED, TY_KIND_SIGNED, TY_KIND_FLOAT } ty_kind;
+
+/* id, name, storage type, kind. A bool is the byte 0 or 1. */
+#define TY_DTYPES(X)                                  \
+  X(TY_FLOAT32, "float32", float, TY_KIND_FLOAT)      \
+  X(TY_FLOAT64, "float64", double, TY_KIND_FLOAT)     \
+  X(TY_FLOAT16, "float16", uint16_t, TY_KIND_FLOAT)   \
+  X(TY_BFLOAT16, "bfloat16", uint16_t, TY_KIND_FLOAT) \
+  X(TY_INT8, "int8", int8_t, TY_KIND_SIGNED)          \
+  X(TY_INT16, "int16", int16_t, TY_KIND_SIGNED)       \
+  X(TY_INT32, "int32", int32_t, TY_KIND_SIGNED)       \
+  X(TY_INT64, "int64", int64_t, TY_KIND_SIGNED)       \
+  X(TY_UINT8, "uint8", uint8_t, TY_KIND_UNSIGNED)     \
+  X(TY_UINT16, "uint16", uint16_t, TY_KIND_UNSIGNED)  \
+  X(TY_UINT32, "uint32", uint32_t, TY_KIND_UNSIGNED)  \
+  X(TY_UINT64, "uint64", uint64_t, TY_KIND_UNSIGNED)  \
+  X(TY_BOOL, "bool", uint8_t, TY_KIND_BOOL)
+
+typedef enum ty_dtype { TY_NO_DTYPE = -1, TY_DTYPES(TY_AS_ENUM) TY_DTYPE_COUNT } ty_dtype;
+
+TY_API const char *ty_dtype_name(ty_dtype dtype);
+TY_API size_t ty_dtype_size(ty_dtype dtype);
+TY_API ty_kind ty_dtype_kind(ty_dtype dtype);
+TY_API ty_status ty_dtype_find(ty_dtype *out, const char *name);
+
+/* One element of any dtype, held exactly. A bool is the integer 0 or 1. */
+typedef struct ty_number {
+  ty_kind kind;
+  union {
+    double real;
+    int64_t integer;
+    uint64_t natural;
+  };
+} ty_number;
+
+#define TY_REAL(value) ((ty_number){.kind = TY_KIND_FLOAT, .real = (value)})
+#define TY_INTEGER(value) ((ty_number){.kind = TY_KIND_SIGNED, .integer = (value)})
+
+TY_API ty_number ty_number_load(ty_dtype dtype, const void *element);
+TY_API double ty_number_real(ty_number number);
+
+/* Floats round. A number that an integer or bool dtype cannot hold exactly is an error. */
+TY_API ty_status ty_number_store(ty_number number, ty_dtype dtype, void *element);
+
+/* Refuses an integer that float32, the dtype of numbers that come without one, would round. */
+TY_API ty_status ty_number_check_default(ty_number number);
+
+#define TY_MAX_RANK 8
+
+/* Only a symbolic tensor has an unknown rank or dimension. */
+#define TY_UNKNOWN (-1)
+
+typedef struct ty_shape {
+  int rank;
+  int64_t dims[TY_MAX_RANK];
+} ty_shape;
+
+#define TY_COUNT_INTS(...) (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+#define TY_SHAPE(...) (&(ty_shape){TY_COUNT_INTS(__VA_ARGS__), {__VA_ARGS__}})
+#define TY_SCALAR_SHAPE (&(ty_shape){0, {0}})
+
+/* The number of elements, or TY_UNKNOWN if the shape is not fully known or the count overflows. */
+TY_API int64_t ty_shape_count(const ty_shape *shape);
+
+/* Text returned by value, for messages: ty_shape_text(shape).chars is "[2, 3]". */
+typedef struct ty_text {
+  char chars[192];
+} ty_text;
+TY_API ty_text ty_shape_text(const ty_shape *shape);
+
+/* ---- Runtime ---- */
+
+/* Called from any thread that uses the runtime, until its last tensor is released. Blocks are aligned to `alignment`.
+ */
+typedef struct ty_allocator {
+  void *(*allocate)(void *context, size_t size, size_t alignment);
+  void (*release)(void *context, void *block, size_t size);
+  void *context;
+} ty_allocator;
+
+/* What happens to an input that is not on the device where its op runs. */
+typedef enum ty_placement { TY_PLACEMENT_COPY, TY_PLACEMENT_WARN, TY_PLACEMENT_ERROR } ty_placement;
+
+#define TY_MAX_THREADS 256
+
+typedef struct ty_settings {
+  int threads;            /* 1 at first */
+  size_t memory_limit;    /* bytes of host memory; 0, as at first, is no limit */
+  ty_placement placement; /* TY_PLACEMENT_COPY at first */
+  bool forwarding;        /* whether a result may take over a donated input's buffer; true at first */
+  void (*warn)(const char *message);
+} ty_settings;
+
+/* A null allocator means the C library's. Fails if TYCHO_ISA names an instruction set that this machine lacks. */
+TY_API ty_status ty_runtime_new(ty_runtime **out, const ty_allocator *allocator);
+TY_API ty_runtime *ty_runtime_retain(ty_runtime *rt);
+TY_API void ty_runtime_release(ty_runtime *rt);
+TY_API ty_settings ty_runtime_settings(const ty_runtime *rt);
+TY_API ty_status ty_runtime_configure(ty_runtime *rt, const ty_settings *settings);
+
+/* While set, from any thread, running and new kernels end with TY_CANCELLED. */
+TY_API void ty_runtime_set_cancelled(ty_runtime *rt, bool cancelled);
+
+/* Restarts the random numbers. The seed of a new runtime is 0. */
+TY_API ty_status ty_runtime_seed(ty_runtime *rt, uint64_t seed);
+
+/* The int64 variable [seed, counter] that random ops read and advance. The runtime owns it. */
+TY_API ty_variable *ty_runtime_random_state(const ty_runtime *rt);
+
+/* Seconds on a monotonic clock. */
+TY_API double ty_now(void);
+
+/* ---- Devices ---- */
+
+typedef struct ty_memory {
+  size_t live, peak, cached; /* bytes */
+  size_t buffers;            /* outstanding */
+  uint64_t allocations;      /* buffers handed out so far, from the cache or not */
+  uint64_t forwarded;        /* buffers passed from an input to a result so far */
+} ty_memory;
+
+/* Devices belong to the runtime. Device 0 is the CPU, and an index past the last gives null. */
+TY_API ty_device *ty_device_at(const ty_runtime *rt, int index);
+
+/* Names are "kind:index", and "kind" means index 0. */
+TY_API ty_status ty_device_find(const ty_runtime *rt, ty_device **out, const char *name);
+TY_API const char *ty_device_name(const ty_device *device);
+TY_API const char *ty_device_kind(const ty_device *device);
+
+/* The hardware in use: for the CPU, its instruction set. */
+TY_API const char *ty_device_description(const ty_device *device);
+TY_API ty_memory ty_device_memory(ty_device *device);
+TY_API ty_status ty_device_synchronize(ty_device *device);
+
+/* Gives cached buffers back to the allocator. */
+TY_API void ty_device_trim(ty_device *device);
+
+/* ---- Tensors ---- */
+
+/* A row-major CPU tensor that the caller fills through *data before any other use. */
+TY_API ty_status ty_tensor_new(ty_runtime *rt, ty_tensor **out, ty_dtype dtype, const ty_shape *shape, void **data);
+
+/* Copies row-major elements; `size` must be exactly their size in bytes. */
+TY_API ty_status ty_tensor_from_bytes(ty_runtime *rt, ty_tensor **out, ty_dtype dtype, const ty_shape *shape,
+                                      const void *bytes, size_t size);
+
+/* A rank-0 tensor that promotes as a Lua number does: it keeps the dtype of a tensor of its kind beside it. */
+TY_API ty_status ty_tensor_from_number(ty_runtime *rt, ty_tensor **out, ty_number number);
+
+/* Shares the caller's row-major memory, which Tycho never writes. `release`, if not null, runs exactly once: when
+ * this call fails, when the memory is revoked, or when its last tensor is released. */
+TY_API ty_status ty_tensor_wrap(ty_runtime *rt, ty_tensor **out, ty_dtype dtype, const ty_shape *shape,
+                                const void *data, size_t size, void (*release)(void *context), void *context);
+
+/* Takes wrapped memory back while no op is reading it. Later use of the tensor or its views is an error. */
+TY_API ty_status ty_tensor_revoke(ty_tensor *tensor);
+
+TY_API ty_tensor *ty_tensor_retain(ty_tensor *tensor);
+TY_API void ty_tensor_release(ty_tensor *tensor);
+
+/* For null these give TY_NO_DTYPE, a shape of unknown rank, and null. */
+TY_API ty_dtype ty_tensor_dtype(const ty_tensor *tensor);
+TY_API const ty_shape *ty_tensor_shape(const ty_tensor *tensor);
+TY_API ty_device *ty_tensor_device(const ty_tensor *tensor);
+
+/* Gives the same values in row-major host memory, without a copy where they already are. *data lasts as long as *out.
+ */
+TY_API ty_status ty_tensor_resolve(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, const void **data);
+
+/* Copies the values out in row-major order; `size` must be exactly their size in bytes. */
+TY_API ty_status ty_tensor_read(ty_runtime *rt, ty_tensor *tensor, void *bytes, size_t size);
+
+/* ---- Variables ---- */
+
+/* A variable keeps the dtype and shape of its first value. The ops read, assign, assign_add and assign_slice take it as
+ * their "variable" option; the two functions below are short for the first two. */
+TY_API ty_status ty_variable_new(ty_runtime *rt, ty_variable **out, ty_tensor *value);
+TY_API ty_variable *ty_variable_retain(ty_variable *variable);
+TY_API void ty_variable_release(ty_variable *variable);
+TY_API ty_status ty_variable_read(ty_runtime *rt, ty_tensor **out, ty_variable *variable);
+TY_API ty_status ty_variable_assign(ty_runtime *rt, ty_variable *variable, ty_tensor *value);
+TY_API ty_dtype ty_variable_dtype(const ty_variable *variable);
+TY_API const ty_shape *ty_variable_shape(const ty_variable *variable);
+TY_API ty_device *ty_variable_device(ty_variable *variable);
+
+/* Moves the value to a device, in a dtype; null and TY_NO_DTYPE keep the present ones. No other thread may be using it.
+ */
+TY_API ty_status ty_variable_move(ty_runtime *rt, ty_variable *variable, ty_device *device, ty_dtype dtype);
+
+/* ---- Running ops ---- */
+
+typedef struct ty_ints {
+  int count;
+  int64_t values[2 * TY_MAX_RANK];
+} ty_ints;
+
+typedef enum ty_attr_type {
+  TY_ATTR_INT,
+  TY_ATTR_REAL,
+  TY_ATTR_BOOL,
+  TY_ATTR_DTYPE,
+  TY_ATTR_AXIS,   /* an integer; negative counts from the end */
+  TY_ATTR_ORIGIN, /* 0 or 1: the first position, in the op's position inputs and outputs */
+  TY_ATTR_CHOICE, /* given as text, held as its place among the choices */
+  TY_ATTR_INTS,
+  TY_ATTR_AXES,
+  TY_ATTR_TEXT,
+  TY_ATTR_VARIABLE,
+  TY_ATTR_GRAPH,
+  TY_ATTR_GRADIENT,
+  TY_ATTR_PROGRAM,
+  TY_ATTR_DEVICE /* only the option "device", which every op takes */
+} ty_attr_type;
+
+typedef union ty_attr {
+  int64_t integer; /* also a bool, dtype, axis, origin or choice */
+  double real;
+  const char *text;
+  void *object;
+  ty_ints list;
+} ty_attr;
+
+/* An attribute given by name. TY_INT serves any attribute that is an integer, a real or a list of one integer. */
+typedef struct ty_option {
+  const char *name;
+  ty_attr_type type;
+  ty_attr value;
+} ty_option;
+
+/* clang-format off */
+#define TY_INT(name, value) {name, TY_ATTR_INT, {.integer = (value)}}
+#define TY_FLOAT(name, value) {name, TY_ATTR_REAL, {.real = (value)}}
+#define TY_TEXT(name, value) {name, TY_ATTR_TEXT, {.text = (value)}}
+#define TY_INTS(name, ...) {name, TY_ATTR_INTS, {.list = {TY_COUNT_INTS(__VA_ARGS__), {__VA_ARGS__}}}}
+#define TY_VARIABLE(value) {"variable", TY_ATTR_VARIABLE, {.object = (value)}}
+#define TY_DEVICE(value) {"device", TY_ATTR_DEVICE, {.object = (value)}}
+/* clang-format on */
+
+/* A scope owns the tensors made in it and remembers its first failure, after which its functions do nothing and give
+ * null. So ops nest like arithmetic, and one check at the end covers them all. The fields are private. */
+typedef struct ty_scope {
+  ty_runtime *runtime;
+  ty_status status;
+  int count;
+  ty_device *device;
+  const ty_tensor *donated;
+  ty_tensor **spilled;
+  ty_tensor *held[32];
+  int slots_used;
+  void *blocks;
+  ty_tensor *slots[16];
+} ty_scope;
+
+TY_API void ty_scope_open(ty_scope *scope, ty_runtime *rt);
+
+/* Releases the scope's tensors and returns its first failure. On success *out, if wanted, owns `result`. */
+TY_API ty_status ty_scope_close(ty_scope *scope, ty_tensor **out, ty_tensor *result);
+
+/* Records a failure from outside the scope, and tells whether the scope is still sound. */
+TY_API bool ty_scope_check(ty_scope *scope, ty_status status);
+
+/* Hands the caller's reference to the scope. */
+TY_API ty_tensor *ty_scope_adopt(ty_scope *scope, ty_tensor *tensor);
+
+/* An array of null tensor pointers that lasts as long as the scope and owns nothing. */
+TY_API ty_tensor **ty_scope_slots(ty_scope *scope, int count);
+
+/* Promises that the next op to read `tensor` is the last, so that its result may take the buffer. */
+TY_API ty_tensor *ty_scope_donate(ty_scope *scope, ty_tensor *tensor);
+
+TY_API ty_tensor *ty_scope_number(ty_scope *scope, ty_number number);
+TY_API ty_tensor *ty_scope_ints(ty_scope *scope, const int64_t *values, int count);
+
+/* Runs an op and gives its output, if it has one. Optional inputs are null or left off the end. */
+TY_API ty_tensor *ty_apply(ty_scope *scope, const char *op, ty_tensor *const *inputs, int input_count,
+                           const ty_option *options, int option_count);
+
+/* The same for an op with any number of outputs, which must be `output_count`. */
+TY_API void ty_apply_many(ty_scope *scope, const char *op, ty_tensor *const *inputs, int input_count,
+                          const ty_option *options, int option_count, ty_tensor **outputs, int output_count);
+
+#define TY_IN(...) TY_LIST(ty_tensor *, __VA_ARGS__)
+#define TY_WITH(...) TY_LIST(ty_option, __VA_ARGS__)
+#define TY_NONE NULL, 0
+
+/* ---- Gradients ---- */
+
+/* A tape records the ops that the calling thread runs on what it watches. Tapes nest, and an outer one records the
+ * gradients of an inner one, which gives any order. A tape stays on the thread that began it. */
+TY_API ty_status ty_tape_begin(ty_runtime *rt, ty_tape **out);
+TY_API ty_status ty_tape_watch(ty_tape *tape, ty_tensor *tensor);
+TY_API ty_status ty_tape_watch_variable(ty_tape *tape, ty_variable *variable);
+
+/* Ends the recording and gives the gradient of `result` for each watch, in order; zeros where there is no dependence.
+ * A null seed means ones. A tape does this once. */
+TY_API ty_status ty_tape_gradients(ty_tape *tape, ty_tensor **gradients, int count, ty_tensor *result, ty_tensor *seed);
+TY_API void ty_tape_release(ty_tape *tape);
+
+/* ---- Files ---- */
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,320 @@
+/* Tycho's API for those who extend it: ops, interceptors, kernels and devices. */
+#ifndef TYCHO_PLUGIN_H
+#define TYCHO_PLUGIN_H
+
+#include "tycho.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TY_PLUGIN_VERSION 1
+
+/* ---- Failing and allocating ---- */
+
+/* Sets this thread's error message and returns `status`. The arguments may include the present message. */
+TY_API ty_status ty_fail(ty_status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Puts "context: " before the present message. */
+TY_API ty_status ty_fail_within(ty_status status, const char *context);
+
+/* Refuses a position, counted from `origin`, that is not on an axis of that length. */
+TY_API ty_status ty_fail_position(int64_t position, int64_t length, int64_t origin);
+
+#define TY_TRY(expression)                  \
+  do {                                      \
+    ty_status ty_tried = (expression);      \
+    if (ty_tried != TY_OK) return ty_tried; \
+  } while (0)
+
+/* Host memory that counts against the runtime's limit. Null means TY_OUT_OF_MEMORY, with the message set. */
+TY_API void *ty_allocate(ty_runtime *rt, size_t size);
+TY_API void ty_free(void *block);
+
+/* Makes *items, null or from here, hold at least `needed` items, keeping its contents. `items` points to a pointer. */
+TY_API ty_status ty_reserve(ty_runtime *rt, void *items, size_t needed, size_t item_size);
+
+/* ---- Layouts and symbolic tensors ---- */
+
+/* Strides count elements, and may be zero or negative. `data` points to the first element, in its device's memory. */
+typedef struct ty_layout {
+  ty_dtype dtype;
+  ty_shape shape;
+  int64_t strides[TY_MAX_RANK];
+  void *data;
+} ty_layout;
+
+/* Gives a layout row-major strides. */
+TY_API void ty_layout_pack(ty_layout *layout);
+TY_API bool ty_layout_is_packed(const ty_layout *layout);
+
+/* Fails for a tensor that has no data: null, symbolic or revoked. */
+TY_API ty_status ty_tensor_layout(const ty_tensor *tensor, const ty_layout **out);
+
+/* Stands in ty_ints for an element whose value is not known. */
+#define TY_UNKNOWN_VALUE INT64_MIN
+
+/* A tensor with no data, for interceptors that do not run ops. `known`, if not null, is what is known of its values. */
+TY_API ty_status ty_tensor_symbolic(ty_runtime *rt, ty_tensor **out, ty_dtype dtype, const ty_shape *shape,
+                                    const ty_ints *known);
+
+/* What is known of the values of a short integer tensor; the count too may be TY_UNKNOWN. */
+TY_API ty_status ty_tensor_known_ints(const ty_tensor *tensor, ty_ints *out);
+
+/* ---- Ops ---- */
+
+typedef struct ty_op ty_op;
+
+/* One use of an op. Nothing in it is owned. */
+typedef struct ty_call {
+  ty_runtime *runtime;
+  const ty_op *op;
+  ty_tensor *const *inputs; /* one for each of the op's inputs, null if optional and absent; a list takes the rest */
+  int input_count;
+  int output_count;
+  const ty_attr *attrs; /* one for each of the op's attributes */
+  ty_device *device;    /* where it was asked to run, or null */
+  uint32_t donated;     /* a bit for each input that the caller will not read again if the op succeeds */
+  int first_axis;       /* what messages call the first axis: 0, or 1 for a script */
+} ty_call;
+
+enum {
+  TY_OPTIONAL = 1,
+  TY_VARIADIC = 2,    /* the last input only: one or more tensors */
+  TY_ON_HOST = 4,     /* a few values that the shape rule or the kernel reads on the host */
+  TY_INTEGERS = 8,    /* must have an integer dtype, which is also what Lua numbers become */
+  TY_RANDOM_KEY = 16, /* when absent, the dispatcher draws it from the runtime's random state */
+  TY_BY_NAME = 32,    /* a script gives it among the options, not in order */
+  TY_NUMBERS = 64,    /* takes ty_tensor_from_number's tensors; elsewhere a script's number becomes float32 */
+  TY_REQUIRED = 128   /* an attribute with no default */
+};
+
+typedef struct ty_input_def {
+  const char *name;
+  unsigned flags;
+} ty_input_def;
+
+/* A list with the count TY_UNKNOWN, and TY_NO_DTYPE, are defaults that stand for "not given". */
+typedef struct ty_attr_def {
+  const char *name;
+  ty_attr_type type;
+  unsigned flags;
+  ty_attr fallback;
+  const char *const *choices; /* ends with null */
+} ty_attr_def;
+
+#define TY_MAX_ATTRS 8
+
+/* What a gradient rule works with. It sets gradients[i] for each wanted input, to a tensor of its scope or to null for
+ * zero. The caller sums each one over broadcast axes and converts its dtype. A rule may not assume known shapes. */
+typedef struct ty_backward {
+  ty_scope *scope;
+  const ty_call *call;
+  ty_tensor *const *outputs;
+  ty_tensor *const *seeds; /* the gradient of each output, null for zero; never all null */
+  const bool *wanted;
+  ty_tensor **gradients;
+} ty_backward;
+
+/* An elementwise op's arithmetic as C expressions in a, b and c, null for a kind of dtype that it never computes in. */
+typedef struct ty_element {
+  int code;
+  const char *real, *integer;
+} ty_element;
+
+enum {
+  TY_OP_CONSTANT = 1, /* its gradient is zero */
+  TY_OP_STATEFUL = 2, /* reads or writes the variable that is its first attribute */
+  TY_OP_WIDENS = 4,   /* its decomposition sees float16 and bfloat16 inputs as float32 */
+  TY_OP_INTERNAL = 8  /* serves gradient rules and decompositions; no function of its own in scripts */
+};
+
+#define TY_ANY_OUTPUTS (-1)
+
+/* A row of the op table. */
+struct ty_op {
+  const char *name, *summary;
+  const ty_input_def *inputs;
+  int input_count;
+  const ty_attr_def *attrs;
+  int attr_count;
+  int output_count; /* TY_ANY_OUTPUTS leaves it to the call */
+  unsigned flags;
+
+  /* Sets each output's dtype and shape, as far as the inputs' are known. */
+  ty_status (*infer)(const ty_call *call, ty_layout *outputs);
+  void (*gradient)(const ty_backward *backward);
+
+  /* The op in terms of others. It serves a device with no kernel, and a tape when there is no gradient rule. */
+  void (*decompose)(ty_scope *scope, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs);
+
+  /* For an op that only rearranges its first input: sets the strides and moves `data`, which starts as the input's.
+   * False means that it can do so only for a packed input. */
+  bool (*view)(const ty_call *call, const ty_layout *input, ty_layout *output);
+
+  /* For an op that the engine carries out itself, on any device. */
+  ty_status (*perform)(const ty_call *call, ty_tensor **outputs);
+
+  const ty_element *element;
+  int id; /* set on registration */
+};
+
+#define TY_INPUT_DEFS(...) .inputs = TY_LIST(const ty_input_def, __VA_ARGS__)
+#define TY_ATTR_DEFS(...) .attrs = TY_LIST(const ty_attr_def, __VA_ARGS__)
+
+/* Adds all of the rows or none, while no other thread uses the runtime. What they point to must outlive it. */
+TY_API ty_status ty_op_register(ty_runtime *rt, const ty_op *rows, int count);
+
+/* Null if there is no such op. */
+TY_API const ty_op *ty_op_find(const ty_runtime *rt, const char *name);
+TY_API const ty_op *ty_op_at(const ty_runtime *rt, int index);
+
+/* Fills `attrs` from options and defaults, and *device from the option "device". */
+TY_API ty_status ty_op_bind(const ty_op *op, const ty_option *options, int count, ty_attr *attrs, ty_device **device);
+
+/* Sets an attribute of the type TY_ATTR_CHOICE from its text. */
+TY_API ty_status ty_attr_choose(const ty_attr_def *def, const char *text, ty_attr *attr);
+
+/* The attribute of that name, or null. TY_ATTR reads one from a call or a launch. */
+TY_API const ty_attr *ty_op_attr(const ty_op *op, const ty_attr *attrs, const char *name);
+#define TY_ATTR(use, name) (*ty_op_attr((use)->op, (use)->attrs, name))
+
+/* ---- The dispatcher ---- */
+
+/* Checks a call, infers its outputs and hands it down this thread's interceptors to a device. */
+TY_API ty_status ty_dispatch(const ty_call *call, ty_tensor **outputs);
+
+/* The checks and the inference alone. */
+TY_API ty_status ty_infer(const ty_call *call, ty_layout *outputs);
+
+/* Dispatches the op's decomposition in its place. */
+TY_API ty_status ty_decompose(const ty_call *call, const ty_layout *inferred, ty_tensor **outputs);
+
+/* Ops dispatched from inside `intercept` start at the same interceptor. */
+typedef struct ty_interceptor ty_interceptor;
+struct ty_interceptor {
+  ty_status (*intercept)(ty_interceptor *self, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs);
+  ty_interceptor *below; /* private */
+};
+
+TY_API void ty_interceptor_push(ty_interceptor *interceptor);
+TY_API void ty_interceptor_remove(ty_interceptor *interceptor);
+TY_API ty_status ty_interceptor_pass(ty_interceptor *self, const ty_call *call, const ty_layout *inferred,
+                                     ty_tensor **outputs);
+
+/* The "rule" attribute of the op custom_gradient. `release` runs once: on failure, or with the last reference. */
+typedef struct ty_gradient ty_gradient;
+TY_API ty_status ty_gradient_new(ty_runtime *rt, ty_gradient **out,
+                                 void (*rule)(void *context, const ty_backward *backward),
+                                 void (*release)(void *context), void *context);
+TY_API void ty_gradient_release(ty_gradient *gradient);
+
+/* ---- The elementwise program ---- */
+
+#define TY_MAX_PROGRAM_INPUTS 16
+#define TY_MAX_PROGRAM_OUTPUTS 8
+#define TY_MAX_PROGRAM_STEPS 48
+
+/* Converts its operands to `operand_dtype`, applies the op and converts the result to `dtype`. */
+typedef struct ty_step {
+  const ty_op *op;
+  ty_dtype operand_dtype, dtype;
+  uint8_t operands[3];
+} ty_step;
+
+/* Registers are written once: the inputs come first, then one for each step. Inputs broadcast to one shape, which every
+ * output has. A step names its op, so a row reduction fits here; a kernel declines the steps it cannot run. */
+typedef struct ty_program {
+  int input_count, step_count, output_count;
+  const ty_step *steps;
+  uint8_t outputs[TY_MAX_PROGRAM_OUTPUTS];
+} ty_program;
+
+/* The step that does an elementwise call, with the operands 0, 1 and 2. */
+TY_API ty_status ty_step_of_call(const ty_call *call, ty_step *out);
+
+/* ---- Kernels ---- */
+
+#define TY_KERNEL_STATE_SIZE 6144
+
+/* One kernel call. `prepare` fills in its answers once; `run` may then be called many times with other data. */
+typedef struct ty_launch {
+  const ty_op *op;
+  const ty_attr *attrs;
+  const ty_program *program; /* for elementwise ops and "fused" */
+  void *device;              /* the device's context */
+  void *stream;              /* the queue to run on, for a device that has one */
+  int threads;
+  bool may_allocate_outside; /* false if the host caps or supplies memory: no library may then allocate its own */
+  uint32_t constant;         /* a bit for each input that is the same in every run */
+
+  /* An absent input has TY_NO_DTYPE. Outputs start packed. In `prepare` only TY_ON_HOST inputs have data, and it may
+   * ask for an input in another dtype or order, or give an output one, by changing these; the engine converts. */
+  ty_layout *inputs, *outputs;
+  int input_count, output_count;
+
+  /* The answers of `prepare`, all zero at first. */
+  size_t scratch_size;
+  uint32_t reusable[TY_MAX_PROGRAM_OUTPUTS]; /* the inputs whose buffer each output may take over */
+  uint32_t reusable_as_scratch;
+  uint32_t host_inputs, host_outputs; /* slots that stay in host memory, besides TY_ON_HOST inputs */
+  size_t packed_size;                 /* if not zero, `pack` must fill that many bytes from the constant inputs */
+  void *state;                        /* TY_KERNEL_STATE_SIZE bytes for the kernel, with no pointer into themselves */
+
+  /* For `run`. */
+  void *scratch, *packed;
+  const int *cancelled; /* null, or a flag for long kernels to poll with an atomic load */
+} ty_launch;
+
+/* TY_UNIMPLEMENTED from `prepare` sends the op to its decomposition. `run` allocates nothing, and when it refuses its
+ * input it has not yet written to a buffer that it took over. */
+typedef struct ty_kernel {
+  ty_status (*prepare)(ty_launch *launch);
+  ty_status (*run)(const ty_launch *launch);
+  ty_status (*pack)(const ty_launch *launch);
+  size_t state_size;
+} ty_kernel;
+
+/* ---- Devices ---- */
+
+typedef enum ty_direction { TY_TO_DEVICE, TY_TO_HOST } ty_direction;
+
+/* A physical device. The engine caches and counts its buffers. */
+typedef struct ty_device_def {
+  int version; /* TY_PLUGIN_VERSION */
+  const char *description;
+
+  /* All three are null for a device that computes in host memory. */
+  void *(*allocate)(void *context, size_t size);
+  void (*release)(void *context, void *block, size_t size);
+  ty_status (*copy)(void *context, ty_direction direction, void *to, const void *from, size_t size);
+
+  /* Null if the device has no kernel for the op. */
+  const ty_kernel *(*find_kernel)(void *context, const ty_op *op);
+
+  /* Optional: the queue that work is ordered on, and a wait for it. */
+  void *(*stream)(void *context);
+  ty_status (*synchronize)(void *context);
+
+  /* Optional: records the kernels run between begin and end, to replay them as one. */
+  ty_status (*begin_capture)(void *context);
+  ty_status (*end_capture)(void *context, void **capture);
+  ty_status (*replay)(void *context, void *capture);
+  void (*release_capture)(void *context, void *capture);
+
+  /* Runs once: when registration fails, or when the runtime and the device's last buffer are gone. */
+  void (*destroy)(void *context);
+} ty_device_def;
+
+/* Call while no other thread uses the runtime. */
+TY_API ty_status ty_device_register(ty_runtime *rt, const char *name, const ty_device_def *def, void *context);
+
+/* The kernel that a device would use for an op, or null, and the launch fields that come from the device and runtime.
+ */
+TY_API const ty_kernel *ty_device_kernel(ty_device *device, const ty_op *op);
+TY_API void ty_launch_init(ty_launch *launch, const ty_call *call, ty_device *device);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
