@@ -1,0 +1,26 @@
+/* Reverse-mode differentiation over a list of calls in the order in which they were made. */
+#ifndef TY_OPS_BACKWARD_H
+#define TY_OPS_BACKWARD_H
+
+#include "core/map.h"
+#include "ops/dispatch.h"
+
+/* A call and its outputs, all owned, in one block. */
+typedef struct ty_record {
+  ty_call call;
+  ty_tensor **outputs;
+} ty_record;
+
+ty_status ty_record_new(ty_record **out, const ty_call *call, ty_tensor *const *outputs);
+void ty_record_release(ty_record *record);
+
+/* Whether a gradient can flow from the call's outputs to a tensor or variable that is a key of `tracked`. */
+bool ty_call_is_tracked(const ty_call *call, const ty_layout *outputs, const ty_map *tracked);
+
+/* Adds to the gradient under `key`, which the map owns, after giving the addend the shape and dtype of `like`. */
+void ty_gradient_add(ty_scope *scope, ty_map *gradients, const void *key, ty_tensor *like, ty_tensor *addend);
+
+/* Moves the gradients of a record's outputs onto its inputs. Only keys of `gradients` get one. */
+ty_status ty_record_backward(const ty_record *record, ty_map *gradients);
+
+#endif

@@ -1,0 +1,36 @@
+#ifndef TY_OPS_DISPATCH_H
+#define TY_OPS_DISPATCH_H
+
+#include "core/tensor.h"
+
+/* Calls with up to this many inputs or outputs need no allocation to keep track of them. */
+enum { TY_FEW = 8 };
+
+static inline const ty_input_def *ty_input_def_at(const ty_op *op, int slot) {
+  return &op->inputs[slot < op->input_count ? slot : op->input_count - 1];
+}
+
+/* `few` if `count` items fit in TY_FEW, and otherwise new memory or null. ty_free_unless undoes it. */
+static inline void *ty_few_or_allocate(ty_runtime *rt, void *few, int count, size_t item_size) {
+  return count <= TY_FEW ? few : ty_allocate(rt, (size_t)count * item_size);
+}
+
+static inline void ty_free_unless(void *items, const void *few) {
+  if (items != few) ty_free(items);
+}
+
+/* Dispatches a call whose tensors and attributes the scope may not own, and adopts its outputs. */
+void ty_scope_dispatch(ty_scope *scope, const ty_call *call, ty_tensor **outputs);
+
+/* The key for one random op; advances the runtime's counter. */
+ty_tensor *ty_next_random_key(ty_scope *scope);
+
+/* A row-major copy on the same device, which no interceptor sees. */
+ty_status ty_copy(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_dtype dtype);
+
+/* Gives the tensor's values on a device, sharing the buffer if they are there already. */
+ty_status ty_transfer(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device);
+
+ty_status ty_register_builtin_ops(ty_runtime *rt);
+
+#endif

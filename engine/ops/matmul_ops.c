@@ -1,0 +1,77 @@
+/* Matrix products. */
+#include "ops/table.h"
+
+static ty_status infer_matmul(const ty_call *call, ty_layout *out) {
+  const ty_shape *a = ty_input_shape(call, 0), *b = ty_input_shape(call, 1);
+  for (int slot = 0; slot < 2; slot++) TY_TRY(ty_check_rank(call, slot, 1, TY_MAX_RANK));
+  TY_TRY(ty_promote(call->inputs, 2, &out->dtype));
+  if (out->dtype == TY_BOOL) return TY_INVALID("does not take bool; convert it with astype");
+  out->shape.rank = TY_UNKNOWN;
+  if (a->rank == TY_UNKNOWN || b->rank == TY_UNKNOWN) return TY_OK;
+  ty_shape b_batch = *b;
+  out->shape = *a;
+  out->shape.rank = (int)ty_max(a->rank - 2, 0);
+  b_batch.rank = (int)ty_max(b->rank - 2, 0);
+  if (!ty_may_equal(ty_dim_at(a, -1), ty_dim_at(b, b->rank == 1 ? -1 : -2)) ||
+      !ty_shape_broadcast(&out->shape, &b_batch))
+    return TY_INVALID("cannot multiply %s by %s", ty_shape_text(a).chars, ty_shape_text(b).chars);
+  if (a->rank > 1) out->shape.dims[out->shape.rank++] = ty_dim_at(a, -2);
+  if (b->rank > 1) out->shape.dims[out->shape.rank++] = ty_dim_at(b, -1);
+  return TY_OK;
+}
+
+static ty_tensor *transposed(ty_scope *s, ty_tensor *x) { return OP("transpose", x); }
+
+/* The gradient of a matrix that was read transposed, as a layer's weight is, comes out in that same order. */
+static bool is_column_major(const ty_tensor *matrix) {
+  return matrix && matrix->buffer && matrix->layout.shape.rank == 2 && matrix->layout.strides[0] == 1;
+}
+
+static void matmul_gradient(const ty_backward *back) {
+  ty_scope *s = back->scope;
+  ty_tensor *a = back->call->inputs[0], *b = back->call->inputs[1], *g = back->seeds[0];
+  int a_rank = ty_known_rank(s, a), b_rank = ty_known_rank(s, b);
+  if (b_rank == 1) b = ty_unsqueeze(s, b, -1), g = ty_unsqueeze(s, g, -1);
+  if (a_rank == 1) a = ty_unsqueeze(s, a, 0), g = ty_unsqueeze(s, g, -2);
+  if (back->wanted[0]) back->gradients[0] = OP("matmul", g, transposed(s, b));
+  if (!back->wanted[1]) return;
+  if (b_rank <= 2 && a_rank > 2) { /* one long product in place of a sum of many */
+    a = OP_WITH("flatten", (a), TY_INT("last", -2));
+    g = OP_WITH("flatten", (g), TY_INT("last", -2));
+  }
+  ty_tensor *db =
+      is_column_major(b) ? transposed(s, OP("matmul", transposed(s, g), a)) : OP("matmul", transposed(s, a), g);
+  back->gradients[1] = b_rank == 1 ? OP_WITH("squeeze", (db), TY_INT("axes", -1)) : db;
+}
+
+static ty_status infer_linear(const ty_call *call, ty_layout *out) {
+  const ty_shape *x = ty_input_shape(call, 0), *weight = ty_input_shape(call, 1);
+  TY_TRY(ty_check_rank(call, 0, 1, TY_MAX_RANK));
+  TY_TRY(ty_check_rank(call, 1, 2, 2));
+  TY_TRY(ty_promote(call->inputs, 3, &out->dtype));
+  if (!ty_may_equal(ty_dim_at(x, -1), ty_dim_at(weight, 1)))
+    return TY_INVALID("the input %s does not suit the weight %s", ty_shape_text(x).chars, ty_shape_text(weight).chars);
+  if (call->inputs[2] && !ty_shape_fits(ty_input_shape(call, 2), TY_SHAPE(ty_dim_at(weight, 0))))
+    return TY_INVALID("the bias %s does not suit the weight %s", SHAPE_TEXT(call->inputs[2]),
+                      ty_shape_text(weight).chars);
+  out->shape = *x;
+  if (x->rank != TY_UNKNOWN) out->shape.dims[x->rank - 1] = ty_dim_at(weight, 0);
+  return TY_OK;
+}
+
+static void linear_parts(ty_scope *s, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
+  (void)inferred;
+  ty_tensor *product = OP("matmul", call->inputs[0], transposed(s, call->inputs[1]));
+  outputs[0] = call->inputs[2] ? ADD(SPENT(product), call->inputs[2]) : product;
+}
+
+static const ty_op rows[] = {
+    {"matmul",
+     "The matrix product over the last two axes; the others broadcast. A vector is a row or a column as needed.",
+     INPUTS(TENSOR("a"), TENSOR("b")), .output_count = 1, .infer = infer_matmul, .gradient = matmul_gradient},
+    {"linear", "x times the transpose of weight [out, in], plus bias [out].",
+     INPUTS(TENSOR("x"), TENSOR("weight"), {"bias", TY_OPTIONAL}), .output_count = 1, .infer = infer_linear,
+     .decompose = linear_parts},
+};
+
+TY_DEFINE_FAMILY(matmul)

@@ -1,0 +1,177 @@
+/* Reading and writing variables. A write donates the variable's value to an ordinary op, so it happens in place exactly
+ * when no read still holds the buffer. */
+#include "core/variable.h"
+#include "ops/table.h"
+
+static ty_variable *variable_of(const ty_call *call) { return call->attrs[0].object; }
+
+/* Whether a variable can keep this very buffer: the host cannot change it, and none of it is wasted. */
+static bool is_keepable(const ty_tensor *value) {
+  return value && value->buffer && !value->buffer->is_wrapped && !value->is_number &&
+         ty_layout_size(&value->layout) == value->buffer->size && ty_layout_is_dense(&value->layout);
+}
+
+/* ---- Shape rules ---- */
+
+static ty_status infer_read(const ty_call *call, ty_layout *out) {
+  out->dtype = variable_of(call)->dtype;
+  out->shape = variable_of(call)->shape;
+  return TY_OK;
+}
+
+static ty_status infer_assign(const ty_call *call, ty_layout *none) {
+  (void)none;
+  const ty_variable *variable = variable_of(call);
+  if (ty_shape_fits(ty_input_shape(call, 0), &variable->shape))
+    return ty_check_storable(call->inputs[0], variable->dtype);
+  return TY_INVALID("cannot write %s into a variable %s", SHAPE_TEXT(call->inputs[0]),
+                    ty_shape_text(&variable->shape).chars);
+}
+
+static ty_status infer_assign_slice(const ty_call *call, ty_layout *none) {
+  (void)none;
+  const ty_variable *variable = variable_of(call);
+  TY_TRY(ty_check_axis(call, TY_ATTR(call, "axis").integer, variable->shape.rank, &variable->shape));
+  return ty_check_storable(call->inputs[0], variable->dtype);
+}
+
+static ty_status infer_next_key(const ty_call *call, ty_layout *out) {
+  infer_read(call, out);
+  return out->dtype == TY_INT64 && ty_shape_equal(&out->shape, TY_SHAPE(2)) ? TY_OK : TY_INVALID("needs an int64 [2]");
+}
+
+/* ---- Each write as the variable's next value ---- */
+
+static ty_tensor *assigned(ty_scope *s, const ty_call *call, ty_tensor *old) {
+  ty_tensor *value = call->inputs[0];
+  if (is_keepable(value) && value->buffer->device == s->device && value->layout.dtype == old->layout.dtype &&
+      ty_shape_equal(&value->layout.shape, &old->layout.shape))
+    return value;
+  ty_tensor *none = ty_scope_ints(s, NULL, 0);
+  return OP_WITH("update_slice", (SPENT(old), value, none, none), ty_list_option("axis", &(ty_ints){0}));
+}
+
+static ty_tensor *added(ty_scope *s, const ty_call *call, ty_tensor *old) {
+  ty_tensor *value = call->inputs[0];
+  bool keeps_dtype = value->is_number && ty_is_float(old->layout.dtype);
+  return ADD(SPENT(old), keeps_dtype ? value : ty_cast(s, value, old->layout.dtype));
+}
+
+/* A value of lower rank lines up with the last axes, and fills one place of an axis that it lacks. */
+static ty_tensor *slice_assigned(ty_scope *s, const ty_call *call, ty_tensor *old) {
+  const ty_shape *value = ty_input_shape(call, 0);
+  int from_end = ty_axis(TY_ATTR(call, "axis").integer, old->layout.shape.rank) - old->layout.shape.rank;
+  ty_tensor *length = WHOLE(-from_end <= value->rank ? ty_dim_at(value, from_end) : 1);
+  return OP_WITH("update_slice", (SPENT(old), call->inputs[0], call->inputs[1], length), SAME("axis"), SAME("origin"));
+}
+
+static ty_tensor *counted(ty_scope *s, const ty_call *call, ty_tensor *old) {
+  (void)call;
+  return ADD(old, OP_WITH("to", (INT_LIST(0, 1)), TY_DEVICE(s->device)));
+}
+
+/* *before, if wanted, gets the value that was replaced. */
+static ty_status update(const ty_call *call, ty_tensor *(*next)(ty_scope *, const ty_call *, ty_tensor *),
+                        ty_tensor **before) {
+  ty_variable *variable = variable_of(call);
+  ty_scope scope;
+  ty_scope_open(&scope, call->runtime);
+  pthread_mutex_lock(&variable->lock);
+  scope.device = ty_tensor_device(variable->value);
+  ty_tensor *value = NULL;
+  ty_status status = ty_scope_close(&scope, &value, next(&scope, call, variable->value));
+  if (status == TY_OK && before) status = ty_tensor_view(before, variable->value, &variable->value->layout);
+  if (status == TY_OK) ty_variable_replace(variable, value);
+  else ty_tensor_release(value);
+  pthread_mutex_unlock(&variable->lock);
+  return status;
+}
+
+static ty_status perform_assign(const ty_call *call, ty_tensor **none) {
+  (void)none;
+  return update(call, assigned, NULL);
+}
+
+static ty_status perform_assign_add(const ty_call *call, ty_tensor **none) {
+  (void)none;
+  return update(call, added, NULL);
+}
+
+static ty_status perform_assign_slice(const ty_call *call, ty_tensor **none) {
+  (void)none;
+  return update(call, slice_assigned, NULL);
+}
+
+static ty_status perform_next_key(const ty_call *call, ty_tensor **outputs) { return update(call, counted, outputs); }
+
+static ty_status perform_read(const ty_call *call, ty_tensor **outputs) {
+  ty_variable *variable = variable_of(call);
+  pthread_mutex_lock(&variable->lock);
+  ty_status status = ty_tensor_view(outputs, variable->value, &variable->value->layout);
+  pthread_mutex_unlock(&variable->lock);
+  return status;
+}
+
+/* ---- The public functions ---- */
+
+ty_status ty_variable_new(ty_runtime *rt, ty_variable **out, ty_tensor *value) {
+  TY_REQUIRE(rt && out && value);
+  const ty_layout *layout;
+  TY_TRY(ty_tensor_layout(value, &layout));
+  ty_dtype dtype;
+  TY_TRY(ty_promote(&value, 1, &dtype));
+  ty_tensor *kept = NULL;
+  if (is_keepable(value)) TY_TRY(ty_tensor_view(&kept, value, layout));
+  else TY_TRY(ty_copy(rt, &kept, value, dtype));
+  return ty_variable_hold(rt, out, kept);
+}
+
+ty_status ty_variable_read(ty_runtime *rt, ty_tensor **out, ty_variable *variable) {
+  TY_REQUIRE(out);
+  ty_scope scope;
+  ty_scope_open(&scope, rt);
+  return ty_scope_close(&scope, out, ty_apply(&scope, "read", TY_NONE, TY_WITH(TY_VARIABLE(variable))));
+}
+
+ty_status ty_variable_assign(ty_runtime *rt, ty_variable *variable, ty_tensor *value) {
+  ty_scope scope;
+  ty_scope_open(&scope, rt);
+  ty_apply(&scope, "assign", TY_IN(value), TY_WITH(TY_VARIABLE(variable)));
+  return ty_scope_close(&scope, NULL, NULL);
+}
+
+ty_status ty_variable_move(ty_runtime *rt, ty_variable *variable, ty_device *device, ty_dtype dtype) {
+  TY_REQUIRE(rt && variable);
+  ty_tensor *moved = NULL, *converted = NULL;
+  TY_TRY(ty_transfer(rt, &moved, variable->value, device ? device : ty_tensor_device(variable->value)));
+  if (dtype != TY_NO_DTYPE && dtype != variable->dtype) {
+    ty_status status = ty_copy(rt, &converted, moved, dtype);
+    ty_tensor_release(moved);
+    TY_TRY(status);
+    moved = converted;
+  }
+  variable->dtype = moved->layout.dtype;
+  ty_variable_replace(variable, moved);
+  return TY_OK;
+}
+
+#define VARIABLE \
+  { "variable", TY_ATTR_VARIABLE, TY_REQUIRED, {0}, NULL }
+#define VALUE \
+  { "value", TY_NUMBERS }
+
+static const ty_op rows[] = {
+    {"read", "A variable's present value, which later writes do not change.", ATTRS(VARIABLE), .output_count = 1,
+     .flags = TY_OP_STATEFUL, .infer = infer_read, .perform = perform_read},
+    {"assign", "Replaces a variable's value; the new one broadcasts.", INPUTS(VALUE), ATTRS(VARIABLE),
+     .flags = TY_OP_STATEFUL, .infer = infer_assign, .perform = perform_assign},
+    {"assign_add", "Adds to a variable.", INPUTS(VALUE), ATTRS(VARIABLE), .flags = TY_OP_STATEFUL,
+     .infer = infer_assign, .perform = perform_assign_add},
+    {"assign_slice", "Writes value into a variable from position start of an axis.", INPUTS(VALUE, HOST_INTS("start")),
+     ATTRS(VARIABLE, AXIS("axis", 0), ORIGIN), .flags = TY_OP_STATEFUL, .infer = infer_assign_slice,
+     .perform = perform_assign_slice},
+    {"next_random_key", "Gives a variable [seed, counter] and then advances the counter, as one step.", ATTRS(VARIABLE),
+     .output_count = 1, .flags = TY_OP_STATEFUL | TY_OP_INTERNAL, .infer = infer_next_key, .perform = perform_next_key},
+};
+
+TY_DEFINE_FAMILY(state)

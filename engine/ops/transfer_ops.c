@@ -1,0 +1,87 @@
+/* Moving values between devices, and out to the host. Two devices exchange them through host memory. */
+#include "ops/table.h"
+
+#include <string.h>
+
+ty_status ty_copy(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_dtype dtype) {
+  ty_call call = {rt, ty_op_find(rt, "clone"), &tensor, 1, 1, &(ty_attr){.integer = dtype}, NULL, 0, 0};
+  ty_layout inferred;
+  TY_TRY(ty_infer(&call, &inferred));
+  return rt->execute(&call, &inferred, out);
+}
+
+/* One copy of a dense tensor, from the host or to it. */
+static ty_status hop(ty_tensor **out, const ty_tensor *source, ty_device *device) {
+  ty_device *far = ty_device_is_host(device) ? source->buffer->device : device;
+  size_t size = ty_layout_size(&source->layout);
+  ty_tensor *copy;
+  TY_TRY(ty_tensor_allocate(device, &copy, &source->layout));
+  ty_status status = TY_OK;
+  if (size && ty_device_is_host(far)) memcpy(copy->layout.data, source->layout.data, size);
+  else if (size)
+    status = far->def.copy(far->context, far == device ? TY_TO_DEVICE : TY_TO_HOST, copy->layout.data,
+                           source->layout.data, size);
+  if (status == TY_OK) *out = copy;
+  else ty_tensor_release(copy);
+  return status;
+}
+
+ty_status ty_transfer(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device) {
+  const ty_layout *layout;
+  TY_TRY(ty_tensor_layout(tensor, &layout));
+  ty_device *from = tensor->buffer->device;
+  if (from == device) return ty_tensor_view(out, tensor, layout);
+  bool is_dense = ty_layout_is_dense(layout);
+  if (is_dense && (ty_device_is_host(from) || ty_device_is_host(device))) return hop(out, tensor, device);
+  ty_tensor *nearer = NULL;
+  TY_TRY(is_dense ? hop(&nearer, tensor, ty_runtime_cpu(rt)) : ty_copy(rt, &nearer, tensor, layout->dtype));
+  ty_status status = ty_transfer(rt, out, nearer, device);
+  ty_tensor_release(nearer);
+  return status;
+}
+
+ty_status ty_tensor_resolve(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, const void **data) {
+  TY_REQUIRE(rt && out && tensor && data);
+  const ty_layout *layout;
+  TY_TRY(ty_tensor_layout(tensor, &layout));
+  ty_tensor *packed = NULL;
+  if (ty_layout_is_packed(layout)) packed = ty_tensor_retain(tensor);
+  else TY_TRY(ty_copy(rt, &packed, tensor, layout->dtype));
+  if (ty_device_is_host(packed->buffer->device)) {
+    *out = packed;
+  } else {
+    ty_status status = hop(out, packed, ty_runtime_cpu(rt));
+    ty_tensor_release(packed);
+    TY_TRY(status);
+  }
+  *data = (*out)->layout.data;
+  return TY_OK;
+}
+
+ty_status ty_tensor_read(ty_runtime *rt, ty_tensor *tensor, void *bytes, size_t size) {
+  TY_REQUIRE(tensor && (bytes || !size));
+  ty_tensor *resolved;
+  const void *data;
+  TY_TRY(ty_tensor_resolve(rt, &resolved, tensor, &data));
+  size_t actual = ty_layout_size(&resolved->layout);
+  if (size && size == actual) memcpy(bytes, data, size);
+  ty_tensor_release(resolved);
+  return size == actual ? TY_OK : TY_INVALID("the tensor takes %zu bytes, not %zu", actual, size);
+}
+
+static ty_status perform_to(const ty_call *call, ty_tensor **outputs) {
+  ty_tensor *x = call->inputs[0];
+  return ty_transfer(call->runtime, outputs, x, call->device ? call->device : x->buffer->device);
+}
+
+static void to_gradient(const ty_backward *back) {
+  ty_scope *s = back->scope;
+  back->gradients[0] = OP_WITH("to", (back->seeds[0]), TY_DEVICE(ty_tensor_device(back->call->inputs[0])));
+}
+
+static const ty_op rows[] = {
+    {"to", "The same values on the device that the call names.", INPUTS(TENSOR("x")), .output_count = 1,
+     .flags = TY_OP_INTERNAL, .infer = ty_infer_same, .gradient = to_gradient, .perform = perform_to},
+};
+
+TY_DEFINE_FAMILY(transfer)
