@@ -1,0 +1,99 @@
+/* Strided copies, and the kernels that are nothing more. */
+#include "cpu/kernels.h"
+#include "cpu/walk.h"
+#include "ops/slice.h"
+
+enum { TO, FROM, PATCH_ELEMENTS = 16384, TRANSPOSED_SIDE = 64 };
+
+typedef struct copy_job {
+  const ty_moving_loops *moving;
+  const ty_layout *to, *from;
+  ty_walk walk;
+  ty_tiling tiling;
+} copy_job;
+
+static void copy_patches(const void *context, int64_t begin, int64_t end, int worker) {
+  (void)worker;
+  const copy_job *job = context;
+  const ty_walk *walk = &job->walk;
+  for (int64_t number = begin; number < end; number++) {
+    int64_t offsets[TY_MAX_PROGRAM_INPUTS];
+    ty_patch patch = ty_walk_patch(walk, &job->tiling, number, offsets);
+    job->moving->copy(
+        (ty_block){ty_element_at(job->to, offsets[TO]), walk->strides[TO][1], walk->strides[TO][0]},
+        (ty_block){ty_element_at(job->from, offsets[FROM]), walk->strides[FROM][1], walk->strides[FROM][0]}, patch.rows,
+        patch.columns);
+  }
+}
+
+static void swap(int64_t *a, int64_t *b) {
+  int64_t held = *a;
+  *a = *b;
+  *b = held;
+}
+
+/* If the source is contiguous along an outer axis, makes that the rows, so that a patch uses whole lines of both sides.
+ */
+static bool arrange_transposition(ty_walk *walk) {
+  for (int axis = 1; axis < walk->rank && ty_abs(walk->strides[FROM][0]) > 1; axis++) {
+    if (walk->strides[FROM][axis] != 1) continue;
+    swap(&walk->dims[1], &walk->dims[axis]);
+    for (int i = TO; i <= FROM; i++) swap(&walk->strides[i][1], &walk->strides[i][axis]);
+    return true;
+  }
+  return false;
+}
+
+ty_status ty_cpu_copy(const ty_launch *launch, const ty_layout *to, const ty_layout *from) {
+  copy_job job;
+  job.moving = ty_moving(launch, to->dtype), job.to = to, job.from = from;
+  int order[TY_MAX_RANK];
+  ty_layout_order(to, order);
+  ty_walk_over(&job.walk, &to->shape, order, (ty_layout[]){*to, *from}, 2);
+  int64_t widest = PATCH_ELEMENTS;
+  if (arrange_transposition(&job.walk)) widest = ty_max(TRANSPOSED_SIDE, PATCH_ELEMENTS / ty_max(job.walk.dims[1], 1));
+  int64_t columns = ty_max(1, ty_min(job.walk.dims[0], widest)), rows = ty_min(PATCH_ELEMENTS / columns, 4096);
+  job.tiling = ty_walk_tiling(&job.walk, rows, columns);
+  double bytes = (double)(ty_min(rows, job.walk.dims[1]) * columns * ty_width(to->dtype));
+  return ty_parallel(launch, job.tiling.count, 10 + 0.03 * bytes, copy_patches, &job);
+}
+
+ty_status ty_cpu_copy_first_input(const ty_launch *launch) {
+  return launch->outputs->data == launch->inputs->data ? TY_OK : ty_cpu_copy(launch, launch->outputs, launch->inputs);
+}
+
+static ty_status prepare_update_slice(ty_launch *launch) {
+  const ty_layout *x = &launch->inputs[0];
+  ty_want_dtype(&launch->inputs[1], x->dtype);
+  if (!ty_layout_is_dense(x)) return TY_OK;
+  memcpy(launch->outputs->strides, x->strides, sizeof x->strides);
+  launch->reusable[0] = 1;
+  return TY_OK;
+}
+
+static ty_status run_update_slice(const ty_launch *launch) {
+  ty_layout window = *launch->outputs;
+  ty_slice_window(launch->op, launch->attrs, &launch->inputs[2], &launch->inputs[3], &window);
+  if (ty_count(&window.shape) < ty_count(&launch->outputs->shape)) TY_TRY(ty_cpu_copy_first_input(launch));
+  return ty_cpu_copy(launch, &window, &launch->inputs[1]);
+}
+
+const ty_kernel ty_cpu_update_slice_kernel = {.prepare = prepare_update_slice, .run = run_update_slice};
+
+static ty_status prepare_concat(ty_launch *launch) {
+  for (int slot = 0; slot < launch->input_count; slot++) ty_want_dtype(&launch->inputs[slot], launch->outputs->dtype);
+  return TY_OK;
+}
+
+static ty_status run_concat(const ty_launch *launch) {
+  ty_layout window = *launch->outputs;
+  int axis = ty_axis(TY_ATTR(launch, "axis").integer, window.shape.rank);
+  for (int slot = 0; slot < launch->input_count; slot++) {
+    window.shape = launch->inputs[slot].shape;
+    TY_TRY(ty_cpu_copy(launch, &window, &launch->inputs[slot]));
+    window.data = ty_element_at(&window, window.shape.dims[axis] * window.strides[axis]);
+  }
+  return TY_OK;
+}
+
+const ty_kernel ty_cpu_concat_kernel = {.prepare = prepare_concat, .run = run_concat};

@@ -1,0 +1,73 @@
+/* What the CPU's kernels share. */
+#ifndef TY_CPU_KERNELS_H
+#define TY_CPU_KERNELS_H
+
+#include "core/shape.h"
+#include "cpu/loops.h"
+#include "cpu/threads.h"
+
+#include <string.h>
+
+typedef struct ty_cpu {
+  ty_loops loops;
+  ty_threads threads;
+} ty_cpu;
+
+/* The kernel's name, and the ops that it runs. */
+#define TY_CPU_KERNELS(X)                                                                                            \
+  X(program, "fused")                                                                                                \
+  X(update_slice, "update_slice") X(concat, "concat") X(range, "range") X(random, "rand", "randn", "randint")        \
+      X(multinomial, "multinomial") X(reduce, "sum", "prod", "mean", "min", "max", "argmin", "argmax", "var", "std", \
+                                      "norm") X(cumsum, "cumsum") X(take, "take", "put", "put_add")                  \
+          X(gather, "gather", "scatter", "scatter_add") X(find, "find") X(topk, "topk") X(matmul, "matmul")          \
+              X(conv, "conv2d", "conv_transpose2d") X(conv_weight, "conv2d_weight_gradient")                         \
+                  X(pool, "max_pool2d", "max_pool2d_positions", "avg_pool2d", "max_pool2d_gradient",                 \
+                    "avg_pool2d_gradient") X(softmax, "softmax", "log_softmax") X(normalize, "layer_norm", "rms_norm")
+
+#define TY_DECLARE_KERNEL(name, ...) extern const ty_kernel ty_cpu_##name##_kernel;
+TY_CPU_KERNELS(TY_DECLARE_KERNEL)
+
+static inline const ty_loops *ty_loops_of(const ty_launch *launch) { return &((const ty_cpu *)launch->device)->loops; }
+
+static inline const ty_moving_loops *ty_moving(const ty_launch *launch, ty_dtype dtype) {
+  return &ty_loops_of(launch)->moving[ty_width(dtype)];
+}
+
+static inline bool ty_launch_is(const ty_launch *launch, const char *op) { return strcmp(launch->op->name, op) == 0; }
+
+/* The dtype whose loops serve this one. */
+static inline ty_dtype ty_arithmetic_dtype(ty_dtype dtype) {
+  if (dtype == TY_INT8 || dtype == TY_INT16 || dtype == TY_UINT16) return TY_INT32;
+  return ty_is_half(dtype) ? TY_FLOAT32 : dtype == TY_UINT32 ? TY_INT64 : dtype;
+}
+
+static inline char *ty_element_at(const ty_layout *layout, int64_t offset) {
+  return (char *)layout->data + offset * ty_width(layout->dtype);
+}
+
+/* Asks for a slot, if it is present, in a dtype and with its axes in row-major order. */
+static inline void ty_want_packed(ty_layout *slot, ty_dtype dtype) {
+  if (slot->dtype == TY_NO_DTYPE) return;
+  slot->dtype = dtype;
+  ty_layout_pack(slot);
+}
+
+/* Asks for a slot in a dtype, in whatever order. */
+static inline void ty_want_dtype(ty_layout *slot, ty_dtype dtype) {
+  if (slot->dtype != dtype) ty_want_packed(slot, dtype);
+}
+
+/* Asks for a slot with one axis innermost and the others in order. */
+void ty_want_rows(ty_layout *slot, ty_dtype dtype, int axis);
+
+/* Lays out scratch space: gives the offset of `count` elements and moves *size past them. It stops at an impossible
+ * size. */
+size_t ty_scratch_take(size_t *size, int64_t count, int64_t width);
+
+/* Copies between layouts of one dtype, broadcasting `from`. */
+ty_status ty_cpu_copy(const ty_launch *launch, const ty_layout *to, const ty_layout *from);
+
+/* Starts output 0 as input 0, unless it has taken over that buffer. */
+ty_status ty_cpu_copy_first_input(const ty_launch *launch);
+
+#endif

@@ -1,0 +1,144 @@
+/* The innermost loops. cpu/loops/ is compiled once for each instruction set, and each build fills one of these tables.
+ * Strides and steps count elements. */
+#ifndef TY_CPU_LOOPS_H
+#define TY_CPU_LOOPS_H
+
+#include "core/base.h"
+#include "ops/elementwise.h"
+#include "ops/window.h"
+
+/* Operand i is one element if bit i of `scalars` is set. `out` may be an operand. Gives null, or why it refused. */
+typedef const char *ty_element_loop(void *out, const void *const operands[3], unsigned scalars, int64_t count);
+
+typedef void ty_convert_loop(void *out, const void *in, int64_t count);
+
+/* Accumulators and centers have the wide type of the elements: double, int64_t or uint64_t. */
+typedef enum ty_reducer {
+  TY_REDUCE_SUM,
+  TY_REDUCE_PRODUCT,
+  TY_REDUCE_MIN,
+  TY_REDUCE_MAX,
+  TY_REDUCE_SQUARES, /* of the distances from the center */
+  TY_REDUCE_FIRST,   /* the least index at which the element is the center or NaN */
+  TY_REDUCERS
+} ty_reducer;
+
+/* Folds x[column * column_stride + i * step], for i below length, into accumulators[column]. */
+typedef struct ty_fold {
+  void *accumulators;
+  const void *centers, *x;
+  int64_t columns, column_stride, length, step;
+  int64_t first_index; /* what TY_REDUCE_FIRST calls i = 0 */
+} ty_fold;
+
+enum { TY_TILE_ROWS = 6, TY_TILE_VECTORS = 2 };
+
+/* How many of the rows that are left go in the next tile. Fewer than four cannot keep the multipliers busy. */
+static inline int ty_strip_rows(int64_t left) {
+  return (int)(left <= TY_TILE_ROWS ? left : left < TY_TILE_ROWS + 4 ? 4 : TY_TILE_ROWS);
+}
+
+typedef struct ty_tile_step {
+  int64_t a, b;
+} ty_tile_step;
+
+/* c[row][column] is the sum over the steps of a[row][step.a] * b[step.b + column], where b's columns come in panels of
+ * TY_TILE_VECTORS vectors and the last vector is read whole. The offsets let one tile read matrices and images alike.
+ */
+typedef struct ty_tile {
+  const void *a[TY_TILE_ROWS], *b;
+  const ty_tile_step *steps;
+  int64_t depth, panel_stride;
+  void *c;
+  int64_t c_stride, columns;
+  int rows;
+  bool accumulates; /* starts from c */
+  const void *bias; /* otherwise from one value a row, or from zero if null */
+} ty_tile;
+
+typedef enum ty_pooling {
+  TY_POOL_MAX,
+  TY_POOL_POSITIONS,
+  TY_POOL_AVERAGE,
+  TY_UNPOOL_MAX,
+  TY_UNPOOL_AVERAGE
+} ty_pooling;
+
+/* Each pixel is a vector that holds one value from each of several planes. `large` and `spread` start at the row
+ * first_large_row, and `small` at first_row. Unpooling reads `small` and adds to `spread`. */
+typedef struct ty_pool {
+  ty_pooling mode;
+  ty_window_axis window[2];
+  bool counts_padding;
+  int64_t height, width, small_width, first_large_row, first_row, end_row;
+  const void *large;
+  void *small, *spread;
+} ty_pool;
+
+typedef enum ty_softmax_form { TY_SOFTMAX, TY_MASKED_SOFTMAX, TY_LOG_SOFTMAX } ty_softmax_form;
+
+typedef struct ty_sort_item {
+  uint64_t key;
+  int64_t index;
+} ty_sort_item;
+
+/* The loops of one arithmetic dtype. */
+typedef struct ty_typed_loops {
+  int64_t lanes;
+  ty_element_loop *element[TY_ELEMENT_LOOPS];
+  void (*start_fold)(ty_reducer reducer, void *accumulators, int64_t count);
+  void (*fold[TY_REDUCERS])(const ty_fold *fold);
+
+  /* Running sums down each column. The result has the dtype of a sum. */
+  void (*cumsum)(void *out, const void *x, int64_t length, int64_t columns, int64_t row_stride);
+
+  /* Keys whose unsigned order is that of the values, or its reverse. */
+  void (*sort_keys)(ty_sort_item *items, const void *x, int64_t first, int64_t count, bool reversed);
+  void (*add_at)(void *out, const int64_t *offsets, const void *values, int64_t value_step, int64_t count);
+
+  /* Floats and int64. `dots` multiplies one row by each of `count` others. */
+  void (*tile)(const ty_tile *tile);
+  void (*dots)(void *out, const void *row, const void *others, int64_t stride, int64_t count, int64_t depth);
+
+  /* Floats. `out` may be x. */
+  void (*softmax)(void *out, const void *x, int64_t length, ty_softmax_form form);
+  void (*normalize)(void *out, const void *x, const void *weight, const void *bias, int64_t length, double eps,
+                    bool centers);
+  void (*pool)(const ty_pool *pool);
+
+  /* Turn random bits, one element's width each, into numbers in place. `count` is a multiple of TY_RANDOM_GROUP. */
+  void (*uniform)(void *values, int64_t count, int precision);
+  void (*normal)(void *values, int64_t count);
+} ty_typed_loops;
+
+enum { TY_RANDOM_GROUP = 64 };
+
+/* A rectangle of elements. */
+typedef struct ty_block {
+  void *data;
+  int64_t row_stride, step;
+} ty_block;
+
+/* The loops that only move elements of one width. */
+typedef struct ty_moving_loops {
+  void (*copy)(ty_block to, ty_block from, int64_t rows, int64_t columns);
+  void (*read_at)(void *out, const void *x, const int64_t *offsets, int64_t count);
+  void (*write_at)(void *out, const int64_t *offsets, const void *values, int64_t value_step, int64_t count);
+} ty_moving_loops;
+
+typedef struct ty_loops {
+  ty_typed_loops typed[TY_DTYPE_COUNT];
+  ty_moving_loops moving[sizeof(int64_t) + 1]; /* by width */
+
+  /* [from][to]. float16 and bfloat16 convert only to and from float32. */
+  ty_convert_loop *convert[TY_DTYPE_COUNT][TY_DTYPE_COUNT];
+
+  /* Philox4x32-10: four words for each of `count` blocks, a multiple of TY_RANDOM_GROUP / 4. */
+  void (*random_blocks)(uint32_t *words, uint64_t seed, uint64_t counter, uint64_t first_block, int64_t count);
+} ty_loops;
+
+void ty_fill_loops_baseline(ty_loops *loops);
+void ty_fill_loops_avx2(ty_loops *loops);
+void ty_fill_loops_avx512(ty_loops *loops);
+
+#endif

@@ -1,0 +1,76 @@
+/* Conversions between dtypes. Integers wrap; a float saturates on its way to an integer, and NaN gives 0. */
+#include "core/half.h"
+#include "cpu/loops/isa.h"
+
+#ifdef __F16C__
+#include <immintrin.h>
+#endif
+
+#define IS_REAL(type) ((type)0.5 != 0)
+#define MOST(type) ((type)((type)-1 > 0 ? UINT64_MAX : UINT64_MAX >> (65 - 8 * sizeof(type))))
+#define LEAST(type) ((type)((type)-1 > 0 ? 0 : -1 - (int64_t)MOST(type)))
+
+#define SATURATED(from, to, x) \
+  ((x) != (x) ? 0 : (x) <= (from)LEAST(to) ? LEAST(to) : (x) >= (from)MOST(to) ? MOST(to) : (to)(x))
+
+#define DEFINE_LOOP(name, from, to, expression)                \
+  static void name(void *out, const void *in, int64_t count) { \
+    _Pragma("omp simd") for (int64_t i = 0; i < count; i++) {  \
+      from x = ((const from *)in)[i];                          \
+      ((to *)out)[i] = (to)(expression);                       \
+    }                                                          \
+  }
+
+/* The preprocessor cannot run through one list inside itself, so the targets and the sources each have their own. */
+#define TARGETS(X, ...)                                                                                      \
+  X(FLOAT32, float, __VA_ARGS__)                                                                             \
+  X(FLOAT64, double, __VA_ARGS__) X(INT8, int8_t, __VA_ARGS__) X(INT16, int16_t, __VA_ARGS__)                \
+      X(INT32, int32_t, __VA_ARGS__) X(INT64, int64_t, __VA_ARGS__) X(UINT8, uint8_t, __VA_ARGS__)           \
+          X(UINT16, uint16_t, __VA_ARGS__) X(UINT32, uint32_t, __VA_ARGS__) X(UINT64, uint64_t, __VA_ARGS__) \
+              X(BOOL, uint8_t, __VA_ARGS__)
+#define PAIRS(X)                                                                                                      \
+  TARGETS(X, FLOAT32, float)                                                                                          \
+  TARGETS(X, FLOAT64, double) TARGETS(X, INT8, int8_t) TARGETS(X, INT16, int16_t) TARGETS(X, INT32, int32_t)          \
+      TARGETS(X, INT64, int64_t) TARGETS(X, UINT8, uint8_t) TARGETS(X, UINT16, uint16_t) TARGETS(X, UINT32, uint32_t) \
+          TARGETS(X, UINT64, uint64_t) TARGETS(X, BOOL, uint8_t)
+
+#define DEFINE_PAIR(target, to, source, from)                              \
+  DEFINE_LOOP(source##_to_##target, from, to,                              \
+              TY_##target == TY_BOOL          ? (to)(x != 0)               \
+              : IS_REAL(from) && !IS_REAL(to) ? (to)SATURATED(from, to, x) \
+                                              : (to)x)
+PAIRS(DEFINE_PAIR)
+
+DEFINE_LOOP(widen_bfloat16, uint16_t, float, ty_bfloat16_load(x))
+DEFINE_LOOP(round_to_bfloat16, float, uint16_t, ty_bfloat16_round(x))
+DEFINE_LOOP(widen_float16_by_hand, uint16_t, float, ty_float16_load(x))
+DEFINE_LOOP(round_to_float16_by_hand, float, uint16_t, ty_float16_round(x))
+
+static void widen_float16(void *out, const void *in, int64_t count) {
+  int64_t i = 0;
+#ifdef __F16C__
+  for (; i + 8 <= count; i += 8)
+    _mm256_storeu_ps((float *)out + i, _mm256_cvtph_ps(_mm_loadu_si128((const void *)((const uint16_t *)in + i))));
+#endif
+  widen_float16_by_hand((float *)out + i, (const uint16_t *)in + i, count - i);
+}
+
+static void round_to_float16(void *out, const void *in, int64_t count) {
+  int64_t i = 0;
+#ifdef __F16C__
+  for (; i + 8 <= count; i += 8)
+    _mm_storeu_si128((void *)((uint16_t *)out + i),
+                     _mm256_cvtps_ph(_mm256_loadu_ps((const float *)in + i), _MM_FROUND_TO_NEAREST_INT));
+#endif
+  round_to_float16_by_hand((uint16_t *)out + i, (const float *)in + i, count - i);
+}
+
+FILL(convert) {
+#define SET_PAIR(target, to, source, from) loops->convert[TY_##source][TY_##target] = source##_to_##target;
+  PAIRS(SET_PAIR)
+  loops->convert[TY_FLOAT16][TY_FLOAT32] = widen_float16;
+  loops->convert[TY_FLOAT32][TY_FLOAT16] = round_to_float16;
+  loops->convert[TY_BFLOAT16][TY_FLOAT32] = widen_bfloat16;
+  loops->convert[TY_FLOAT32][TY_BFLOAT16] = round_to_bfloat16;
+  loops->convert[TY_FLOAT16][TY_FLOAT16] = loops->convert[TY_BFLOAT16][TY_BFLOAT16] = UINT16_to_UINT16;
+}

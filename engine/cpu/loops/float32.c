@@ -1,0 +1,13 @@
+/* The loops of float32, in which float16 and bfloat16 compute too. */
+#include <stdint.h>
+
+typedef float scalar;
+typedef int32_t scalar_mask;
+typedef double wide;
+typedef float total;
+#define IS_FLOAT 1
+#define SCALAR_BITS 32
+
+#include "cpu/loops/typed.h"
+
+FILL(float32) { fill_typed(&loops->typed[TY_FLOAT32]); }

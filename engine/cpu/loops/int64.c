@@ -1,0 +1,13 @@
+/* The loops of int64, in which uint32 and every integer matrix product compute too. */
+#include <stdint.h>
+
+typedef int64_t scalar;
+typedef int64_t scalar_mask;
+typedef int64_t wide;
+typedef int64_t total;
+#define IS_SIGNED 1
+#define HAS_TILE 1
+
+#include "cpu/loops/typed.h"
+
+FILL(int64) { fill_typed(&loops->typed[TY_INT64]); }

@@ -1,0 +1,29 @@
+/* The instruction set that this folder is being compiled for. */
+#ifndef TY_CPU_LOOPS_ISA_H
+#define TY_CPU_LOOPS_ISA_H
+
+#include "cpu/loops.h"
+
+#include <string.h>
+
+#if defined(TY_ISA_AVX512)
+#define FOR_ISA(name) name##_avx512
+#define VECTOR_BYTES 64
+#elif defined(TY_ISA_AVX2)
+#define FOR_ISA(name) name##_avx2
+#define VECTOR_BYTES 32
+#else
+#define FOR_ISA(name) name##_baseline
+#define VECTOR_BYTES 16
+#endif
+
+#define INLINE static inline __attribute__((always_inline, unused))
+
+/* Each of these is a file here. */
+#define LOOP_FILES(X) \
+  X(float32) X(float64) X(int32) X(int64) X(uint64) X(uint8) X(boolean) X(convert) X(moving) X(philox)
+#define FILL(file) void FOR_ISA(ty_fill_##file)(ty_loops * loops)
+#define DECLARE_FILL(file) FILL(file);
+LOOP_FILES(DECLARE_FILL)
+
+#endif

@@ -1,0 +1,80 @@
+/* float32 functions as minimax polynomials. spec/cpu/accuracy_spec.lua holds them to the bounds in docs/numbers.md. */
+
+#define POLYNOMIAL(x, ...) horner(x, TY_LIST(const float, __VA_ARGS__))
+
+/* The highest power comes first. */
+INLINE vector horner(vector x, const float *coefficients, int count) {
+  vector sum = K(coefficients[0]);
+#pragma GCC unroll 16
+  for (int i = 1; i < count; i++) sum = sum * x + coefficients[i];
+  return sum;
+}
+
+typedef uint32_t bit_vector __attribute__((vector_size(VECTOR_BYTES)));
+
+/* Adding this rounds a small float to an integer, which is then in the low bits along with the exponent's bias. */
+#define ROUNDER K(0x1.8p23F + 127)
+
+INLINE vector power_of_two(bit_vector biased_exponent) { return (vector)(biased_exponent << 23); }
+
+/* ln 2 in two parts, the first of which has few enough bits that its multiples are exact. */
+#define LN2_HIGH 0.693359375F
+#define LN2_LOW (-2.12194440e-4F)
+
+INLINE vector vector_exp(vector x) {
+  x = lesser(K(89), greater(K(-104), x));
+  vector rounded = x * K(M_LOG2E) + ROUNDER, n = rounded - ROUNDER, r = x - n * LN2_HIGH - n * LN2_LOW;
+  vector y = POLYNOMIAL(r, 0.00138146151F, 0.00836871006F, 0.041668389F, 0.166665211F, 0.49999994F, 1, 1);
+  /* Two factors reach the subnormals and the top of the range, which one cannot. */
+  mask whole = (mask)((bit_vector)rounded - (bit_vector)ROUNDER), half = whole >> 1;
+  return y * power_of_two((bit_vector)(half + 127)) * power_of_two((bit_vector)(whole - half + 127));
+}
+
+/* 2^(x * scale) for a product that is at most 0; exactly 0 from where the subnormals begin. */
+INLINE vector exp2_to_one(vector x, float scale) {
+  x = greater(K(-127 / scale), x);
+  vector rounded = x * scale + ROUNDER, r = x * scale - (rounded - ROUNDER);
+  return POLYNOMIAL(r, 0.00132647296F, 0.00967151299F, 0.0555073358F, 0.240222424F, 0.693147004F, 1) *
+         power_of_two((bit_vector)rounded);
+}
+
+/* exp(x) for x at most 0, in fewer steps than vector_exp. */
+INLINE vector exp_to_one(vector x) { return exp2_to_one(x, (float)M_LOG2E); }
+
+INLINE vector vector_log(vector x) {
+  mask is_subnormal = x < K(0x1p-126F);
+  bit_vector from_root = (bit_vector)pick(is_subnormal, x * 0x1p24F, x) - (bit_vector)K(M_SQRT1_2);
+  vector n = __builtin_convertvector(((mask)from_root >> 23) - (is_subnormal & 24), vector);
+  vector f = (vector)((from_root & 0x7fffff) + (bit_vector)K(M_SQRT1_2)) - 1;
+  vector tail = POLYNOMIAL(f, -0.0763450935F, 0.127615944F, -0.131601855F, 0.142017558F, -0.166233569F, 0.200012267F,
+                           -0.250008196F, 0.333333313F, -0.5F);
+  vector y = n * LN2_HIGH + (f + (f * f * tail + n * LN2_LOW));
+  return pick((x > K(0)) & (x < K(INFINITY)), y, pick(x == K(0), K(-INFINITY), pick(x < K(0), K(NAN), x)));
+}
+
+INLINE vector vector_tanh(vector x) {
+  vector size = vector_fabs(x), square = x * x, decay = exp_to_one(size * -2);
+  vector near =
+      size +
+      size * square * POLYNOMIAL(square, -0.00589515176F, 0.0207959674F, -0.0537838303F, 0.133319244F, -0.333332986F);
+  return with_sign_of(pick(size < K(0.6), near, (1 - decay) / (1 + decay)), x);
+}
+
+/* The normal distribution's mass beyond t, for t at least 0. Its logarithm is nearly a parabola. */
+INLINE vector normal_tail(vector t) {
+  return exp2_to_one(POLYNOMIAL(t, -2.08550114e-06F, 3.09349416e-05F, -0.000148945008F, -0.000219009133F,
+                                0.00715904357F, -0.0525533184F, -0.459192723F, -1.1511066F, -1),
+                     1);
+}
+
+INLINE vector normal_cdf(vector x) {
+  vector tail = normal_tail(vector_fabs(x));
+  return pick(x < K(0), tail, 1 - tail);
+}
+
+INLINE vector vector_erf(vector x) {
+  vector size = vector_fabs(x);
+  vector near = size * POLYNOMIAL(x * x, -0.000609035604F, 0.00501196226F, -0.0267789084F, 0.112821408F, -0.376125246F,
+                                  1.12837911F);
+  return with_sign_of(pick(size < K(0.9), near, 1 - 2 * normal_tail(size * K(M_SQRT2))), x);
+}

@@ -1,0 +1,56 @@
+/* The loops of one dtype. The including file defines the types scalar, scalar_mask (a signed integer as wide), wide
+ * (what reductions accumulate in) and total (what a sum is stored as), and whichever of the flags below apply. */
+#ifndef IS_FLOAT
+#define IS_FLOAT 0
+#endif
+#ifndef IS_SIGNED
+#define IS_SIGNED IS_FLOAT
+#endif
+#ifndef IS_BOOL
+#define IS_BOOL 0
+#endif
+#ifndef HAS_TILE
+#define HAS_TILE IS_FLOAT
+#endif
+
+#include "cpu/loops/vector.h"
+
+#include "cpu/loops/functions.h"
+
+#include "cpu/loops/element.h"
+#include "cpu/loops/fold.h"
+#include "cpu/loops/order.h"
+#if HAS_TILE
+#include "cpu/loops/tile.h"
+#endif
+#if IS_FLOAT
+#include "cpu/loops/distribution.h"
+#include "cpu/loops/pool.h"
+#include "cpu/loops/row.h"
+#endif
+
+static void add_at(void *out, const int64_t *offsets, const void *values, int64_t value_step, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    scalar *place = (scalar *)out + offsets[i], value = ((const scalar *)values)[i * value_step];
+    *place = IS_BOOL ? (scalar)(*place || value) : (scalar)(*place + value);
+  }
+}
+
+static void fill_typed(ty_typed_loops *typed) {
+  typed->lanes = LANES;
+  fill_elements(typed);
+  fill_folds(typed);
+  typed->sort_keys = sort_keys;
+  typed->add_at = add_at;
+#if HAS_TILE
+  typed->tile = tile;
+  typed->dots = dots;
+#endif
+#if IS_FLOAT
+  typed->softmax = softmax;
+  typed->normalize = normalize;
+  typed->pool = pool;
+  typed->uniform = uniform;
+  typed->normal = normal;
+#endif
+}

@@ -1,0 +1,57 @@
+/* A vector of `scalar`, in the compiler's vector extensions. Comparing two gives a mask: all ones where true. */
+#include "cpu/loops/isa.h"
+
+#include <math.h>
+
+typedef scalar vector __attribute__((vector_size(VECTOR_BYTES)));
+typedef scalar_mask mask __attribute__((vector_size(VECTOR_BYTES)));
+
+#define LANES ((int64_t)(VECTOR_BYTES / sizeof(scalar)))
+#define EACH_LANE(lane) for (int lane = 0; lane < LANES; lane++)
+
+/* Subtracting zero changes nothing, not even the sign of a zero, so only the broadcast remains. */
+#define K(value) ((scalar)(value) - (vector){0})
+
+#define is_nan(x) (IS_FLOAT && __builtin_isnan((double)(x)))
+
+INLINE vector load(const scalar *from) {
+  vector v;
+  memcpy(&v, from, sizeof v);
+  return v;
+}
+
+INLINE void store(scalar *to, vector v) { memcpy(to, &v, sizeof v); }
+
+/* The first `count` lanes, with `filler` in the rest. */
+INLINE vector load_some(const scalar *from, int64_t count, scalar filler) {
+  vector v = K(filler);
+  EACH_LANE(lane) if (lane < count) v[lane] = from[lane];
+  return v;
+}
+
+INLINE void store_some(scalar *to, vector v, int64_t count) { EACH_LANE(lane) if (lane < count) to[lane] = v[lane]; }
+
+INLINE vector pick(mask condition, vector a, vector b) {
+  return (vector)((condition & (mask)a) | (~condition & (mask)b));
+}
+
+INLINE mask nan_lanes(vector v) {
+  vector same = v;
+  return v != same;
+}
+
+INLINE bool any(mask condition) {
+  uint64_t words[VECTOR_BYTES / 8], merged = 0;
+  memcpy(words, &condition, sizeof words);
+  for (int i = 0; i < VECTOR_BYTES / 8; i++) merged |= words[i];
+  return merged != 0;
+}
+
+INLINE scalar lane_sum(vector v) {
+  scalar lanes[LANES];
+  store(lanes, v);
+#pragma GCC unroll 8
+  for (int half = LANES / 2; half; half /= 2)
+    for (int lane = 0; lane < half; lane++) lanes[lane] += lanes[lane + half];
+  return lanes[0];
+}

@@ -1,0 +1,30 @@
+/* An elementwise program as the CPU runs it: calls to precompiled loops, over blocks that fit the first cache. */
+#ifndef TY_CPU_PROGRAM_H
+#define TY_CPU_PROGRAM_H
+
+#include "cpu/kernels.h"
+#include "cpu/walk.h"
+
+enum { TY_MAX_INSTRUCTIONS = 176, TY_MAX_VALUES = TY_MAX_PROGRAM_INPUTS + TY_MAX_INSTRUCTIONS, TY_MAX_BLOCKS = 64 };
+
+/* Values are numbered as registers are: the inputs, then one for each instruction. */
+typedef struct ty_instruction {
+  ty_element_loop *loop; /* null for a conversion from the operand's dtype */
+  int8_t from, dtype, arity;
+  int8_t output; /* where the value goes, or -1 for its block */
+  int8_t block;  /* -1 if nothing needs the value */
+  uint8_t operands[3];
+} ty_instruction;
+
+typedef struct ty_code {
+  int input_count, count;
+  int block_count, widest;
+  bool may_refuse;
+  uint8_t last_use[TY_MAX_VALUES]; /* the instruction that last reads each value */
+  uint8_t producer[TY_MAX_PROGRAM_OUTPUTS];
+  ty_instruction instructions[TY_MAX_INSTRUCTIONS];
+} ty_code;
+
+ty_status ty_compile_program(const ty_launch *launch, ty_code *code);
+
+#endif

@@ -1,0 +1,31 @@
+#ifndef TY_CPU_THREADS_H
+#define TY_CPU_THREADS_H
+
+#include "core/base.h"
+
+#include <sys/types.h>
+
+typedef struct ty_threads {
+  atomic_flag is_busy; /* whoever sets it owns the rest; other callers work alone meanwhile */
+  struct pthreadpool *pool;
+  int asked; /* the count that the pool was made for, which it may not have got */
+  pid_t process;
+} ty_threads;
+
+void ty_threads_stop(ty_threads *threads);
+
+/* Does the items from `begin` up to `end`. No two calls at once have the same worker, which is below ty_workers. */
+typedef void ty_task(const void *job, int64_t begin, int64_t end, int worker);
+
+/* Runs a task over `count` items that take roughly that many nanoseconds each, on threads if they repay waking.
+ * How the items are split must not change the result. */
+ty_status ty_parallel(const ty_launch *launch, int64_t count, double nanoseconds, ty_task *task, const void *job);
+
+/* The same in order on this thread, as worker 0. */
+ty_status ty_serial(const ty_launch *launch, int64_t count, double nanoseconds, ty_task *task, const void *job);
+
+static inline int ty_workers(const ty_launch *launch, int64_t count) {
+  return (int)ty_max(1, ty_min(launch->threads, count));
+}
+
+#endif

@@ -1,0 +1,89 @@
+/* Puts a runtime together, and takes it apart. */
+#include "core/variable.h"
+#include "cpu/cpu.h"
+#include "eager/execute.h"
+
+#include <time.h>
+
+static ty_status new_random_state(ty_runtime *rt, ty_tensor **out, uint64_t seed) {
+  uint64_t state[] = {seed, 0};
+  return ty_tensor_from_bytes(rt, out, TY_INT64, TY_SHAPE(2), state, sizeof state);
+}
+
+static ty_status assemble(ty_runtime *rt) {
+  TY_TRY(ty_register_builtin_ops(rt));
+  TY_TRY(ty_cpu_register(rt));
+  rt->heap->cache_owner = ty_runtime_cpu(rt);
+  ty_tensor *state;
+  TY_TRY(new_random_state(rt, &state, 0));
+  return ty_variable_hold(rt, &rt->random_state, state);
+}
+
+ty_status ty_runtime_new(ty_runtime **out, const ty_allocator *allocator) {
+  TY_REQUIRE(out);
+  ty_heap *heap;
+  TY_TRY(ty_heap_new(&heap, allocator));
+  ty_runtime *rt = ty_heap_allocate(heap, sizeof *rt, false);
+  ty_heap_release(heap);
+  if (!rt) return TY_OUT_OF_MEMORY;
+  *rt = (ty_runtime){.references = 1, .heap = heap, .threads = 1, .forwarding = true, .execute = ty_execute_eagerly};
+  ty_status status = assemble(rt);
+  if (status == TY_OK) *out = rt;
+  else ty_runtime_release(rt);
+  return status;
+}
+
+ty_runtime *ty_runtime_retain(ty_runtime *rt) {
+  if (rt) ty_count_up(&rt->references);
+  return rt;
+}
+
+void ty_runtime_release(ty_runtime *rt) {
+  if (!rt || !ty_count_down(&rt->references)) return;
+  rt->heap->cache_owner = NULL;
+  ty_variable_release(rt->random_state);
+  while (rt->device_count) ty_device_close(rt->devices[--rt->device_count]);
+  while (rt->op_count) ty_free(rt->ops[--rt->op_count]);
+  ty_free(rt);
+}
+
+ty_settings ty_runtime_settings(const ty_runtime *rt) {
+  if (!rt) return (ty_settings){0};
+  return (ty_settings){rt->threads, rt->heap->limit, (ty_placement)rt->placement, rt->forwarding, rt->warn};
+}
+
+ty_status ty_runtime_configure(ty_runtime *rt, const ty_settings *settings) {
+  TY_REQUIRE(rt && settings);
+  if (settings->threads < 1 || settings->threads > TY_MAX_THREADS)
+    return TY_INVALID("threads is %d, but must be from 1 to %d", settings->threads, TY_MAX_THREADS);
+  if ((unsigned)settings->placement > TY_PLACEMENT_ERROR)
+    return TY_INVALID("%d is not a placement", settings->placement);
+  rt->threads = settings->threads;
+  rt->placement = (int)settings->placement;
+  rt->forwarding = settings->forwarding;
+  rt->warn = settings->warn;
+  rt->heap->limit = settings->memory_limit;
+  if (settings->memory_limit && rt->heap->used > settings->memory_limit) ty_device_trim(ty_runtime_cpu(rt));
+  return TY_OK;
+}
+
+void ty_runtime_set_cancelled(ty_runtime *rt, bool cancelled) {
+  if (rt) __atomic_store_n(&rt->cancelled, cancelled, __ATOMIC_RELAXED);
+}
+
+ty_status ty_runtime_seed(ty_runtime *rt, uint64_t seed) {
+  TY_REQUIRE(rt);
+  ty_tensor *state;
+  TY_TRY(new_random_state(rt, &state, seed));
+  ty_status status = ty_variable_assign(rt, rt->random_state, state);
+  ty_tensor_release(state);
+  return status;
+}
+
+ty_variable *ty_runtime_random_state(const ty_runtime *rt) { return rt ? rt->random_state : NULL; }
+
+double ty_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
