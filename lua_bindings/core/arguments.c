@@ -1,0 +1,81 @@
+/* Reading plain Lua values, strictly: a string is never a number, nor a number a string. */
+#include "binding.h"
+
+#include <string.h>
+
+ty_status ty_lua_wrong_type(lua_State *L, int index, const char *what, const char *wanted) {
+  if (lua_isnoneornil(L, index)) return TY_INVALID("%s must be %s, but is missing", what, wanted);
+  if (lua_type(L, index) == LUA_TNUMBER)
+    return TY_INVALID("%s must be %s, not %.14g", what, wanted, lua_tonumber(L, index));
+  return TY_INVALID("%s must be %s, not a %s", what, wanted, luaL_typename(L, index));
+}
+
+ty_status ty_lua_integer(lua_State *L, int index, const char *what, int64_t *out) {
+  int is_integer = 0;
+  *out = lua_type(L, index) == LUA_TNUMBER ? lua_tointegerx(L, index, &is_integer) : 0;
+  return is_integer ? TY_OK : ty_lua_wrong_type(L, index, what, "an integer");
+}
+
+ty_status ty_lua_text(lua_State *L, int index, const char *what, const char **out) {
+  *out = "";
+  if (lua_type(L, index) != LUA_TSTRING) return ty_lua_wrong_type(L, index, what, "a string");
+  size_t length;
+  *out = lua_tolstring(L, index, &length);
+  return strlen(*out) == length ? TY_OK : TY_INVALID("%s may not contain a zero byte", what);
+}
+
+ty_status ty_lua_dtype(lua_State *L, int index, ty_dtype *out) {
+  const char *name;
+  TY_TRY(ty_lua_text(L, index, "dtype", &name));
+  return ty_dtype_find(out, name);
+}
+
+ty_status ty_lua_device(const ty_lua *lua, lua_State *L, int index, ty_device **out) {
+  const char *name;
+  TY_TRY(ty_lua_text(L, index, "device", &name));
+  return ty_device_find(lua->runtime, out, name);
+}
+
+ty_status ty_lua_check_list(lua_State *L, int index, const char *what) {
+  index = lua_absindex(L, index);
+  lua_Integer length = (lua_Integer)lua_rawlen(L, index);
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+    if (lua_type(L, -2) == LUA_TSTRING)
+      return TY_INVALID("%s must be a list, but has the key '%s'; options go in a table of their own", what,
+                        lua_tostring(L, -2));
+    if (!lua_isinteger(L, -2) || lua_tointeger(L, -2) < 1 || lua_tointeger(L, -2) > length)
+      return TY_INVALID("%s must be a list from 1, with no holes", what);
+  }
+  return TY_OK;
+}
+
+ty_status ty_lua_ints(lua_State *L, int index, const char *what, ty_ints *out) {
+  out->count = 1;
+  if (!lua_istable(L, index)) return ty_lua_integer(L, index, what, out->values);
+  size_t count = lua_rawlen(L, index), most = sizeof out->values / sizeof *out->values;
+  if (count > most) return TY_INVALID("%s has %zu entries, but may have at most %zu", what, count, most);
+  TY_TRY(ty_lua_check_list(L, index, what));
+  for (out->count = 0; (size_t)out->count < count; out->count++) {
+    lua_rawgeti(L, index, out->count + 1);
+    TY_TRY(ty_lua_integer(L, -1, what, &out->values[out->count]));
+    lua_pop(L, 1);
+  }
+  return TY_OK;
+}
+
+ty_status ty_lua_push_options(lua_State *L, int index, const char *const *names) {
+  int first = lua_gettop(L) + 1, count = 0;
+  bool has_options = !lua_isnoneornil(L, index);
+  if (has_options && !lua_istable(L, index)) return ty_lua_wrong_type(L, index, "the options", "a table");
+  for (; names[count]; count++) lua_pushnil(L);
+  if (!has_options) return TY_OK;
+  for (lua_pushnil(L); lua_next(L, index);) {
+    const char *key;
+    TY_TRY(ty_lua_text(L, -2, "an option's name", &key));
+    int found = 0;
+    while (found < count && strcmp(names[found], key) != 0) found++;
+    if (found == count) return TY_INVALID("unknown option '%s'", key);
+    lua_replace(L, first + found);
+  }
+  return TY_OK;
+}

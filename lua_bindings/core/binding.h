@@ -1,0 +1,166 @@
+/* The Lua binding. No Lua error may jump over an engine resource, so a function does its engine work in a `body` that
+ * only returns statuses: it reads tables raw and makes no Lua object. The handles for its results exist beforehand. */
+#ifndef TY_LUA_BINDING_H
+#define TY_LUA_BINDING_H
+
+#include "tycho_plugin.h"
+
+#include <lauxlib.h>
+#include <lua.h>
+
+#define TY_INVALID(...) ty_fail(TY_INVALID_ARGUMENT, __VA_ARGS__)
+
+/* What has been made since the last collection. */
+typedef struct ty_pacing {
+  size_t handles, handle_limit;
+  size_t unchecked_bytes, settled_bytes, byte_allowance;
+} ty_pacing;
+
+/* One for each Lua state: the first upvalue of every function. */
+typedef struct ty_lua {
+  ty_runtime *runtime;
+  const void *metatable;
+  ty_pacing pacing;
+  lua_State *caller; /* the coroutine that called the engine, where callbacks run */
+
+  /* The address of each of these three is also a key in the registry, for the value named. */
+  int open_tapes;        /* the gradient rules that they may call */
+  bool is_in_callback;   /* the function that calls a rule */
+  bool has_raised_value; /* the error that a callback raised */
+
+  char package[256]; /* how the source of each of the package's own Lua files begins */
+} ty_lua;
+
+enum { TY_BINDING_UPVALUE = 1, TY_METATABLE_UPVALUE, TY_OWN_UPVALUE };
+
+static inline ty_lua *ty_lua_of(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(TY_BINDING_UPVALUE)); }
+
+/* Pushes a function that has the binding's upvalues, and the top `own` values of the stack after them. */
+void ty_lua_push_function(lua_State *L, lua_CFunction function, int own);
+
+/* Adds such functions to the table at the top of the stack. */
+void ty_lua_add_functions(lua_State *L, const luaL_Reg *functions);
+
+/* ---- handle.c ---- */
+
+/* The userdata. It holds a tensor, a variable, or neither once it is freed or donated. */
+typedef struct ty_handle {
+  ty_tensor *tensor;
+  ty_variable *variable;
+  bool is_read_only; /* the result of a subscript */
+  bool is_donated;   /* with a tensor: offered to the next op */
+} ty_handle;
+
+ty_handle *ty_lua_push_handle(lua_State *L);
+
+/* Null if the value is not a handle. */
+ty_handle *ty_lua_handle(const ty_lua *lua, lua_State *L, int index);
+
+/* Gives an empty handle the caller's reference. */
+void ty_lua_fill(ty_lua *lua, ty_handle *handle, ty_tensor *tensor);
+void ty_lua_fill_variable(ty_lua *lua, ty_handle *handle, ty_variable *variable);
+void ty_lua_empty(ty_lua *lua, ty_handle *handle);
+ty_status ty_lua_check_alive(const ty_handle *handle);
+
+extern const luaL_Reg ty_lua_handle_functions[];
+int ty_lua_free(lua_State *L);
+
+/* Pushes shape, dtype, device, ndim or size, by its place in ty_lua_properties. */
+int ty_lua_push_property(lua_State *L, lua_Integer property);
+extern const char *const ty_lua_properties[];
+int ty_lua_length(lua_State *L);
+
+/* ---- pacing.c ---- */
+
+/* Both run finalizers, so they come before any pointer is borrowed from a handle. */
+void ty_lua_collect_if_due(ty_lua *lua, lua_State *L);
+
+/* False if the collector may not run. */
+bool ty_lua_collect(ty_lua *lua, lua_State *L);
+void ty_lua_reset_pacing(ty_lua *lua, lua_State *L);
+
+/* ---- run.c ---- */
+
+enum { TY_LUA_MAX_RESULTS = 8 };
+
+typedef struct ty_frame {
+  ty_lua *lua;
+  lua_State *L;
+  int arguments;
+  const void *context;
+  ty_scope scope;
+  ty_tensor *results[TY_LUA_MAX_RESULTS]; /* of the scope */
+} ty_frame;
+
+typedef ty_status ty_lua_body(ty_frame *f);
+
+/* Runs a body, again after a collection if memory ran out, and pushes its results or raises. A name, if not null, goes
+ * before the message. */
+int ty_lua_run(lua_State *L, const char *name, ty_lua_body *body, const void *context, int result_count);
+
+/* The same for a function with that many arguments: it refuses more, and the body sees nil for any left off. */
+int ty_lua_run_as(lua_State *L, const char *name, int arguments, ty_lua_body *body, int result_count);
+
+/* Raises the engine's last error at the script's position, or the value that a callback raised. */
+int ty_lua_raise(lua_State *L);
+
+static inline void ty_lua_check(lua_State *L, ty_status status) {
+  if (status != TY_OK) ty_lua_raise(L);
+}
+
+/* ---- arguments.c. Each takes a stack index, and `what` is the argument's name for messages. ---- */
+
+ty_status ty_lua_wrong_type(lua_State *L, int index, const char *what, const char *wanted);
+ty_status ty_lua_integer(lua_State *L, int index, const char *what, int64_t *out);
+ty_status ty_lua_text(lua_State *L, int index, const char *what, const char **out);
+ty_status ty_lua_dtype(lua_State *L, int index, ty_dtype *out);
+ty_status ty_lua_device(const ty_lua *lua, lua_State *L, int index, ty_device **out);
+
+/* An integer, or a list of them. */
+ty_status ty_lua_ints(lua_State *L, int index, const char *what, ty_ints *out);
+
+/* Refuses a table that has keys besides 1 to its length. */
+ty_status ty_lua_check_list(lua_State *L, int index, const char *what);
+
+/* Pushes the value of each of the null-terminated names, or nil, and refuses any other key. The options may be nil. */
+ty_status ty_lua_push_options(lua_State *L, int index, const char *const *names);
+
+/* ---- values.c ---- */
+
+/* A handle's tensor, a variable's value, or a tensor made from a number, a boolean or nested tables. `flags` are an
+ * input's. A table takes the dtype `hint`, if there is one and it holds the numbers. The scope or a handle owns it. */
+ty_status ty_lua_tensor(ty_frame *f, int index, const char *what, unsigned flags, ty_dtype hint, ty_tensor **out);
+
+extern const luaL_Reg ty_lua_value_functions[];
+
+/* A body ends with the first of these to give a tensor of one element, and then the second pushes that element. */
+ty_status ty_lua_resolve_item(ty_frame *f, ty_tensor *tensor);
+int ty_lua_push_item(lua_State *L);
+
+/* ---- subscript.c ---- */
+
+int ty_lua_index(lua_State *L);
+int ty_lua_new_index(lua_State *L);
+
+/* Reads the first argument at the positions that the others give. */
+ty_status ty_lua_pick(ty_frame *f);
+
+/* ---- call.c ---- */
+
+void ty_lua_push_op(lua_State *L, const ty_op *op);
+void ty_lua_add_operators(lua_State *L);
+
+/* ---- describe.c ---- */
+
+int ty_lua_describe_ops(lua_State *L);
+
+/* ---- gradient.c, settings.c and files.c ---- */
+
+extern const luaL_Reg ty_lua_gradient_functions[], ty_lua_runtime_functions[];
+
+void ty_lua_prepare_callbacks(lua_State *L);
+
+/* Gives a new runtime the settings of a script. */
+ty_status ty_lua_set_defaults(ty_runtime *rt);
+
+#endif

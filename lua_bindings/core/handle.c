@@ -1,0 +1,158 @@
+/* The userdata for tensors and variables: who owns what, and what it says about itself. */
+#include "binding.h"
+
+ty_handle *ty_lua_push_handle(lua_State *L) {
+#if LUA_VERSION_NUM >= 504
+  ty_handle *handle = lua_newuserdatauv(L, sizeof *handle, 0);
+#else
+  ty_handle *handle = lua_newuserdata(L, sizeof *handle);
+#endif
+  *handle = (ty_handle){0};
+  lua_pushvalue(L, lua_upvalueindex(TY_METATABLE_UPVALUE));
+  lua_setmetatable(L, -2);
+  return handle;
+}
+
+ty_handle *ty_lua_handle(const ty_lua *lua, lua_State *L, int index) {
+  ty_handle *handle = lua_touserdata(L, index);
+  if (!handle || !lua_getmetatable(L, index)) return NULL;
+  bool is_ours = lua_topointer(L, -1) == lua->metatable;
+  lua_pop(L, 1);
+  return is_ours ? handle : NULL;
+}
+
+static void count_handle(ty_pacing *pacing, const ty_shape *shape) {
+  pacing->handles++;
+  pacing->unchecked_bytes += (size_t)ty_shape_count(shape) * sizeof(float);
+}
+
+void ty_lua_fill(ty_lua *lua, ty_handle *handle, ty_tensor *tensor) {
+  handle->tensor = tensor;
+  count_handle(&lua->pacing, ty_tensor_shape(tensor));
+}
+
+void ty_lua_fill_variable(ty_lua *lua, ty_handle *handle, ty_variable *variable) {
+  handle->variable = variable;
+  if (variable) count_handle(&lua->pacing, ty_variable_shape(variable));
+}
+
+void ty_lua_empty(ty_lua *lua, ty_handle *handle) {
+  ty_tensor *tensor = handle->tensor;
+  ty_variable *variable = handle->variable;
+  handle->tensor = NULL;
+  handle->variable = NULL;
+  if (tensor || variable) lua->pacing.handles--;
+  ty_tensor_release(tensor);
+  if (variable) ty_variable_release(variable);
+}
+
+ty_status ty_lua_check_alive(const ty_handle *handle) {
+  if (handle->tensor || handle->variable) return TY_OK;
+  return ty_fail(TY_FAILED_PRECONDITION, "the tensor was %s", handle->is_donated ? "donated to an op" : "freed");
+}
+
+static ty_handle *check_handle(lua_State *L, const char *function) {
+  ty_handle *handle = ty_lua_handle(ty_lua_of(L), L, 1);
+  if (!handle) ty_lua_check(L, ty_fail_within(ty_lua_wrong_type(L, 1, "x", "a tensor"), function));
+  return handle;
+}
+
+static ty_handle *check_live_handle(lua_State *L, const char *function) {
+  ty_handle *handle = check_handle(L, function);
+  ty_lua_check(L, ty_fail_within(ty_lua_check_alive(handle), function));
+  return handle;
+}
+
+int ty_lua_free(lua_State *L) {
+  ty_handle *handle = check_handle(L, "free");
+  if (handle->tensor) handle->is_donated = false;
+  ty_lua_empty(ty_lua_of(L), handle);
+  return 0;
+}
+
+static int donate(lua_State *L) {
+  ty_handle *handle = check_live_handle(L, "donate");
+  if (handle->variable) ty_lua_check(L, TY_INVALID("donate: a variable keeps its buffer"));
+  handle->is_donated = true;
+  lua_settop(L, 1);
+  return 1;
+}
+
+static int is_tensor(lua_State *L) {
+  const ty_handle *handle = ty_lua_handle(ty_lua_of(L), L, 1);
+  lua_pushboolean(L, handle && !handle->variable);
+  return 1;
+}
+
+static int is_variable(lua_State *L) {
+  const ty_handle *handle = ty_lua_handle(ty_lua_of(L), L, 1);
+  lua_pushboolean(L, handle && handle->variable);
+  return 1;
+}
+
+/* "freed" or "donated", and nothing for a handle that can be used. */
+static int fate(lua_State *L) {
+  const ty_handle *handle = check_handle(L, "fate");
+  if (handle->tensor || handle->variable) return 0;
+  lua_pushstring(L, handle->is_donated ? "donated" : "freed");
+  return 1;
+}
+
+static ty_status move_variable(ty_frame *f) {
+  const ty_handle *handle = ty_lua_handle(f->lua, f->L, 1);
+  ty_device *device = NULL;
+  ty_dtype dtype = TY_NO_DTYPE;
+  const char *target;
+  if (!handle || !handle->variable) return ty_lua_wrong_type(f->L, 1, "x", "a variable");
+  TY_TRY(ty_lua_text(f->L, 2, "the target", &target));
+  if (ty_dtype_find(&dtype, target) != TY_OK) TY_TRY(ty_lua_device(f->lua, f->L, 2, &device));
+  return ty_variable_move(f->lua->runtime, handle->variable, device, dtype);
+}
+
+static int move(lua_State *L) {
+  ty_lua_run_as(L, "move", 2, move_variable, 0);
+  lua_settop(L, 1);
+  return 1;
+}
+
+const luaL_Reg ty_lua_handle_functions[] = {
+    {"free", ty_lua_free}, {"donate", donate}, {"is_tensor", is_tensor}, {"is_variable", is_variable}, {"fate", fate},
+    {"move", move},        {NULL, NULL}};
+
+static const ty_shape *shape_of(const ty_handle *handle) {
+  return handle->tensor ? ty_tensor_shape(handle->tensor) : ty_variable_shape(handle->variable);
+}
+
+enum { SHAPE, DTYPE, DEVICE, NDIM, SIZE };
+const char *const ty_lua_properties[] = {"shape", "dtype", "device", "ndim", "size", NULL};
+
+int ty_lua_push_property(lua_State *L, lua_Integer property) {
+  const ty_handle *handle = check_live_handle(L, ty_lua_properties[property]);
+  ty_shape shape = *shape_of(handle); /* a copy, since making a table can run a finalizer that frees the tensor */
+  switch (property) {
+  case SHAPE:
+    lua_createtable(L, shape.rank, 0);
+    for (int axis = 0; axis < shape.rank; axis++) {
+      lua_pushinteger(L, shape.dims[axis]);
+      lua_rawseti(L, -2, axis + 1);
+    }
+    break;
+  case DTYPE:
+    lua_pushstring(
+        L, ty_dtype_name(handle->tensor ? ty_tensor_dtype(handle->tensor) : ty_variable_dtype(handle->variable)));
+    break;
+  case DEVICE:
+    lua_pushstring(
+        L, ty_device_name(handle->tensor ? ty_tensor_device(handle->tensor) : ty_variable_device(handle->variable)));
+    break;
+  default: lua_pushinteger(L, property == NDIM ? shape.rank : ty_shape_count(&shape));
+  }
+  return 1;
+}
+
+int ty_lua_length(lua_State *L) {
+  const ty_shape *shape = shape_of(check_live_handle(L, "#"));
+  if (shape->rank == 0) ty_lua_check(L, TY_INVALID("#: a tensor of shape [] has no length"));
+  lua_pushinteger(L, shape->dims[0]);
+  return 1;
+}

@@ -1,0 +1,120 @@
+/* Opens tycho_core, the native half of the package. tycho/init.lua arranges what it gives. */
+#include "binding.h"
+
+#include <stdio.h>
+
+void ty_lua_push_function(lua_State *L, lua_CFunction function, int own) {
+  lua_pushvalue(L, lua_upvalueindex(TY_BINDING_UPVALUE));
+  lua_pushvalue(L, lua_upvalueindex(TY_METATABLE_UPVALUE));
+  lua_rotate(L, -own - 2, 2);
+  lua_pushcclosure(L, function, own + 2);
+}
+
+void ty_lua_add_functions(lua_State *L, const luaL_Reg *functions) {
+  for (; functions->name; functions++) {
+    ty_lua_push_function(L, functions->func, 0);
+    lua_setfield(L, -2, functions->name);
+  }
+}
+
+/* Raises a message at the script's position, for the package's Lua modules. */
+static int fail(lua_State *L) {
+  TY_INVALID("%s", luaL_checkstring(L, 1));
+  return ty_lua_raise(L);
+}
+
+/* install(package, tostring): how the source of the package's files begins, and how a tensor prints. */
+static int install(lua_State *L) {
+  ty_lua *lua = ty_lua_of(L);
+  snprintf(lua->package, sizeof lua->package, "%s", luaL_checkstring(L, 1));
+  lua_settop(L, 2);
+  lua_setfield(L, lua_upvalueindex(TY_METATABLE_UPVALUE), "__tostring");
+  return 0;
+}
+
+/* Leaves the table of methods on the stack. */
+static void fill_metatable(lua_State *L) {
+  static const luaL_Reg events[] = {{"__gc", ty_lua_free},
+                                    {"__close", ty_lua_free},
+                                    {"__len", ty_lua_length},
+                                    {"__newindex", ty_lua_new_index},
+                                    {NULL, NULL}};
+  lua_newtable(L);
+  for (int i = 0; ty_lua_properties[i]; i++) {
+    lua_pushinteger(L, i);
+    lua_setfield(L, -2, ty_lua_properties[i]);
+  }
+  lua_pushvalue(L, lua_upvalueindex(TY_METATABLE_UPVALUE));
+  ty_lua_add_functions(L, events);
+  ty_lua_add_operators(L);
+  lua_pushvalue(L, -2);
+  ty_lua_push_function(L, ty_lua_index, 1);
+  lua_setfield(L, -2, "__index");
+  lua_pushliteral(L, "tycho.tensor");
+  lua_pushvalue(L, -1);
+  lua_setfield(L, -3, "__name");
+  lua_setfield(L, -2, "__metatable");
+  lua_pop(L, 1);
+}
+
+static void push_ops(lua_State *L, bool internal) {
+  const ty_op *op;
+  lua_newtable(L);
+  for (int i = 0; (op = ty_op_at(ty_lua_of(L)->runtime, i)); i++) {
+    if (!(op->flags & TY_OP_INTERNAL) == internal || op->output_count < 0 || op->output_count > TY_LUA_MAX_RESULTS)
+      continue;
+    ty_lua_push_op(L, op);
+    lua_setfield(L, -2, op->name);
+  }
+}
+
+static int build_module(lua_State *L) {
+  ty_lua *lua = ty_lua_of(L);
+  ty_lua_check(L, ty_runtime_new(&lua->runtime, NULL));
+  ty_lua_check(L, ty_lua_set_defaults(lua->runtime));
+  ty_lua_reset_pacing(lua, L);
+  ty_lua_prepare_callbacks(L);
+
+  lua_newtable(L);
+  ty_lua_add_functions(L, (const luaL_Reg[]){{"fail", fail}, {"install", install}, {NULL, NULL}});
+  ty_lua_add_functions(L, ty_lua_handle_functions);
+  ty_lua_add_functions(L, ty_lua_value_functions);
+  ty_lua_add_functions(L, ty_lua_gradient_functions);
+  ty_lua_add_functions(L, ty_lua_runtime_functions);
+  fill_metatable(L);
+  lua_setfield(L, -2, "methods");
+  push_ops(L, false);
+  lua_setfield(L, -2, "public_ops");
+  push_ops(L, true);
+  lua_setfield(L, -2, "internal_ops");
+  lua_pushliteral(L, TY_VERSION);
+  lua_setfield(L, -2, "version");
+  return 1;
+}
+
+static int close_binding(lua_State *L) {
+  ty_lua *lua = lua_touserdata(L, 1);
+  ty_runtime_release(lua->runtime);
+  lua->runtime = NULL;
+  return 0;
+}
+
+TY_API int luaopen_tycho_core(lua_State *L);
+
+int luaopen_tycho_core(lua_State *L) {
+  static const char key = 0; /* a state has one runtime, however often it loads the module */
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &key) == LUA_TTABLE) return 1;
+  ty_lua *lua = lua_newuserdata(L, sizeof *lua);
+  *lua = (ty_lua){0};
+  lua_newtable(L);
+  lua_pushcfunction(L, close_binding);
+  lua_setfield(L, -2, "__gc");
+  lua_setmetatable(L, -2);
+  lua_newtable(L);
+  lua->metatable = lua_topointer(L, -1);
+  lua_pushcclosure(L, build_module, 2);
+  lua_call(L, 0, 1);
+  lua_pushvalue(L, -1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &key);
+  return 1;
+}

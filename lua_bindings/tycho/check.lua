@@ -1,0 +1,72 @@
+--- Argument checks for the package's Lua modules. Each error names the caller and carries the script's position.
+local core = require "tycho_core"
+
+local check = {}
+
+--- Raises an error at the nearest line of the script.
+---@param message string a format for the other arguments
+function check.fail(message, ...)
+  core.fail(message:format(...))
+end
+
+--- Writes a shape as the engine's messages do: `[2, 3]`.
+---@param shape integer[]
+---@return string
+function check.shape_text(shape)
+  return "[" .. table.concat(shape, ", ") .. "]"
+end
+
+--- Whether a value is a tensor or a variable.
+---@param value any
+---@return boolean
+function check.has_values(value)
+  return core.is_tensor(value) or core.is_variable(value)
+end
+
+--- Gives a tensor or variable as it is, and makes a tensor of a number or a table.
+---@param value tycho.Operand
+---@return tycho.Tensor
+function check.tensor(value)
+  return check.has_values(value) and value or core.tensor(value)
+end
+
+--- Stands among the defaults of `check.options` for an option that has none.
+check.none = {}
+
+--- The options over their defaults. Refuses a key that has no default, and a value of another type than its default.
+---@param caller string
+---@param options table?
+---@param defaults table<string, any>
+---@return table<string, any>
+function check.options(caller, options, defaults)
+  if options ~= nil and type(options) ~= "table" then
+    check.fail("%s: the options must be a table, not a %s", caller, type(options))
+  end
+  local merged = {}
+  for key, default in pairs(defaults) do
+    if default ~= check.none then merged[key] = default end
+  end
+  for key, value in pairs(options or {}) do
+    if defaults[key] == nil then check.fail("%s: unknown option '%s'", caller, tostring(key)) end
+    if merged[key] ~= nil and type(value) ~= type(merged[key]) then
+      check.fail("%s: %s must be a %s, not a %s", caller, key, type(merged[key]), type(value))
+    end
+    merged[key] = value
+  end
+  return merged
+end
+
+--- Refuses anything but a whole number of at least `least`.
+---@param caller string
+---@param name string
+---@param value any
+---@param least integer
+---@return integer
+function check.count(caller, name, value, least)
+  if type(value) ~= "number" or value % 1 ~= 0 or value < least then
+    check.fail("%s: %s must be an integer of at least %d, not %s", caller, name, least, tostring(value))
+  end
+  return math.floor(value)
+end
+
+return check

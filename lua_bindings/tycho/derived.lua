@@ -1,0 +1,85 @@
+--- Functions on tensors whose results are not one tensor each, and so are not rows of the op table.
+local core = require "tycho_core"
+local check = require "tycho.check"
+
+local ops = core.public_ops
+local derived = {}
+
+---@param a tycho.Operand
+---@param b tycho.Operand
+---@return tycho.Tensor, tycho.Tensor
+local function as_tensors(a, b)
+  ---@return tycho.Tensor
+  local function beside(value, other)
+    if check.has_values(value) then return value end
+    local is_wide = check.has_values(other) and (other.dtype == "float64" or other.dtype == "int64")
+    local fits, tensor = pcall(core.tensor, value, is_wide and { dtype = other.dtype } or nil)
+    return fits and tensor or core.tensor(value)
+  end
+  return beside(a, b), beside(b, a)
+end
+
+--- Whether two tensors have the same shape and values. NaN equals nothing.
+---@param a tycho.Operand
+---@param b tycho.Operand
+---@return boolean
+function derived.equal(a, b)
+  a, b = as_tensors(a, b)
+  return check.shape_text(a.shape) == check.shape_text(b.shape) and ops.all(ops.eq(a, b)):item() == true
+end
+
+--- Whether |a - b| <= atol + rtol * |b| everywhere, after broadcasting.
+---@param a tycho.Operand
+---@param b tycho.Operand
+---@param options { rtol: number?, atol: number?, equal_nan: boolean? }?
+---@return boolean
+function derived.allclose(a, b, options)
+  local given = check.options("allclose", options, { rtol = 1e-5, atol = 1e-8, equal_nan = false })
+  a, b = as_tensors(a, b)
+  a, b = a:astype "float64", b:astype "float64"
+  local gap = ops.abs(a - b)
+  local close = ops.bor(ops.eq(a, b), ops.band(ops.le(gap, given.atol + given.rtol * ops.abs(b)), ops.lt(gap, math.huge)))
+  if given.equal_nan then close = ops.bor(close, ops.band(ops.isnan(a), ops.isnan(b))) end
+  return ops.all(close):item() == true
+end
+
+---@param sizes integer|integer[]
+---@param length integer
+---@return integer[]
+local function piece_lengths(sizes, length)
+  local lengths, total = {}, 0
+  if type(sizes) == "table" then
+    for i, size in ipairs(sizes) do
+      lengths[i] = check.count("split", "a size", size, 0)
+      total = total + size
+    end
+    if total ~= length then check.fail("split: the sizes add up to %d, but the axis has length %d", total, length) end
+    return lengths
+  end
+  local size = check.count("split", "the size", sizes, 1)
+  repeat
+    lengths[#lengths + 1] = math.min(size, length - total)
+    total = total + size
+  until total >= length
+  return lengths
+end
+
+--- Cuts x along an axis into a list of pieces: of the listed sizes, or of one size but for the last.
+---@param x tycho.Operand
+---@param sizes integer|integer[]
+---@param axis integer?
+---@return tycho.Tensor[]
+function derived.split(x, sizes, axis)
+  x, axis = check.tensor(x), axis or 1
+  local length = type(axis) == "number" and x.shape[axis < 0 and x.ndim + axis + 1 or axis]
+  if not length then
+    check.fail("split: axis %s is out of range for the shape %s; positions start at 1", axis, check.shape_text(x.shape))
+  end
+  local pieces, start = {}, 1
+  for i, size in ipairs(piece_lengths(sizes, length --[[@as integer]])) do
+    pieces[i], start = ops.slice(x, start, size, axis), start + size
+  end
+  return pieces
+end
+
+return derived
