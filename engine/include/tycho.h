@@ -351,6 +351,69 @@ TY_API void ty_tape_release(ty_tape *tape);
 
 /* ---- Files ---- */
 
+typedef struct ty_named_tensor {
+  const char *name;
+  ty_tensor *tensor;
+} ty_named_tensor;
+
+typedef struct ty_metadata {
+  const char *key, *value;
+} ty_metadata;
+
+/* What a file holds. Loading makes one, which owns its tensors and text. To save, fill in one of your own:
+ * `&(ty_contents){.tensor = x}`. */
+typedef struct ty_contents {
+  ty_tensor *tensor;              /* npy, idx and csv */
+  const ty_named_tensor *tensors; /* safetensors and npz */
+  int tensor_count;
+  const ty_metadata *metadata; /* safetensors */
+  int metadata_count;
+  const char *const *column_names; /* csv with a header */
+  int column_count;
+} ty_contents;
+
+/* A column of a CSV file: by name or, if that is null, by position. Negative positions count from the end. */
+typedef struct ty_column {
+  const char *name;
+  int64_t position;
+} ty_column;
+
+typedef enum ty_header { TY_HEADER_DETECT, TY_HEADER_PRESENT, TY_HEADER_ABSENT } ty_header;
+
+/* A zero field, like a null pointer to the whole, asks for the default. */
+typedef struct ty_file_options {
+  const char *format; /* "safetensors", "npy", "npz", "idx" or "csv"; by default the path tells */
+  bool compress;      /* writing npz: deflate */
+  char delimiter;     /* csv: detected when reading, and a comma when writing */
+
+  /* Reading csv. */
+  char decimal, thousands;  /* the marks within numbers */
+  ty_header header;         /* whether the first row names the columns */
+  int64_t skip;             /* lines to pass over at the start */
+  const char *dtype;        /* "float64" by default */
+  const ty_column *columns; /* all by default */
+  int column_count;
+} ty_file_options;
+
+/* Tensors load onto the CPU and do not depend on the file afterwards. A damaged file is TY_DATA_LOSS. */
+TY_API ty_status ty_load(ty_runtime *rt, ty_contents **out, const char *path, const ty_file_options *options);
+
+/* Replaces the file in one step, or leaves it as it was. */
+TY_API ty_status ty_save(ty_runtime *rt, const char *path, const ty_contents *contents, const ty_file_options *options);
+
+/* The same from and to memory, where the options must name the format. */
+TY_API ty_status ty_decode(ty_runtime *rt, ty_contents **out, const void *bytes, size_t size,
+                           const ty_file_options *options);
+TY_API ty_status ty_encode(ty_runtime *rt, void **bytes, size_t *size, const ty_contents *contents,
+                           const ty_file_options *options);
+TY_API void ty_encoded_release(void *bytes);
+
+/* The tensor of that name, which the contents still own, or null. */
+TY_API ty_tensor *ty_contents_find(const ty_contents *contents, const char *name);
+
+/* Only for contents from ty_load or ty_decode. */
+TY_API void ty_contents_release(ty_contents *contents);
+
 #ifdef __cplusplus
 }
 #endif

@@ -156,7 +156,7 @@ int ty_lua_describe_ops(lua_State *L);
 
 /* ---- gradient.c, settings.c and files.c ---- */
 
-extern const luaL_Reg ty_lua_gradient_functions[], ty_lua_runtime_functions[];
+extern const luaL_Reg ty_lua_gradient_functions[], ty_lua_runtime_functions[], ty_lua_file_functions[];
 
 void ty_lua_prepare_callbacks(lua_State *L);
 

@@ -21,7 +21,7 @@ end
 for name in ("tensor frombytes variable is_tensor is_variable seed random_state"):gmatch "%S+" do
   ty[name] = core[name]
 end
-for name in ("configure memory trim devices ops now"):gmatch "%S+" do
+for name in ("configure memory trim devices ops now load save decode encode"):gmatch "%S+" do
   ty[name] = core[name]
 end
 for name, transform in pairs(autodiff) do

@@ -1,0 +1,95 @@
+/* Files and memory behind one interface. Nothing is buffered or mapped: data goes straight to and from its tensor. */
+#include "formats/stream.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+ty_status ty_fail_errno(void) {
+  int code = errno;
+  char text[128];
+  ty_status status = code == ENOENT ? TY_NOT_FOUND : code == ENOMEM ? TY_OUT_OF_MEMORY : TY_FAILED_PRECONDITION;
+  return ty_fail(status, "%s", strerror_r(code, text, sizeof text));
+}
+
+/* A pipe has no size and cannot be read twice, so it moves to memory. */
+static ty_status copy_to_memory(ty_stream *stream, int file) {
+  char chunk[1 << 14];
+  for (ssize_t got; (got = read(file, chunk, sizeof chunk)) != 0;) {
+    if (got > 0) TY_TRY(ty_stream_write(stream, chunk, (size_t)got));
+    else if (errno != EINTR) return ty_fail_errno();
+  }
+  stream->position = 0;
+  return TY_OK;
+}
+
+ty_status ty_stream_open(ty_runtime *rt, ty_stream *stream, const char *path) {
+  *stream = ty_stream_of_bytes(rt, NULL, 0);
+  int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return ty_fail_errno();
+  struct stat about;
+  ty_status status = fstat(file, &about) == 0 ? TY_OK : ty_fail_errno();
+  if (status == TY_OK && S_ISREG(about.st_mode)) {
+    stream->file = file;
+    stream->size = (uint64_t)about.st_size;
+    return TY_OK;
+  }
+  if (status == TY_OK) status = S_ISFIFO(about.st_mode) ? copy_to_memory(stream, file) : TY_INVALID("not a file");
+  close(file);
+  return status;
+}
+
+void ty_stream_close(ty_stream *stream) {
+  if (stream->file != TY_IN_MEMORY) close(stream->file);
+  ty_free(stream->owned);
+}
+
+ty_status ty_stream_read(ty_stream *stream, void *into, size_t size, size_t *got) {
+  uint64_t left = stream->position < stream->size ? stream->size - stream->position : 0;
+  if (size > left) size = (size_t)left;
+  for (*got = 0; *got < size;) {
+    ssize_t step = (ssize_t)size;
+    if (stream->file == TY_IN_MEMORY) memcpy(into, stream->bytes + stream->position, size);
+    else step = pread(stream->file, (char *)into + *got, size - *got, (off_t)stream->position);
+    if (step == 0) break;
+    if (step < 0 && errno == EINTR) continue;
+    if (step < 0) return ty_fail_errno();
+    *got += (size_t)step;
+    stream->position += (uint64_t)step;
+  }
+  return TY_OK;
+}
+
+static ty_status write_to_memory(ty_stream *stream, const void *bytes, size_t size) {
+  TY_TRY(ty_reserve(stream->rt, (void *)&stream->owned, stream->position + size, 1));
+  stream->bytes = stream->owned;
+  if (size) memcpy(stream->owned + stream->position, bytes, size);
+  return TY_OK;
+}
+
+static ty_status write_to_file(const ty_stream *stream, const char *bytes, size_t size) {
+  for (size_t done = 0; done < size;) {
+    ssize_t step = pwrite(stream->file, bytes + done, size - done, (off_t)(stream->position + done));
+    if (step >= 0) done += (size_t)step;
+    else if (errno != EINTR) return ty_fail_errno();
+  }
+  return TY_OK;
+}
+
+ty_status ty_stream_write(ty_stream *stream, const void *bytes, size_t size) {
+  TY_TRY(stream->file == TY_IN_MEMORY ? write_to_memory(stream, bytes, size) : write_to_file(stream, bytes, size));
+  stream->position += size;
+  if (stream->position > stream->size) stream->size = stream->position;
+  return TY_OK;
+}
+
+ty_status ty_stream_write_tensor(ty_stream *stream, ty_tensor *tensor) {
+  ty_tensor *resolved;
+  const void *data;
+  TY_TRY(ty_tensor_resolve(stream->rt, &resolved, tensor, &data));
+  ty_status status = ty_stream_write(stream, data, ty_size_of(ty_tensor_dtype(tensor), ty_tensor_shape(tensor)));
+  ty_tensor_release(resolved);
+  return status;
+}
