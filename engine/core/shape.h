@@ -23,6 +23,22 @@ static inline bool ty_shape_equal(const ty_shape *a, const ty_shape *b) {
   return true;
 }
 
+/* These copy only the axes in use. Assigning a struct just after its fields were set stalls on reading them back whole.
+ */
+static inline void ty_shape_copy(ty_shape *to, const ty_shape *from) {
+  to->rank = from->rank;
+  for (int axis = 0; axis < TY_MAX_RANK && axis < from->rank; axis++)
+    to->dims[axis] = *(const volatile int64_t *)&from->dims[axis];
+}
+
+static inline void ty_layout_copy(ty_layout *to, const ty_layout *from) {
+  to->dtype = from->dtype;
+  to->data = from->data;
+  ty_shape_copy(&to->shape, &from->shape);
+  for (int axis = 0; axis < from->shape.rank; axis++)
+    to->strides[axis] = *(const volatile int64_t *)&from->strides[axis];
+}
+
 static inline size_t ty_layout_size(const ty_layout *layout) {
   return (size_t)(ty_count(&layout->shape) * ty_width(layout->dtype));
 }

@@ -9,7 +9,7 @@ typedef struct symbolic_tensor {
 } symbolic_tensor;
 
 static ty_tensor *initialize(ty_tensor *tensor, ty_buffer *buffer, const ty_layout *layout) {
-  tensor->layout = *layout;
+  ty_layout_copy(&tensor->layout, layout);
   tensor->buffer = buffer;
   tensor->is_number = false;
   atomic_init(&tensor->references, 1);

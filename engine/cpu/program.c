@@ -4,14 +4,19 @@
 
 enum {
   ARENA_SIZE = 32768,
+  LINE = 16,
   LONGEST_BLOCK = 1024,
   LONGEST_RUN = 16384, /* for a program with nothing to keep in cache */
   SHORT_ROW = 128,     /* rows shorter than this share a block */
   WORTH_TRANSPOSING = 2048
 };
 
+/* Small eager ops cannot afford to be compiled, so the commonest programs have shortcuts. */
+typedef enum form { GENERAL, ONE_LOOP, ONE_COPY } form;
+
 typedef struct state {
-  bool only_copies;
+  form form;
+  unsigned scalars; /* for ONE_LOOP */
   int block_size;
   int8_t gathered[TY_MAX_PROGRAM_INPUTS]; /* each input's block, or -1 */
   ty_tiling tiling;
@@ -79,13 +84,35 @@ static void offer_buffers(ty_launch *launch, const ty_code *code) {
   }
 }
 
+static bool is_one_loop(ty_launch *launch, state *st) {
+  const ty_step *step = launch->program->steps;
+  const ty_layout *out = launch->outputs;
+  if (out->dtype != step->operand_dtype || (out->dtype != TY_FLOAT32 && out->dtype != TY_FLOAT64) ||
+      step->op->element->code >= TY_ELEMENT_LOOPS || step->op->input_count != launch->input_count)
+    return false;
+  st->scalars = 0;
+  for (int slot = 0; slot < launch->input_count; slot++) {
+    const ty_layout *input = &launch->inputs[slot];
+    if (step->operands[slot] != slot) return false;
+    if (input->shape.rank == 0 && !ty_is_half(input->dtype)) st->scalars |= 1U << slot;
+    else if (input->dtype != out->dtype || !fills(input, out) || !ty_layout_same_strides(input, out)) return false;
+  }
+  launch->reusable[0] = ((1U << launch->input_count) - 1) & ~st->scalars;
+  return true;
+}
+
+static form form_of(ty_launch *launch, state *st) {
+  const ty_program *program = launch->program;
+  if (program->step_count != 1 || program->output_count != 1) return GENERAL;
+  if (is_one_loop(launch, st)) return ONE_LOOP;
+  bool is_clone = program->input_count == 1 && program->steps->op->element->code == TY_ELEMENT_clone;
+  return is_clone && launch->inputs->dtype == launch->outputs->dtype ? ONE_COPY : GENERAL;
+}
+
 static ty_status prepare(ty_launch *launch) {
   state *st = launch->state;
-  const ty_program *program = launch->program;
-  st->only_copies = program->step_count == 1 && program->input_count == 1 && program->output_count == 1 &&
-                    program->steps[0].op->element->code == TY_ELEMENT_clone &&
-                    launch->inputs->dtype == launch->outputs->dtype;
-  if (st->only_copies) return TY_OK;
+  st->form = form_of(launch, st);
+  if (st->form != GENERAL) return TY_OK;
   TY_TRY(ty_compile_program(launch, &st->code));
   int space[TY_MAX_RANK];
   const int *order = choose_order(launch, space);
@@ -167,9 +194,29 @@ static void run_blocks(const void *context, int64_t begin, int64_t end, int work
   }
 }
 
+/* Items are cache lines, so that no two threads write to one. */
+static void run_one_loop(const void *context, int64_t begin, int64_t end, int worker) {
+  (void)worker;
+  const ty_launch *launch = context;
+  const ty_loops *loops = ty_loops_of(launch);
+  const ty_layout *out = launch->outputs;
+  unsigned scalars = ((const state *)launch->state)->scalars;
+  const void *operands[3];
+  double converted[3];
+  for (int slot = 0; slot < launch->input_count; slot++) {
+    const ty_layout *input = &launch->inputs[slot];
+    if (scalars >> slot & 1) loops->convert[input->dtype][out->dtype](&converted[slot], input->data, 1);
+    operands[slot] = scalars >> slot & 1 ? (char *)&converted[slot] : ty_element_at(input, begin * LINE);
+  }
+  loops->typed[out->dtype].element[launch->program->steps->op->element->code](
+      ty_element_at(out, begin * LINE), operands, scalars, ty_min(end * LINE, ty_count(&out->shape)) - begin * LINE);
+}
+
 static ty_status run(const ty_launch *launch) {
   const state *st = launch->state;
-  if (st->only_copies) return ty_cpu_copy(launch, launch->outputs, launch->inputs);
+  if (st->form == ONE_LOOP)
+    return ty_parallel(launch, ty_ceil_div(ty_count(&launch->outputs->shape), LINE), 0.2 * LINE, run_one_loop, launch);
+  if (st->form == ONE_COPY) return ty_cpu_copy(launch, launch->outputs, launch->inputs);
   _Atomic(const char *) refusal = NULL;
   double elements = (double)(ty_min(st->tiling.rows, st->walk.dims[1]) * st->tiling.columns);
   TY_TRY(ty_parallel(launch, st->tiling.count, 20 + elements * (0.1 + 0.1 * st->code.count), run_blocks,

@@ -8,6 +8,7 @@ typedef struct run {
   ty_launch launch;
   ty_tensor **tensors;
   ty_buffer *scratch;
+  uint32_t spent; /* inputs that were donated, or are copies made here */
   uint32_t taken; /* inputs whose buffers have been passed on */
 } run;
 
@@ -37,6 +38,7 @@ static ty_status convert(ty_runtime *rt, ty_tensor **out, const ty_tensor *input
 static void replace_input(run *r, int slot, ty_tensor *tensor) {
   if (r->tensors[slot] != r->call->inputs[slot]) ty_tensor_release(r->tensors[slot]);
   r->tensors[slot] = tensor;
+  if (slot < 32) r->spent |= 1U << slot;
   r->launch.inputs[slot].data = tensor->layout.data;
 }
 
@@ -57,9 +59,7 @@ static ty_status supply_input(run *r, int slot) {
 /* A tensor that is passed twice may be overwritten only if the kernel allows it in both places. */
 static bool is_spent(const run *r, int slot, uint32_t allowed) {
   const ty_tensor *tensor = r->tensors[slot];
-  bool is_own_copy = tensor != r->call->inputs[slot];
-  if (!tensor || !(is_own_copy || ty_has_bit(r->call->donated, slot)) || !ty_tensor_is_sole_holder(tensor))
-    return false;
+  if (!tensor || !ty_has_bit(r->spent, slot) || !ty_tensor_is_sole_holder(tensor)) return false;
   for (int other = 0; other < r->launch.input_count; other++)
     if (r->tensors[other] == tensor && (!ty_has_bit(allowed, other) || ty_has_bit(r->taken, other))) return false;
   return tensor->layout.data == tensor->buffer->data && ty_layout_size(&tensor->layout) == tensor->buffer->size;
@@ -67,7 +67,7 @@ static bool is_spent(const run *r, int slot, uint32_t allowed) {
 
 /* An input among `allowed` whose buffer can be taken over, or null. TY_NO_DTYPE asks for scratch space. */
 static ty_tensor *take_input(run *r, uint32_t allowed, const ty_device *device, ty_dtype dtype, size_t size) {
-  if (!allowed || !r->call->runtime->forwarding) return NULL;
+  if (!(allowed & r->spent) || !r->call->runtime->forwarding) return NULL;
   for (int slot = 0; slot < r->launch.input_count; slot++) {
     if (!ty_has_bit(allowed, slot) || !is_spent(r, slot, allowed)) continue;
     ty_tensor *input = r->tensors[slot];
@@ -138,15 +138,17 @@ ty_status ty_run_kernel(const ty_call *call, ty_device *device, const ty_kernel 
     tensors[slot] = slot < inputs ? call->inputs[slot] : NULL;
     if (slot >= inputs) {
       layouts[slot].dtype = inferred[slot - inputs].dtype;
-      layouts[slot].shape = inferred[slot - inputs].shape;
+      ty_shape_copy(&layouts[slot].shape, &inferred[slot - inputs].shape);
       ty_layout_pack(&layouts[slot]);
+    } else if (tensors[slot]) {
+      ty_layout_copy(&layouts[slot], &tensors[slot]->layout);
     } else {
-      layouts[slot] = tensors[slot] ? tensors[slot]->layout : (ty_layout){.dtype = TY_NO_DTYPE};
+      layouts[slot].dtype = TY_NO_DTYPE, layouts[slot].shape.rank = 0, layouts[slot].data = NULL;
     }
   }
   _Alignas(TY_ALIGNMENT) char state[TY_KERNEL_STATE_SIZE];
   run r;
-  r.call = call, r.device = device, r.tensors = tensors, r.scratch = NULL, r.taken = 0;
+  r.call = call, r.device = device, r.tensors = tensors, r.scratch = NULL, r.spent = call->donated, r.taken = 0;
   ty_launch_init(&r.launch, call, device);
   r.launch.inputs = layouts;
   r.launch.outputs = layouts + inputs;

@@ -39,7 +39,10 @@ ty_status ty_step_of_call(const ty_call *call, ty_step *out) {
 
   ty_tensor *const *operands = call->inputs + (domain == SELECT);
   int count = call->input_count - (domain == SELECT);
-  TY_TRY(ty_promote(operands, count, &dtype));
+  dtype = operands[0]->layout.dtype;
+  bool keeps_first = ty_is_float(dtype) && !operands[0]->is_number; /* by far the commonest case */
+  for (int i = 1; i < count; i++) keeps_first &= operands[i]->layout.dtype == dtype || operands[i]->is_number;
+  if (!keeps_first) TY_TRY(ty_promote(operands, count, &dtype));
   if (domain == REALS) dtype = ty_real_dtype(dtype);
   if (domain == NUMERIC && dtype == TY_BOOL) return TY_INVALID("does not take bool; convert it with astype");
   if (domain == BITS && ty_is_float(dtype)) return TY_INVALID("takes integers or bool, not %s", ty_dtype_name(dtype));
@@ -50,9 +53,11 @@ ty_status ty_step_of_call(const ty_call *call, ty_step *out) {
 }
 
 static ty_status broadcast_inputs(const ty_call *call, ty_shape *shape) {
-  *shape = *ty_input_shape(call, 0);
+  ty_shape_copy(shape, ty_input_shape(call, 0));
   for (int slot = 1; slot < call->input_count; slot++) {
-    if (!call->inputs[slot] || ty_shape_broadcast(shape, ty_input_shape(call, slot))) continue;
+    if (!call->inputs[slot] || ty_shape_equal(shape, ty_input_shape(call, slot)) ||
+        ty_shape_broadcast(shape, ty_input_shape(call, slot)))
+      continue;
     TY_INVALID("cannot broadcast %s", SHAPE_TEXT(call->inputs[0]));
     for (int other = 1; other <= slot; other++)
       if (call->inputs[other]) TY_INVALID("%s with %s", ty_error_message(), SHAPE_TEXT(call->inputs[other]));

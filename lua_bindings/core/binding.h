@@ -64,6 +64,7 @@ ty_status ty_lua_check_alive(const ty_handle *handle);
 
 extern const luaL_Reg ty_lua_handle_functions[];
 int ty_lua_free(lua_State *L);
+int ty_lua_finalize(lua_State *L);
 
 /* Pushes shape, dtype, device, ndim or size, by its place in ty_lua_properties. */
 int ty_lua_push_property(lua_State *L, lua_Integer property);
@@ -109,6 +110,10 @@ static inline void ty_lua_check(lua_State *L, ty_status status) {
 }
 
 /* ---- arguments.c. Each takes a stack index, and `what` is the argument's name for messages. ---- */
+
+static inline ty_number ty_lua_number(lua_State *L, int index) {
+  return lua_isinteger(L, index) ? TY_INTEGER(lua_tointeger(L, index)) : TY_REAL(lua_tonumber(L, index));
+}
 
 ty_status ty_lua_wrong_type(lua_State *L, int index, const char *what, const char *wanted);
 ty_status ty_lua_integer(lua_State *L, int index, const char *what, int64_t *out);

@@ -207,9 +207,39 @@ static ty_status call_op(ty_frame *f) {
 
 static const ty_op *own_op(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(TY_OWN_UPVALUE)); }
 
+/* Most calls in a loop are arithmetic on tensors and numbers, which needs none of the above. False if this is not such
+ * a call or if it failed; the general way then gives the result or the error. */
+static bool try_arithmetic(ty_lua *lua, lua_State *L, const ty_op *op) {
+  int count = lua_gettop(L), ready = 0;
+  if (!op->element || op->attr_count || count != op->input_count) return false;
+  ty_lua_collect_if_due(lua, L);
+  ty_handle *result = ty_lua_push_handle(L);
+  ty_tensor *inputs[3], *output = NULL;
+  unsigned numbers = 0;
+  for (; ready < count; ready++) {
+    const ty_handle *handle = ty_lua_handle(lua, L, ready + 1);
+    if (handle && handle->tensor && !handle->is_donated) {
+      inputs[ready] = handle->tensor;
+      continue;
+    }
+    if (handle || lua_type(L, ready + 1) != LUA_TNUMBER) break;
+    if (ty_tensor_from_number(lua->runtime, &inputs[ready], ty_lua_number(L, ready + 1)) != TY_OK) break;
+    numbers |= 1U << ready;
+  }
+  bool succeeded =
+      ready == count && ty_dispatch(&(ty_call){lua->runtime, op, inputs, count, .output_count = 1}, &output) == TY_OK;
+  for (int slot = 0; numbers >> slot; slot++)
+    if (numbers >> slot & 1) ty_tensor_release(inputs[slot]);
+  if (succeeded) ty_lua_fill(lua, result, output);
+  else lua_pop(L, 1);
+  return succeeded;
+}
+
 static int run_op(lua_State *L) {
-  if (!ty_lua_of(L)->runtime) return luaL_error(L, "tycho has been closed");
+  ty_lua *lua = ty_lua_of(L);
+  if (!lua->runtime) return luaL_error(L, "tycho has been closed");
   const ty_op *op = own_op(L);
+  if (try_arithmetic(lua, L, op)) return 1;
   if (op->output_count) return ty_lua_run(L, NULL, call_op, op, op->output_count);
   ty_lua_run(L, NULL, call_op, op, 0);
   lua_settop(L, 1); /* a write gives its variable, which unlike a read holds no buffer */

@@ -70,6 +70,13 @@ int ty_lua_free(lua_State *L) {
   return 0;
 }
 
+/* Scripts cannot reach the metatable, so only the collector calls this, and always with a handle. */
+int ty_lua_finalize(lua_State *L) {
+  ty_handle *handle = lua_touserdata(L, 1);
+  if (handle && lua_rawlen(L, 1) == sizeof *handle) ty_lua_empty(ty_lua_of(L), handle);
+  return 0;
+}
+
 static int donate(lua_State *L) {
   ty_handle *handle = check_live_handle(L, "donate");
   if (handle->variable) ty_lua_check(L, TY_INVALID("donate: a variable keeps its buffer"));

@@ -34,7 +34,7 @@ static int install(lua_State *L) {
 
 /* Leaves the table of methods on the stack. */
 static void fill_metatable(lua_State *L) {
-  static const luaL_Reg events[] = {{"__gc", ty_lua_free},
+  static const luaL_Reg events[] = {{"__gc", ty_lua_finalize},
                                     {"__close", ty_lua_free},
                                     {"__len", ty_lua_length},
                                     {"__newindex", ty_lua_new_index},
