@@ -26,7 +26,9 @@ local function rounds_to(candidate, value, dtype)
   local float = FLOATS[dtype]
   if candidate == value or not float.bits then return candidate == value end
   local exponent = math.max(math.floor(math.log(math.abs(candidate), 2)), float.least_exponent)
-  return math.abs(candidate - value) < 2 ^ (exponent - float.bits) / 2
+  local spacing = 2 ^ (exponent - float.bits)
+  local distance = math.abs(candidate - value) / spacing
+  return distance < 0.5 or distance == 0.5 and value / spacing % 2 == 0
 end
 
 --- The fewest decimals, up to `most`, with which a finite value reads back as itself.
@@ -45,12 +47,11 @@ end
 
 --- The parts of a finite value's text. The point between the first two is left out, since the locale may change it.
 ---@param value number
----@param dtype string
 ---@param notation "e"|"f"
----@param most integer decimals
+---@param decimals integer at most, since trailing zeros are dropped
 ---@return { whole: string, fraction: string, sign: string, exponent: string }
-local function split(value, dtype, notation, most)
-  local text = ("%." .. decimals_needed(value, dtype, notation, most) .. notation):format(value)
+local function split(value, notation, decimals)
+  local text = ("%." .. decimals .. notation):format(value)
   local whole, fraction, sign, exponent = text:match "^(-?%d+)[^%de]*(%d*)e?([+-]?)(%d*)$"
   return { whole = whole, fraction = fraction:match "^(.-)0*$", sign = sign, exponent = exponent }
 end
@@ -88,12 +89,13 @@ local function finite_texts(values, dtype)
   local notation, parts, decimals, exponent_width = notation_for(values, dtype), {}, 0, 0
   for i, value in ipairs(values) do
     if is_finite(value) then
-      parts[i] = split(value, dtype, notation, MOST_DECIMALS)
+      parts[i] = split(value, notation, decimals_needed(value, dtype, notation, MOST_DECIMALS))
       decimals, exponent_width = math.max(decimals, #parts[i].fraction), math.max(exponent_width, #parts[i].exponent)
     end
   end
   local texts = {}
   for i, part in pairs(parts) do
+    if notation == "e" then part = split(values[i], notation, decimals) end -- its true digits, rather than zeros
     local padding = (notation == "e" and "0" or " "):rep(decimals - #part.fraction)
     local power = notation == "e" and "e" .. part.sign .. ("0"):rep(exponent_width - #part.exponent) .. part.exponent
     texts[i] = part.whole .. "." .. part.fraction .. padding .. (power or "")
@@ -124,7 +126,7 @@ end
 function digits.scalar(value, dtype)
   if not (FLOATS[dtype] and is_finite(value)) then return plain_text(value, dtype) end
   local notation = notation_for({ value }, dtype)
-  local part = split(value, dtype, notation, 20)
+  local part = split(value, notation, decimals_needed(value, dtype, notation, 20))
   if notation == "f" then return part.whole .. "." .. (part.fraction == "" and "0" or part.fraction) end
   return part.whole .. (part.fraction == "" and "" or ".") .. part.fraction .. "e" .. part.sign .. part.exponent
 end
