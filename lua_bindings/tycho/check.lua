@@ -27,7 +27,7 @@ end
 ---@param value tycho.Operand
 ---@return tycho.Tensor
 function check.tensor(value)
-  return check.has_values(value) and value or core.tensor(value)
+  return check.has_values(value) and value --[[@as tycho.Tensor]] or core.tensor(value)
 end
 
 --- Stands among the defaults of `check.options` for an option that has none.

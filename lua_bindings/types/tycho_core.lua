@@ -1,0 +1,41 @@
+---@meta tycho_core
+
+--- The native half of the package, for its own Lua modules.
+---@class tycho.Core: tycho.Functions
+---@field public_ops tycho.Ops
+---@field internal_ops table<string, fun(...): tycho.Tensor>
+---@field methods table<string, function|integer> what a tensor's string keys look up
+local core = {}
+
+---@type tycho.Methods
+local methods
+core.item, core.totable, core.tobytes = methods.item, methods.totable, methods.tobytes
+core.to, core.move, core.donate, core.free = methods.to, methods.move, methods.donate, methods.free
+
+--- Raises an error at the nearest line of the script.
+---@param message string
+function core.fail(message) end
+
+---@param package string how the source of each of the package's files begins
+---@param tostring fun(x: tycho.Tensor): string
+function core.install(package, tostring) end
+
+--- Why a tensor cannot be used, or nothing if it can.
+---@param x tycho.Tensor
+---@return "freed"|"donated"|nil
+function core.fate(x) end
+
+--- Calls fn under a tape. Gives the gradient of its first result for each source, and then all its results.
+---@param sources tycho.Tensor[]
+---@param fn function
+---@return tycho.Tensor[] gradients, tycho.Tensor value, any ...
+function core.differentiate(sources, fn, ...) end
+
+--- The same value, whose gradient reaches the arguments through `backward`.
+---@param backward function
+---@param value tycho.Tensor
+---@param ... tycho.Tensor
+---@return tycho.Tensor
+function core.attach_gradient(backward, value, ...) end
+
+return core
