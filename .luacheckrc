@@ -1,0 +1,20 @@
+std = "lua54"
+max_line_length = 120
+include_files = { "**/*.lua", "scripts/reference", ".busted" }
+exclude_files = { "build" }
+
+files["spec"] = { std = "+busted" }
+
+-- The package's modules also load in LuaJIT, where unpack is a global.
+files["lua_bindings/tycho"] = { read_globals = { "unpack" } }
+
+-- Definitions have parameters and no bodies.
+files["lua_bindings/types"] = { ignore = { "212", "221", "241" } }
+
+files["premake5.lua"] = {
+  read_globals = {
+    "_OPTIONS", "buildoptions", "configuration", "configurations", "defines", "excludes", "files", "filter", "flags",
+    "includedirs", "kind", "language", "linkoptions", "links", "location", "newoption", "objdir", "project", "solution",
+    "symbols", "targetdir", "targetname", "targetprefix", "workspace", os = { fields = { "matchfiles" } },
+  },
+}
