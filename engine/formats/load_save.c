@@ -4,7 +4,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
-static const ty_format *const formats[] = {&ty_safetensors_format, &ty_idx_format};
+static const ty_format *const formats[] = {&ty_safetensors_format, &ty_npy_format, &ty_npz_format, &ty_idx_format,
+                                           &ty_csv_format};
 
 #define FORMAT_NAMES "safetensors, npy, npz, idx or csv"
 
@@ -52,12 +53,12 @@ static ty_status choose_format(request *r, const char *path, const ty_file_optio
 static ty_status check_applicable(const request *r) {
   const ty_file_options *options = &r->options;
   const ty_contents *written = r->contents;
-  bool is_csv = strcmp(r->format->name, "csv") == 0, reads_csv = is_csv && !written;
+  bool is_csv = r->format == &ty_csv_format, reads_csv = is_csv && !written;
   const struct {
     const char *name;
     bool is_given, applies;
   } rules[] = {
-      {"compress", options->compress, written && strcmp(r->format->name, "npz") == 0},
+      {"compress", options->compress, written && r->format == &ty_npz_format},
       {"delimiter", options->delimiter != 0, is_csv},
       {"decimal", options->decimal != 0, reads_csv},
       {"thousands", options->thousands != 0, reads_csv},
