@@ -1,0 +1,57 @@
+--- What the layers share: making parameters and checking inputs.
+local ty = require "tycho"
+local check = require "tycho.check"
+
+local common = {}
+
+--- A parameter drawn uniformly between -bound and bound.
+---@param shape integer[]
+---@param bound number
+---@return tycho.Variable
+function common.uniform(shape, bound)
+  return common.parameter(((ty.rand(shape):donate() - 0.5):donate() * (2 * bound)))
+end
+
+--- A variable that is the only holder of a new tensor's buffer, so that its first update is in place too.
+---@param value tycho.Tensor
+---@return tycho.Variable
+function common.parameter(value)
+  local variable = ty.variable(value)
+  value:free()
+  return variable
+end
+
+--- Refuses a tensor whose shape is not `wanted`, in which a string stands for any length.
+---@param caller string
+---@param name string
+---@param value tycho.Operand
+---@param wanted (integer|string)[]
+---@return tycho.Tensor
+function common.shaped(caller, name, value, wanted)
+  if value == nil then check.fail("%s: %s is missing", caller, name) end
+  local tensor = check.tensor(value)
+  local shape = tensor.shape
+  local fits = #shape == #wanted
+  for axis, length in ipairs(wanted) do
+    fits = fits and (type(length) == "string" or shape[axis] == length)
+  end
+  if not fits then
+    check.fail("%s: %s must be %s, not %s", caller, name, check.shape_text(wanted), check.shape_text(shape))
+  end
+  return tensor
+end
+
+--- Class labels or rows as a tensor. Lua numbers become integers, and a tensor must hold integers already.
+---@param caller string
+---@param name string
+---@param value tycho.Operand
+---@return tycho.Tensor
+function common.positions(caller, name, value)
+  local tensor = check.has_values(value) and value or ty.tensor(value, { dtype = "int64" })
+  if not tensor.dtype:find "int" then
+    check.fail("%s: %s must have an integer dtype such as int64, not %s", caller, name, tensor.dtype)
+  end
+  return tensor
+end
+
+return common

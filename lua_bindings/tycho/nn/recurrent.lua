@@ -1,0 +1,158 @@
+--- LSTM and GRU, batch first. They differ only in their cell: its gates, and the states that it carries.
+local ty = require "tycho"
+local check = require "tycho.check"
+local common = require "tycho.nn.common"
+local Module = require "tycho.nn.module"
+local Dropout = require("tycho.nn.plain").Dropout
+
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated, undefined-global
+
+---@class tycho.nn.Recurrent: tycho.nn.Module
+---@field gates integer
+---@field state_names string[]
+---@field cell fun(self, from_input: tycho.Tensor, from_hidden: tycho.Tensor, state: tycho.Tensor[]): tycho.Tensor[]
+---@overload fun(inputs: integer, hidden: integer, options: table?): tycho.nn.Recurrent
+local Recurrent = Module:extend "Recurrent"
+
+--- How the names of one direction of one layer end.
+---@param level integer
+---@param direction integer
+---@return string
+local function suffix(level, direction)
+  return ("_l%d%s"):format(level - 1, direction == 2 and "_reverse" or "")
+end
+
+---@param inputs integer
+---@param hidden integer
+---@param options { num_layers: integer?, bidirectional: boolean?, bias: boolean?, dropout: number? }?
+function Recurrent:init(inputs, hidden, options)
+  local name = self.class_name
+  local given = check.options(name, options, { num_layers = 1, bidirectional = false, bias = true, dropout = 0 })
+  self.inputs, self.hidden = check.count(name, "inputs", inputs, 1), check.count(name, "the hidden size", hidden, 1)
+  self.num_layers = check.count(name, "num_layers", given.num_layers, 1)
+  self.directions = given.bidirectional and 2 or 1
+  if given.dropout ~= 0 then self.dropout = Dropout(given.dropout) end
+  local rows, bound = self.gates * self.hidden, self.hidden ^ -0.5
+  for level = 1, self.num_layers do
+    local widths = { level == 1 and self.inputs or self.directions * self.hidden, self.hidden }
+    for direction = 1, self.directions do
+      for i, source in ipairs { "ih", "hh" } do
+        local ending = source .. suffix(level, direction)
+        self["weight_" .. ending] = common.uniform({ rows, widths[i] }, bound)
+        if given.bias then self["bias_" .. ending] = common.uniform({ rows }, bound) end
+      end
+    end
+  end
+end
+
+--- Appends the steps of x [N, T, width] to a list. The gradient of a slice is as large as its source, so cutting by
+--- halves costs T log T where cutting step by step costs T squared.
+---@param x tycho.Tensor
+---@param steps tycho.Tensor[]
+---@return tycho.Tensor[]
+local function unstack(x, steps)
+  local length = x.shape[2]
+  if length == 1 then
+    steps[#steps + 1] = x:squeeze(2)
+  else
+    for _, half in ipairs(x:split(math.ceil(length / 2), 2)) do
+      unstack(half, steps)
+    end
+  end
+  return steps
+end
+
+--- Runs one direction of one layer over the steps.
+---@param layer tycho.nn.Recurrent
+---@param level integer
+---@param direction integer
+---@param steps tycho.Tensor[]
+---@param state tycho.Tensor[]
+---@return tycho.Tensor[] outputs, tycho.Tensor[] state
+local function sweep(layer, level, direction, steps, state)
+  local outputs, ending = {}, suffix(level, direction)
+  local function project(x, source)
+    return ty.linear(x, layer["weight_" .. source .. ending], layer["bias_" .. source .. ending])
+  end
+  for i = 1, #steps do
+    local t = direction == 1 and i or #steps + 1 - i
+    state = layer:cell(project(steps[t], "ih"), project(state[1], "hh"), state)
+    outputs[t] = state[1]
+  end
+  return outputs, state
+end
+
+--- A state [N, hidden] for each direction of each layer, from the given tensors or zeros.
+---@param layer tycho.nn.Recurrent
+---@param x tycho.Tensor
+---@param given tycho.Operand[]
+---@return tycho.Tensor[][]
+local function initial_states(layer, x, given)
+  local shape, states = { layer.num_layers * layer.directions, #x, layer.hidden }, {}
+  for part, name in ipairs(layer.state_names) do
+    local whole = given[part] or ty.zeros(shape, { dtype = layer.weight_hh_l0.dtype, device = x.device })
+    whole = common.shaped(layer.class_name, "the initial " .. name, whole, shape)
+    for i = 1, shape[1] do
+      states[i] = states[i] or {}
+      states[i][part] = whole[i]
+    end
+  end
+  return states
+end
+
+---@param states tycho.Tensor[][]
+---@return tycho.Tensor ...
+local function stack_states(states)
+  local stacked = {}
+  for part in ipairs(states[1]) do
+    local pieces = {}
+    for i, state in ipairs(states) do
+      pieces[i] = state[part]
+    end
+    stacked[part] = ty.stack(pieces)
+  end
+  return unpack(stacked)
+end
+
+--- Gives the last layer's outputs [N, T, directions * hidden], and then the final states.
+---@param x tycho.Operand [N, T, inputs]
+---@param ... tycho.Operand the initial states, each [layers * directions, N, hidden]
+---@return tycho.Tensor outputs, tycho.Tensor ...
+function Recurrent:forward(x, ...)
+  x = common.shaped(self.class_name, "the input", x, { "N", "T", self.inputs })
+  if x.shape[2] == 0 then check.fail("%s: the input %s has no steps", self.class_name, check.shape_text(x.shape)) end
+  local steps, states = unstack(x, {}), initial_states(self, x, { ... })
+  for level = 1, self.num_layers do
+    local outputs = {}
+    for direction = 1, self.directions do
+      local i = (level - 1) * self.directions + direction
+      outputs[direction], states[i] = sweep(self, level, direction, steps, states[i])
+    end
+    for t, output in ipairs(outputs[1]) do
+      steps[t] = outputs[2] and ty.concat({ output, outputs[2][t] }, 2) or output
+      if self.dropout and level < self.num_layers then steps[t] = self.dropout(steps[t]) end
+    end
+  end
+  return ty.stack(steps, 2), stack_states(states)
+end
+
+local LSTM = Recurrent:extend "LSTM"
+LSTM.gates, LSTM.state_names = 4, { "h", "c" }
+
+function LSTM:cell(from_input, from_hidden, state)
+  local input, forget, candidate, output = unpack((from_input + from_hidden):split(self.hidden, 2))
+  local c = forget:sigmoid() * state[2] + input:sigmoid() * candidate:tanh()
+  return { output:sigmoid() * c:tanh(), c }
+end
+
+local GRU = Recurrent:extend "GRU"
+GRU.gates, GRU.state_names = 3, { "h" }
+
+function GRU:cell(from_input, from_hidden, state)
+  local x, h = from_input:split(self.hidden, 2), from_hidden:split(self.hidden, 2)
+  local reset, update = ty.sigmoid(x[1] + h[1]), ty.sigmoid(x[2] + h[2])
+  local candidate = ty.tanh(x[3] + reset * h[3])
+  return { candidate + update * (state[1] - candidate) }
+end
+
+return { LSTM = LSTM, GRU = GRU }
