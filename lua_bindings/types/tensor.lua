@@ -3,7 +3,7 @@
 ---@alias tycho.Dtype string "float16" to "float64", "bfloat16", "int8" to "int64", "uint8" to "uint64", or "bool"
 
 --- Whatever can stand for a tensor. A table is a list of numbers or booleans, or of such lists.
----@alias tycho.Operand tycho.Tensor|number|boolean|table
+---@alias tycho.Operand tycho.Tensor|number|boolean|any[]
 
 --- The functions of the module that are also methods, beside the ops.
 ---@class tycho.Methods: tycho.Ops
@@ -56,7 +56,7 @@ methods.split = require("tycho.derived").split
 ---@field device string
 ---@field ndim integer
 ---@field size integer
----@field [integer|table|tycho.Tensor] tycho.Tensor
+---@field [integer|table|tycho.Tensor] any a subscript gives a tensor, but is assigned any operand
 ---@operator add(tycho.Operand): tycho.Tensor
 ---@operator sub(tycho.Operand): tycho.Tensor
 ---@operator mul(tycho.Operand): tycho.Tensor
