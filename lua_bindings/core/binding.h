@@ -168,4 +168,8 @@ void ty_lua_prepare_callbacks(lua_State *L);
 /* Gives a new runtime the settings of a script. */
 ty_status ty_lua_set_defaults(ty_runtime *rt);
 
+/* ---- terminal.c ---- */
+
+extern const luaL_Reg ty_lua_terminal_functions[];
+
 #endif

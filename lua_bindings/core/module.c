@@ -81,6 +81,7 @@ static int build_module(lua_State *L) {
   ty_lua_add_functions(L, ty_lua_value_functions);
   ty_lua_add_functions(L, ty_lua_gradient_functions);
   ty_lua_add_functions(L, ty_lua_runtime_functions);
+  ty_lua_add_functions(L, ty_lua_terminal_functions);
   ty_lua_add_functions(L, ty_lua_file_functions);
   fill_metatable(L);
   lua_setfield(L, -2, "methods");

@@ -38,4 +38,8 @@ function core.differentiate(sources, fn, ...) end
 ---@return tycho.Tensor
 function core.attach_gradient(backward, value, ...) end
 
+--- Whether standard error is a terminal.
+---@return boolean
+function core.is_terminal() end
+
 return core

@@ -9,7 +9,7 @@ local common = {}
 ---@param bound number
 ---@return tycho.Variable
 function common.uniform(shape, bound)
-  return common.parameter(((ty.rand(shape):donate() - 0.5):donate() * (2 * bound)))
+  return common.parameter((ty.rand(shape):donate() - 0.5):donate() * (2 * bound))
 end
 
 --- A variable that is the only holder of a new tensor's buffer, so that its first update is in place too.

@@ -141,6 +141,9 @@ end
 local function label_costs(log_p, labels, given)
   local places, is_counted, shares = { origin = given.origin, from_end = false }, nil, nil
   if given.ignore_index then
+    if type(given.ignore_index) ~= "number" or given.ignore_index % 1 ~= 0 then
+      check.fail("cross_entropy: ignore_index must be an integer, not %s", tostring(given.ignore_index))
+    end
     is_counted = labels:astype("int64"):ne(given.ignore_index)
     labels = ty.where(is_counted, labels, given.origin)
   end
@@ -199,8 +202,9 @@ end
 function losses.cross_entropy(logits, target, options)
   local caller = "cross_entropy"
   logits = check.tensor(logits)
-  local defaults = { origin = 1, axis = logits.ndim > 1 and 2 or 1, weight = none, ignore_index = none, label_smoothing = 0 }
-  local given = loss_options(caller, options, defaults)
+  local given = loss_options(caller, options, {
+    origin = 1, axis = logits.ndim > 1 and 2 or 1, weight = none, ignore_index = none, label_smoothing = 0,
+  })
   numbers.check(caller, "label_smoothing", given.label_smoothing, "from 0 to 1")
   local x, order, others = numbers.widen(logits), classes_last(logits.shape, given.axis)
   local log_p = x:permute(order):log_softmax(-1)

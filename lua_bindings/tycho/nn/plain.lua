@@ -56,8 +56,8 @@ local MaxPool2d = Module:extend "MaxPool2d"
 ---@param kernel integer|integer[]
 ---@param options { stride: any, padding: any, dilation: any, ceil_mode: boolean? }?
 function MaxPool2d:init(kernel, options)
-  local none = check.none
-  self.window = check.options("MaxPool2d", options, { stride = none, padding = none, dilation = none, ceil_mode = false })
+  local defaults = { stride = check.none, padding = check.none, dilation = check.none, ceil_mode = false }
+  self.window = check.options("MaxPool2d", options, defaults)
   self.window.kernel = type(kernel) == "table" and kernel or check.count("MaxPool2d", "kernel", kernel, 1)
 end
 
@@ -75,7 +75,9 @@ local Flatten = Module:extend "Flatten"
 ---@param last integer?
 function Flatten:init(first, last)
   self.first, self.last = first or 2, last or -1
-  if type(self.first) ~= "number" or type(self.last) ~= "number" then check.fail "Flatten: takes a first and a last axis" end
+  if type(self.first) ~= "number" or type(self.last) ~= "number" then
+    check.fail "Flatten: takes a first and a last axis"
+  end
 end
 
 ---@param x tycho.Operand

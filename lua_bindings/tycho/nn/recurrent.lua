@@ -88,6 +88,7 @@ end
 ---@param given tycho.Operand[]
 ---@return tycho.Tensor[][]
 local function initial_states(layer, x, given)
+  if given[#layer.state_names + 1] then check.fail("%s: too many arguments", layer.class_name) end
   local shape, states = { layer.num_layers * layer.directions, #x, layer.hidden }, {}
   for part, name in ipairs(layer.state_names) do
     local whole = given[part] or ty.zeros(shape, { dtype = layer.weight_hh_l0.dtype, device = x.device })

@@ -68,8 +68,8 @@ end
 ---@param kernel integer|integer[]
 ---@param options { stride: any, padding: any, dilation: any, groups: integer?, bias: boolean? }?
 function Conv2d:init(inputs, outputs, kernel, options)
-  local none = check.none
-  local given = check.options("Conv2d", options, { stride = none, padding = none, dilation = none, groups = 1, bias = true })
+  local defaults = { stride = check.none, padding = check.none, dilation = check.none, groups = 1, bias = true }
+  local given = check.options("Conv2d", options, defaults)
   inputs, outputs = check.count("Conv2d", "inputs", inputs, 1), check.count("Conv2d", "outputs", outputs, 1)
   local groups, size = check.count("Conv2d", "groups", given.groups, 1), pair("kernel", kernel)
   if inputs % groups ~= 0 or outputs % groups ~= 0 then
@@ -96,7 +96,9 @@ local Embedding = Module:extend "Embedding"
 ---@param options { origin: integer?, padding_idx: integer? }?
 function Embedding:init(rows, width, options)
   local given = check.options("Embedding", options, { origin = 1, padding_idx = check.none })
-  if given.origin ~= 0 and given.origin ~= 1 then check.fail("Embedding: origin must be 0 or 1, not %s", given.origin) end
+  if given.origin ~= 0 and given.origin ~= 1 then
+    check.fail("Embedding: origin must be 0 or 1, not %s", given.origin)
+  end
   rows, width = check.count("Embedding", "rows", rows, 1), check.count("Embedding", "width", width, 1)
   self.origin = given.origin
   self.weight = common.parameter(ty.randn { rows, width })

@@ -13,7 +13,9 @@ local clipping = {}
 ---@return any
 local function map(caller, gradients, change)
   if check.has_values(gradients) then return change(gradients) end
-  if type(gradients) ~= "table" then check.fail("%s: a gradient must be a tensor, not a %s", caller, type(gradients)) end
+  if type(gradients) ~= "table" then
+    check.fail("%s: a gradient must be a tensor, not a %s", caller, type(gradients))
+  end
   local changed = {}
   for _, key in ipairs(named.sorted_keys(gradients)) do
     changed[key] = map(caller, gradients[key], change)

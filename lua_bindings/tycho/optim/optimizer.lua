@@ -12,7 +12,7 @@ local clipping = require "tycho.optim.clipping"
 ---@class tycho.optim.Rule
 ---@field slots string[]
 ---@field scalars fun(lr: tycho.Tensor, step: tycho.Tensor): tycho.optim.Scalars those of one step, which counts from 1
----@field update fun(parameter: tycho.Variable, gradient: tycho.Tensor, slots: tycho.optim.Slots, scalars: tycho.optim.Scalars)
+---@field update fun(p: tycho.Variable, gradient: tycho.Tensor, slots: tycho.optim.Slots, scalars: tycho.optim.Scalars)
 
 ---@class tycho.optim.Optimizer
 ---@field lr tycho.Variable|number reads as a variable; assigning to the field writes to that variable
@@ -60,12 +60,24 @@ function Optimizer.options(name, options, defaults)
   return given
 end
 
+--- The same tree, with each module replaced by its parameters.
+---@param tree any
+---@return any
+local function open_modules(tree)
+  if type(tree) ~= "table" then return tree end
+  if type(tree.parameters) == "function" then return tree:parameters() end
+  local opened = {}
+  for key, branch in pairs(tree) do
+    opened[key] = open_modules(branch)
+  end
+  return opened
+end
+
 ---@param name string
 ---@param tree any
 ---@return table<string, tycho.Variable>
 local function find_parameters(name, tree)
-  if type(tree) == "table" and type(tree.parameters) == "function" then tree = tree:parameters() end
-  local leaves = named.flatten(tree)
+  local leaves = named.flatten(open_modules(tree))
   if next(leaves) == nil then check.fail("%s: there are no parameters", name) end
   for key, leaf in pairs(leaves) do
     if not (ty.is_variable(leaf) and leaf.dtype:find "float") then
@@ -76,12 +88,13 @@ local function find_parameters(name, tree)
 end
 
 ---@param name string
----@param parameters any a module, a variable, or nested tables of variables
+---@param parameters any a module, a variable, or nested tables of them
 ---@param settings table<string, any> from `Optimizer.options`
 ---@param rule tycho.optim.Rule
 ---@return tycho.optim.Optimizer
 function Optimizer.new(name, parameters, settings, rule)
-  local self = { name = name, rule = rule, settings = settings, parameters = find_parameters(name, parameters), slots = {} }
+  local self = { name = name, rule = rule, settings = settings, slots = {} }
+  self.parameters = find_parameters(name, parameters)
   self.order = named.sorted_keys(self.parameters)
   self.steps = ty.variable(ty.zeros({}, { dtype = "int64" }))
   self.variables = { steps = self.steps, lr = ty.variable(ty.zeros({}, { dtype = "float64" })) }
@@ -177,7 +190,8 @@ end
 ---@return tycho.Tensor loss, any ...
 function Optimizer:minimize(loss_of, ...)
   if type(loss_of) ~= "function" then
-    check.fail("minimize: needs a function that computes the loss, not a %s", ty.is_tensor(loss_of) and "tensor" or type(loss_of))
+    local given = ty.is_tensor(loss_of) and "tensor" or type(loss_of)
+    check.fail("minimize: needs a function that computes the loss, not a %s", given)
   end
   local differentiated = ty.value_and_grad(function(_, ...) return loss_of(...) end)
   return descend(self, differentiated(self.parameters, ...))

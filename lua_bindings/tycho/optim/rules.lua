@@ -30,7 +30,7 @@ local function with_decay_in_gradient(decay, update)
 end
 
 --- Stochastic gradient descent.
----@param parameters any a module, a variable, or nested tables of variables
+---@param parameters any a module, a variable, or nested tables of them
 ---@param options table? `momentum`, `nesterov`, and those of every optimizer
 ---@return tycho.optim.Optimizer
 function rules.SGD(parameters, options)
@@ -82,7 +82,7 @@ local function adam_rule(name, given)
 end
 
 --- Adam. Its weight decay is added to the gradient.
----@param parameters any a module, a variable, or nested tables of variables
+---@param parameters any a module, a variable, or nested tables of them
 ---@param options table? `betas`, `eps`, and those of every optimizer
 ---@return tycho.optim.Optimizer
 function rules.Adam(parameters, options)
@@ -93,7 +93,7 @@ function rules.Adam(parameters, options)
 end
 
 --- Adam whose weight decay shrinks the parameters directly.
----@param parameters any a module, a variable, or nested tables of variables
+---@param parameters any a module, a variable, or nested tables of them
 ---@param options table? `betas`, `eps`, and those of every optimizer
 ---@return tycho.optim.Optimizer
 function rules.AdamW(parameters, options)

@@ -1,0 +1,90 @@
+-- Trains a small convolutional network on Fashion-MNIST, saves its weights and reports its accuracy.
+local ty = require "tycho"
+local data, nn, optim = require "tycho.data", require "tycho.nn", require "tycho.optim"
+
+local USAGE = [[
+usage: fashion_mnist.lua [OPTION VALUE]...
+  --epochs N     passes over the training images (3)
+  --limit N      use only the first N training and test images
+  --seed N       for the initial weights and the shuffling (0)
+  --data FOLDER  where the four IDX files are (/usr/share/datasets/fashion-mnist)
+  --output FILE  where the weights go (fashion_mnist.safetensors)
+  --device NAME  where to compute (cpu)
+]]
+
+local options = {
+  epochs = 3,
+  limit = math.maxinteger,
+  seed = 0,
+  data = "/usr/share/datasets/fashion-mnist",
+  output = "fashion_mnist.safetensors",
+  device = "cpu",
+}
+for i = 1, #arg, 2 do
+  local name, value = arg[i]:match "^%-%-(.+)", arg[i + 1] or ""
+  if type(options[name]) == "number" then value = math.tointeger(tonumber(value:match "^%d+$" or "")) end
+  if not options[name] or not value or value == "" or (name == "limit" and value == 0) then
+    io.stderr:write(USAGE)
+    os.exit(name == "help" and 0 or 2)
+  end
+  options[name] = value
+end
+
+local function load_examples(prefix)
+  local function load(name)
+    local all = ty.load(("%s/%s-%s-ubyte.gz"):format(options.data, prefix, name))
+    return all:slice(1, math.min(#all, options.limit)):to(options.device)
+  end
+  return { load("images-idx3"):unsqueeze(2), load "labels-idx1" }
+end
+
+-- Images stay bytes until a batch is used. These are the mean and the deviation of the training pixels.
+local function standardize(images)
+  return (images - 72.94) / 90.02
+end
+
+local function train_epoch(model, optimizer, examples, label)
+  local batches, total = data.batches(examples, 64), 0
+  local progress <close> = data.progress(#batches, { label = label })
+  model:train()
+  for images, labels in batches do
+    local loss = optimizer:minimize(function()
+      return nn.cross_entropy(model(standardize(images)), labels, { origin = 0 })
+    end)
+    total = total + loss:item() * #images
+    progress:advance(("loss %.4f"):format(loss:item()))
+  end
+  return total / #examples[1]
+end
+
+local function accuracy(model, examples)
+  local correct = 0
+  model:eval()
+  for images, labels in data.batches(examples, 64, { shuffle = false }) do
+    correct = correct + model(standardize(images)):argmax(2, { origin = 0 }):eq(labels):sum():item()
+  end
+  return correct / #examples[1]
+end
+
+ty.seed(options.seed)
+local training, test = load_examples "train", load_examples "t10k"
+local model = nn.Sequential {
+  nn.Conv2d(1, 16, 3, { padding = 1 }), nn.ReLU(), nn.MaxPool2d(2),
+  nn.Conv2d(16, 32, 3, { padding = 1 }), nn.ReLU(), nn.MaxPool2d(2),
+  nn.Flatten(), nn.Linear(32 * 7 * 7, 10),
+}:to(options.device)
+local optimizer = optim.Adam(model:parameters(), { lr = 2e-3 })
+
+for epoch = 1, options.epochs do
+  local label, started = ("epoch %d/%d"):format(epoch, options.epochs), ty.now()
+  local loss = train_epoch(model, optimizer, training, label)
+  local seconds = ty.now() - started
+  collectgarbage() -- so that the live figure counts no garbage
+  local memory = ty.memory(options.device)
+  print(("%s  loss %.4f  %.1f s  live %.1f MB  peak %.1f MB"):format(
+    label, loss, seconds, memory.live / 1e6, memory.peak / 1e6))
+end
+
+ty.save(options.output, model:state())
+print("saved " .. options.output)
+print(("test accuracy %.4f"):format(accuracy(model, test)))
