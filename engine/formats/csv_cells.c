@@ -116,6 +116,11 @@ bool ty_cell_is_number(const ty_cell *cell, ty_notation notation) {
   return parse_numeral(cell, notation, &(numeral){0}) || parse_word(cell, &(double){0});
 }
 
+bool ty_cell_may_be_grouped(const ty_cell *cell) {
+  return strspn(cell->text, "0123456789+-.,_' " NO_BREAK_SPACE NARROW_NO_BREAK_SPACE) == cell->length &&
+         strpbrk(cell->text, "_' " NO_BREAK_SPACE NARROW_NO_BREAK_SPACE);
+}
+
 /* ---- Converting ---- */
 
 /* Rewrites a numeral as C spells it. */

@@ -44,6 +44,9 @@ typedef struct ty_notation {
 bool ty_cell_is_missing(const ty_cell *cell);
 bool ty_cell_is_number(const ty_cell *cell, ty_notation notation);
 
+/* Whether it looks like digits split by a mark that is never assumed, as in 1 234 or 1'234. */
+bool ty_cell_may_be_grouped(const ty_cell *cell);
+
 /* TY_NO_DTYPE is float64 that refuses to round an integer. A cell with no number is TY_NOT_FOUND, and the message is
  * left to the caller. May change the text. */
 ty_status ty_cell_store(const ty_cell *cell, ty_notation notation, ty_dtype dtype, void *element);

@@ -9,6 +9,9 @@
 /* 1,234.5 and 1.234,5 */
 enum { POINT, COMMA, NOTATIONS, UNDECIDED = NOTATIONS };
 
+/* A misfit among this many rows at the top may be the real start of a table that has a title. */
+enum { TITLE_ROWS = 10 };
+
 typedef struct sighting {
   int64_t line; /* 0 if there has been none */
   int64_t column;
@@ -23,7 +26,8 @@ typedef struct table {
 
   int64_t first_line, first_texts, width;
   bool has_header;
-  int64_t *chosen; /* for each column of the matrix, its place in a row */
+  sighting first_text; /* in the first row */
+  int64_t *chosen;     /* for each column of the matrix, its place in a row */
   int64_t row_count, column_count;
 
   ty_notation notations[NOTATIONS];
@@ -31,13 +35,19 @@ typedef struct table {
   sighting proof; /* the first number that suits only one notation */
   sighting doubt; /* the first that has a different value in each */
 
-  char *next, *end; /* of the matrix */
+  char *next; /* element of the matrix */
 } table;
 
 static sighting sight(const ty_row *row, int64_t column) {
   sighting s = {.line = row->line, .column = column};
   snprintf(s.text, sizeof s.text, "%s", row->cells[column].text);
   return s;
+}
+
+/* Adds to the present message. */
+static ty_status suggest_skip(const ty_row *row) {
+  return TY_DAMAGED("%s; if the table starts at line %" PRId64 " give skip = %" PRId64 ", or else check the delimiter",
+                    ty_error_message(), row->line, row->line - 1);
 }
 
 static ty_status fail_at(ty_status status, int64_t line, int64_t column) {
@@ -52,15 +62,16 @@ static bool is_number(const table *t, const ty_cell *cell) {
 
 typedef struct census {
   int64_t numbers, texts;
+  int64_t a_text; /* the column of one, if there are any */
 } census;
 
 /* Of the given columns, or of the first `count` if they are null. */
 static census count_kinds(const table *t, const ty_row *row, const int64_t *columns, int64_t count) {
   census found = {0};
   for (int64_t i = 0; i < count; i++) {
-    const ty_cell *cell = &row->cells[columns ? columns[i] : i];
-    if (is_number(t, cell)) found.numbers++;
-    else found.texts += !ty_cell_is_missing(cell);
+    int64_t column = columns ? columns[i] : i;
+    if (is_number(t, &row->cells[column])) found.numbers++;
+    else if (!ty_cell_is_missing(&row->cells[column]) && found.texts++ == 0) found.a_text = column;
   }
   return found;
 }
@@ -101,10 +112,11 @@ static bool is_header_open(const table *t) {
   return t->options->header == TY_HEADER_DETECT;
 }
 
-static ty_status unclear_header(const table *t) {
-  return TY_DAMAGED("line %" PRId64 " mixes text and numbers; if it names the columns give header = true, and if it is "
-                    "data give header = false and choose the numeric ones with the option columns",
-                    t->first_line);
+static ty_status unclear_header(const sighting *text) {
+  TY_DAMAGED("'%s' is text in a row of numbers; if the row names the columns give header = true, and if not, correct "
+             "the cell or give header = false and the option columns",
+             text->text);
+  return fail_at(TY_DATA_LOSS, text->line, text->column);
 }
 
 static ty_status read_first_row(table *t, const ty_row *row) {
@@ -115,7 +127,9 @@ static ty_status read_first_row(table *t, const ty_row *row) {
   t->has_header = is_open ? all.texts && !all.numbers : t->options->header != TY_HEADER_ABSENT;
   t->width = t->has_header && row->used ? row->used : row->count;
   TY_TRY(choose_columns(t, row));
-  if (is_open && !t->has_header && count_kinds(t, row, t->chosen, t->column_count).texts) return unclear_header(t);
+  census chosen = count_kinds(t, row, t->chosen, t->column_count);
+  t->first_text = sight(row, chosen.texts ? chosen.a_text : all.a_text);
+  if (is_open && !t->has_header && chosen.texts) return unclear_header(&t->first_text);
   for (int64_t i = 0; t->has_header && i < t->column_count; i++)
     TY_TRY(ty_loaded_add_column(t->loaded, row->cells[t->chosen[i]].text));
   return TY_OK;
@@ -124,7 +138,8 @@ static ty_status read_first_row(table *t, const ty_row *row) {
 /* Text in an unchosen column of the first row is data only if that column has no number below it. */
 static ty_status confirm_no_header(const table *t, const ty_row *second) {
   if (t->has_header || !is_header_open(t)) return TY_OK;
-  return t->first_texts + count_kinds(t, second, NULL, t->width).numbers > t->width ? unclear_header(t) : TY_OK;
+  return t->first_texts + count_kinds(t, second, NULL, t->width).numbers > t->width ? unclear_header(&t->first_text)
+                                                                                    : TY_OK;
 }
 
 /* Empty cells past the last column are a spreadsheet's padding. */
@@ -132,9 +147,7 @@ static ty_status check_width(const table *t, const ty_row *row) {
   if (row->used <= t->width && row->count >= t->width) return TY_OK;
   ty_fail(TY_DATA_LOSS, "line %" PRId64 " has %" PRId64 " cell%s, but line %" PRId64 " has %" PRId64, row->line,
           row->count, row->count == 1 ? "" : "s", t->first_line, t->width);
-  if (row->index > 1 || row->count < t->width) return TY_DATA_LOSS;
-  return TY_DAMAGED("%s; if the table starts at line %" PRId64 " give skip = %" PRId64 ", or else check the delimiter",
-                    ty_error_message(), row->line, row->line - 1);
+  return row->index < TITLE_ROWS && row->count > t->width ? suggest_skip(row) : TY_DATA_LOSS;
 }
 
 /* ---- The notation ---- */
@@ -164,6 +177,7 @@ static ty_status settle_notation(table *t) {
 
 /* ---- The passes ---- */
 
+/* Rows of nothing but delimiters at the end are padding too. Higher up they stay, and so every row keeps its place. */
 static ty_status survey_row(void *context, const ty_row *row) {
   table *t = context;
   if (row->index == 0) TY_TRY(read_first_row(t, row));
@@ -171,7 +185,7 @@ static ty_status survey_row(void *context, const ty_row *row) {
   TY_TRY(check_width(t, row));
   if (row->index == 1) TY_TRY(confirm_no_header(t, row));
   for (int64_t i = 0; t->notation == UNDECIDED && i < t->column_count; i++) weigh_notation(t, row, t->chosen[i]);
-  t->row_count++;
+  if (row->used || t->width == 1) t->row_count = row->index + !t->has_header;
   return TY_OK;
 }
 
@@ -182,15 +196,11 @@ static ty_status not_a_number(const table *t, const ty_row *row, const ty_cell *
   if (is_number(t, cell))
     return TY_DAMAGED("'%.60s' is not a number with the decimal mark '%c'", cell->text,
                       t->notations[t->notation].decimal);
-  if (row->index == 1 && !count_kinds(t, row, NULL, t->width).numbers)
-    return TY_DAMAGED("'%.60s' is not a number; if the table starts on this line give skip = %" PRId64
-                      ", or else check the delimiter",
-                      cell->text, row->line - 1);
-  bool may_be_grouped =
-      strspn(cell->text, "+-0123456789.,' \u00a0\u202f") == cell->length && strpbrk(cell->text, "' \u00a0\u202f");
-  return TY_DAMAGED("'%.60s' is not a number; %s", cell->text,
-                    may_be_grouped ? "give the option thousands or delimiter"
-                                   : "correct it, or leave its column out with the option columns");
+  TY_DAMAGED("'%.60s' is not a number", cell->text);
+  if (ty_cell_may_be_grouped(cell)) return TY_DAMAGED("%s; give the option thousands or delimiter", ty_error_message());
+  if (row->index > 0 && row->index < TITLE_ROWS && t->width > 1 && !count_kinds(t, row, NULL, t->width).numbers)
+    return suggest_skip(row);
+  return TY_DAMAGED("%s; correct it, or leave its column out with the option columns", ty_error_message());
 }
 
 static ty_status changed(void) { return TY_DAMAGED("the file changed while it was read"); }
@@ -198,7 +208,7 @@ static ty_status changed(void) { return TY_DAMAGED("the file changed while it wa
 static ty_status fill_row(void *context, const ty_row *row) {
   table *t = context;
   if (row->index == 0 && t->has_header) return TY_OK;
-  if (t->next == t->end || row->count < t->width) return changed();
+  if (row->count < t->width) return changed();
   int64_t step = ty_width(ty_tensor_dtype(t->loaded->contents.tensor));
   for (int64_t i = 0; i < t->column_count; i++, t->next += step) {
     const ty_cell *cell = &row->cells[t->chosen[i]];
@@ -221,9 +231,8 @@ static ty_status read_table(void *context) {
   void *data;
   TY_TRY(ty_tensor_new(t->loaded->rt, &t->loaded->contents.tensor, dtype, shape, &data));
   t->next = data;
-  t->end = t->next + ty_size_of(dtype, shape);
-  TY_TRY(ty_csv_scan(&t->csv, INT64_MAX, fill_row, t));
-  return t->next == t->end ? TY_OK : changed();
+  TY_TRY(ty_csv_scan(&t->csv, t->has_header + t->row_count, fill_row, t));
+  return t->next == (char *)data + ty_size_of(dtype, shape) ? TY_OK : changed();
 }
 
 /* ---- Options ---- */

@@ -72,7 +72,7 @@ static ty_status measure(matrix *m, const ty_shape *shape, int name_count) {
   if (shape->rank != 1 && shape->rank != 2)
     return TY_INVALID("csv holds a matrix or a vector, not the shape %s", ty_shape_text(shape).chars);
   m->count = ty_count(shape);
-  m->width = shape->rank == 2 ? shape->dims[1] : 1;
+  if (shape->rank == 2) m->width = shape->dims[1];
   if (name_count && name_count != m->width)
     return TY_INVALID("there are %d names for %" PRId64 " columns", name_count, m->width);
   if (m->count || name_count) return TY_OK;
@@ -80,7 +80,7 @@ static ty_status measure(matrix *m, const ty_shape *shape, int name_count) {
 }
 
 ty_status ty_csv_write(ty_stream *stream, const ty_contents *contents, const ty_file_options *options) {
-  matrix m = {.stream = stream, .delimiter = ',', .dtype = ty_tensor_dtype(contents->tensor)};
+  matrix m = {.stream = stream, .delimiter = ',', .width = 1, .dtype = ty_tensor_dtype(contents->tensor)};
   if (options->delimiter) m.delimiter = options->delimiter;
   TY_TRY(ty_csv_check_delimiter(m.delimiter));
   TY_TRY(measure(&m, ty_tensor_shape(contents->tensor), contents->column_count));

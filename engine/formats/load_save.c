@@ -43,10 +43,12 @@ static ty_status choose_format(request *r, const char *path, const ty_file_optio
     name = file_names[i].format;
     r->usual_delimiter = file_names[i].delimiter;
   }
-  if (!name) return TY_INVALID("%sgive the option format: " FORMAT_NAMES, path ? "the name tells no format; " : "");
-  for (int i = 0; i < TY_LENGTH(formats); i++)
+  for (int i = 0; name && i < TY_LENGTH(formats); i++)
     if (strcmp(formats[i]->name, name) == 0) r->format = formats[i];
-  return r->format ? TY_OK : TY_INVALID("unknown format '%s'; use " FORMAT_NAMES, name);
+  if (r->format) return TY_OK;
+  if (name) TY_INVALID("unknown format '%s'; use " FORMAT_NAMES, name);
+  else TY_INVALID("%sgive the option format: " FORMAT_NAMES, path ? "the name tells no format; " : "");
+  return TY_INVALID_ARGUMENT;
 }
 
 /* Whatever does not apply is refused, so that nothing is dropped unnoticed. */

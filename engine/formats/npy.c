@@ -163,7 +163,7 @@ ty_status ty_npy_describe(ty_npy_header *header, const ty_tensor *tensor) {
 
 static ty_status write_npy(ty_stream *stream, const ty_contents *contents, const ty_file_options *options) {
   (void)options;
-  ty_npy_header header;
+  ty_npy_header header = {0};
   TY_TRY(ty_npy_describe(&header, contents->tensor));
   TY_TRY(ty_stream_write(stream, header.bytes, header.size));
   return ty_stream_write_tensor(stream, contents->tensor);

@@ -46,7 +46,7 @@ static box *run_with_box(lua_State *L, const char *name, int arguments, ty_lua_b
   lua_setmetatable(L, -2);
   lua_insert(L, BOX);
   ty_lua_run_as(L, name, BOX + arguments, body, 0);
-  return b;
+  return lua_touserdata(L, BOX);
 }
 
 /* ---- Options. Each of these leaves *out alone if the value is nil. ---- */
