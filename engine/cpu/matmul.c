@@ -4,8 +4,6 @@
 
 #include "cpu/walk.h"
 
-#include <stdlib.h>
-
 enum {
   DEPTH_BLOCK = 256,
   COLUMN_BLOCK_BYTES = 1024,
@@ -13,7 +11,7 @@ enum {
   GROUP_STRIDE = DEPTH_BLOCK + 16, /* not a power of two, so that they fall in different cache sets */
   TASK_ROWS = 43 * ROW_GROUP,
   STREAMING_DEPTH = 8,
-  BLAS_SIDE = 768
+  BLAS_SIDE = 1536 /* below this the tile is as fast */
 };
 
 typedef enum method {
@@ -69,7 +67,7 @@ static method choose_method(const ty_launch *launch, const ty_product *p, bool p
   if (is_wide && p->a.dtype == p->c.dtype && p->rows <= 3 && p->a.step == 1 && p->b.row_stride == 1)
     return DOT_PRODUCTS;
   if (is_wide && p->rows <= TY_TILE_ROWS && p->b.step == 1) return STREAMING_TILE;
-  bool is_large = ty_min(ty_min(p->rows, p->columns), p->depth) >= BLAS_SIDE && !getenv("NOBLAS");
+  bool is_large = ty_min(ty_min(p->rows, p->columns), p->depth) >= BLAS_SIDE;
   return is_large && launch->may_allocate_outside && ty_blas_takes(p) ? BLAS : PACKED_TILE;
 }
 

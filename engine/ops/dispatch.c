@@ -7,6 +7,11 @@
 
 static _Thread_local ty_interceptor *top;
 
+static bool is_whole(const ty_call *call) {
+  return call && call->runtime && call->op && (call->inputs || !call->input_count) &&
+         (call->attrs || !call->op->attr_count);
+}
+
 void ty_interceptor_push(ty_interceptor *interceptor) {
   if (!interceptor || !interceptor->intercept) return;
   interceptor->below = top;
@@ -23,7 +28,7 @@ void ty_interceptor_remove(ty_interceptor *interceptor) {
 
 ty_status ty_interceptor_pass(ty_interceptor *self, const ty_call *call, const ty_layout *inferred,
                               ty_tensor **outputs) {
-  TY_REQUIRE(self && call);
+  TY_REQUIRE(self && is_whole(call) && ((inferred && outputs) || !call->output_count));
   ty_interceptor *resumed = top, *next = self->below;
   top = next;
   ty_status status =
@@ -80,11 +85,6 @@ static ty_status infer(const ty_call *call, ty_layout *outputs) {
   TY_TRY(op->infer(call, outputs));
   for (int i = 0; i < call->output_count; i++) TY_TRY(ty_shape_check_partial(&outputs[i].shape));
   return TY_OK;
-}
-
-static bool is_whole(const ty_call *call) {
-  return call && call->runtime && call->op && (call->inputs || !call->input_count) &&
-         (call->attrs || !call->op->attr_count);
 }
 
 ty_status ty_infer(const ty_call *call, ty_layout *outputs) {

@@ -25,8 +25,7 @@ static ty_status widen_for_scalars(ty_tensor *const *operands, int count, ty_dty
   return TY_OK;
 }
 
-ty_status ty_step_of_call(const ty_call *call, ty_step *out) {
-  TY_REQUIRE(call && out && call->op->element);
+static ty_status find_step(const ty_call *call, ty_step *out) {
   domain domain = ((const element *)call->op->element)->domain;
   ty_dtype dtype = ty_input_dtype(call, 0);
   if (domain == CONVERT) {
@@ -52,6 +51,13 @@ ty_status ty_step_of_call(const ty_call *call, ty_step *out) {
   return ty_is_integer(dtype) ? widen_for_scalars(operands, count, &out->operand_dtype) : TY_OK;
 }
 
+ty_status ty_step_of_call(const ty_call *call, ty_step *out) {
+  TY_REQUIRE(call && out && call->op && call->op->element && call->inputs &&
+             call->input_count == call->op->input_count);
+  for (int slot = 0; slot < call->input_count; slot++) TY_REQUIRE(call->inputs[slot]);
+  return find_step(call, out);
+}
+
 static ty_status broadcast_inputs(const ty_call *call, ty_shape *shape) {
   ty_shape_copy(shape, ty_input_shape(call, 0));
   for (int slot = 1; slot < call->input_count; slot++) {
@@ -68,7 +74,7 @@ static ty_status broadcast_inputs(const ty_call *call, ty_shape *shape) {
 
 static ty_status infer_elementwise(const ty_call *call, ty_layout *out) {
   ty_step step;
-  TY_TRY(ty_step_of_call(call, &step));
+  TY_TRY(find_step(call, &step));
   out->dtype = step.dtype;
   return broadcast_inputs(call, &out->shape);
 }
