@@ -12,7 +12,6 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated, u
 ---@field package size integer
 ---@field package order tycho.Tensor the rows, as they are visited
 ---@field package given integer how many times it has been called
----@overload fun(): tycho.Tensor?, ...: tycho.Tensor
 local Batches = {}
 
 function Batches:__len()
@@ -50,7 +49,7 @@ end
 ---@param tensors tycho.Tensor|tycho.Tensor[]
 ---@param size integer
 ---@param options { shuffle: boolean?, drop_last: boolean? }?
----@return tycho.data.Batches
+---@return tycho.data.Batches|fun(): tycho.Tensor?, ...: tycho.Tensor
 return function(tensors, size, options)
   local given = check.options("batches", options, { shuffle = true, drop_last = false })
   local list = check.has_values(tensors) and { tensors } or tensors

@@ -10,7 +10,7 @@ local NAME = "MultiheadAttention"
 local SEPARATE_WEIGHTS = { "q_proj_weight", "k_proj_weight", "v_proj_weight" }
 
 ---@class tycho.nn.MultiheadAttention: tycho.nn.Module
----@overload fun(width: integer, heads: integer, options: table?): tycho.nn.MultiheadAttention
+---@overload fun(...): any
 local MultiheadAttention = Module:extend(NAME)
 
 ---@param outputs integer

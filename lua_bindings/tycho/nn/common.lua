@@ -24,7 +24,7 @@ end
 --- Refuses a tensor whose shape is not `wanted`, in which a string stands for any length.
 ---@param caller string
 ---@param name string
----@param value tycho.Operand
+---@param value any
 ---@param wanted (integer|string)[]
 ---@return tycho.Tensor
 function common.shaped(caller, name, value, wanted)
@@ -47,7 +47,7 @@ end
 ---@param value tycho.Operand
 ---@return tycho.Tensor
 function common.positions(caller, name, value)
-  local tensor = check.has_values(value) and value or ty.tensor(value, { dtype = "int64" })
+  local tensor = check.has_values(value) and check.tensor(value) or ty.tensor(value, { dtype = "int64" })
   if not tensor.dtype:find "int" then
     check.fail("%s: %s must have an integer dtype such as int64, not %s", caller, name, tensor.dtype)
   end

@@ -103,7 +103,7 @@ local function to_text(module)
 end
 
 --- A class is the metatable of its instances. Lua does not inherit metamethods, so each class has its own.
----@param class table
+---@param class any
 ---@param base tycho.nn.Module?
 ---@return tycho.nn.Module
 local function make_class(class, base)
@@ -114,7 +114,7 @@ end
 
 --- Makes a subclass. Calling a class makes an instance and runs `init`; calling an instance runs `forward`.
 ---@param name string
----@return tycho.nn.Module
+---@return any class
 function Module:extend(name)
   if not classes[self] or type(name) ~= "string" then check.fail 'extend: write it as nn.Module:extend "Name"' end
   return make_class({ class_name = name }, self)

@@ -6,7 +6,7 @@ local common = require "tycho.nn.common"
 local Module = require "tycho.nn.module"
 
 ---@class tycho.nn.LayerNorm: tycho.nn.Module
----@overload fun(shape: integer|integer[], options: table?): tycho.nn.LayerNorm
+---@overload fun(...): any
 local LayerNorm = Module:extend "LayerNorm"
 
 ---@param shape integer|integer[] the last axes of the input, which are normalized together
@@ -37,7 +37,7 @@ function LayerNorm:forward(x)
 end
 
 ---@class tycho.nn.BatchNorm2d: tycho.nn.Module
----@overload fun(channels: integer, options: table?): tycho.nn.BatchNorm2d
+---@overload fun(...): any
 local BatchNorm2d = Module:extend "BatchNorm2d"
 
 local BESIDE_CHANNELS = { 1, 3, 4 }

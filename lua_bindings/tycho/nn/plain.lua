@@ -5,7 +5,7 @@ local numbers = require "tycho.numbers"
 local Module = require "tycho.nn.module"
 
 ---@class tycho.nn.ReLU: tycho.nn.Module
----@overload fun(): tycho.nn.ReLU
+---@overload fun(...): any
 local ReLU = Module:extend "ReLU"
 
 ---@param x tycho.Operand
@@ -15,7 +15,7 @@ function ReLU.forward(_, x)
 end
 
 ---@class tycho.nn.GELU: tycho.nn.Module
----@overload fun(options: table?): tycho.nn.GELU
+---@overload fun(...): any
 local GELU = Module:extend "GELU"
 
 ---@param options { approximate: "none"|"tanh"|nil }?
@@ -32,7 +32,7 @@ function GELU:forward(x)
 end
 
 ---@class tycho.nn.Dropout: tycho.nn.Module
----@overload fun(p: number?): tycho.nn.Dropout
+---@overload fun(...): any
 local Dropout = Module:extend "Dropout"
 
 ---@param p number? the chance that an element is dropped
@@ -50,7 +50,7 @@ function Dropout:forward(x)
 end
 
 ---@class tycho.nn.MaxPool2d: tycho.nn.Module
----@overload fun(kernel: integer|integer[], options: table?): tycho.nn.MaxPool2d
+---@overload fun(...): any
 local MaxPool2d = Module:extend "MaxPool2d"
 
 ---@param kernel integer|integer[]
@@ -68,7 +68,7 @@ function MaxPool2d:forward(x)
 end
 
 ---@class tycho.nn.Flatten: tycho.nn.Module
----@overload fun(first: integer?, last: integer?): tycho.nn.Flatten
+---@overload fun(...): any
 local Flatten = Module:extend "Flatten"
 
 ---@param first integer? 2 unless given, which keeps the batch axis

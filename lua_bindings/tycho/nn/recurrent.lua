@@ -11,7 +11,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated, u
 ---@field gates integer
 ---@field state_names string[]
 ---@field cell fun(self, from_input: tycho.Tensor, from_hidden: tycho.Tensor, state: tycho.Tensor[]): tycho.Tensor[]
----@overload fun(inputs: integer, hidden: integer, options: table?): tycho.nn.Recurrent
+---@overload fun(...): any
 local Recurrent = Module:extend "Recurrent"
 
 --- How the names of one direction of one layer end.

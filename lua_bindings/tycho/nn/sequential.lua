@@ -5,7 +5,7 @@ local Module = require "tycho.nn.module"
 
 --- Its layers are its list items: `model[1]` is the first, whose parameters are named `0.weight` and so on.
 ---@class tycho.nn.Sequential: tycho.nn.Module
----@overload fun(layers: (tycho.nn.Module|function)[]): tycho.nn.Sequential
+---@overload fun(...): any
 local Sequential = Module:extend "Sequential"
 
 ---@param layers (tycho.nn.Module|function)[]
@@ -16,7 +16,7 @@ function Sequential:init(layers, ...)
   for i, layer in ipairs(layers) do
     if not Module.is_module(layer) and type(layer) ~= "function" then
       local given = type(layer) == "table" and layer.class_name and "the class " .. layer.class_name
-      check.fail("Sequential: item %d must be a module or a function, not %s", i, given or "a " .. type(layer))
+      check.fail("Sequential: item %d must be a module or a function, not %s", i, given or ("a " .. type(layer)))
     end
     self[i] = layer
   end

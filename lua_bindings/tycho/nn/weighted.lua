@@ -18,7 +18,7 @@ local function add_weights(layer, shape, has_bias)
 end
 
 ---@class tycho.nn.Linear: tycho.nn.Module
----@overload fun(inputs: integer, outputs: integer, options: table?): tycho.nn.Linear
+---@overload fun(...): any
 local Linear = Module:extend "Linear"
 
 ---@param inputs integer
@@ -37,7 +37,7 @@ function Linear:forward(x)
 end
 
 ---@class tycho.nn.Conv2d: tycho.nn.Module
----@overload fun(inputs: integer, outputs: integer, kernel: integer|integer[], options: table?): tycho.nn.Conv2d
+---@overload fun(...): any
 local Conv2d = Module:extend "Conv2d"
 
 ---@param name string
@@ -88,7 +88,7 @@ function Conv2d:forward(x)
 end
 
 ---@class tycho.nn.Embedding: tycho.nn.Module
----@overload fun(rows: integer, width: integer, options: table?): tycho.nn.Embedding
+---@overload fun(...): any
 local Embedding = Module:extend "Embedding"
 
 ---@param rows integer
