@@ -7,7 +7,7 @@ local function attend_one(layer, inputs, n, i, extra)
   local width, keys = layer.width, inputs[2].shape[2]
   local function project(part, at)
     local rows = { { (part - 1) * width + 1, part * width } }
-    local weight = layer.in_proj_weight and layer.in_proj_weight[rows] or layer[("qkv"):sub(part, part) .. "_proj_weight"]
+    local weight = layer[("qkv"):sub(part, part) .. "_proj_weight"] or layer.in_proj_weight[rows]
     return t.affine(weight:totable(), inputs[part][{ n, at }]:totable(), layer.in_proj_bias[rows]:totable())
   end
   local q, size = project(1, i), width // layer.heads

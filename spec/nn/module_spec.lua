@@ -78,8 +78,10 @@ describe("a module", function()
     local gain = tower.gain
     assert.equal(tower, tower:to("float64"):to "cpu")
     assert.equal(gain, tower.gain)
-    local dtypes = { gain.dtype, tower.calls.dtype, tower.offset.dtype, tower.floors[1].weight.dtype, tower.count.dtype }
-    assert.same({ "float64", "float64", "float64", "float64", "int32" }, dtypes)
+    for _, float in ipairs { gain, tower.calls, tower.offset, tower.floors[1].weight } do
+      assert.equal("float64", float.dtype)
+    end
+    assert.equal("int32", tower.count.dtype)
     t.refuses(function() tower:to "int8" end, "float dtype", "int8")
     t.refuses(function() nn.ReLU():to "abacus" end, "abacus")
   end)
@@ -132,7 +134,8 @@ describe("a module's state", function()
   end)
 
   it("takes the dtype of the module", function()
-    local layer = nn.LayerNorm(1):load_state { weight = t.doubles { 3 }, bias = ty.tensor({ 2 }, { dtype = "bfloat16" }) }
+    local state = { weight = t.doubles { 3 }, bias = ty.tensor({ 2 }, { dtype = "bfloat16" }) }
+    local layer = nn.LayerNorm(1):load_state(state)
     assert.same({ "float32", "float32" }, { layer.weight.dtype, layer.bias.dtype })
     t.holds({ 5 }, layer.weight + layer.bias)
   end)

@@ -18,7 +18,8 @@ local cells = {
 
 local function advance(layer, suffix, input, h, c)
   local function project(source, vector)
-    return t.affine(layer["weight_" .. source .. suffix]:totable(), vector, layer["bias_" .. source .. suffix]:totable())
+    local ending = source .. suffix
+    return t.affine(layer["weight_" .. ending]:totable(), vector, layer["bias_" .. ending]:totable())
   end
   local from_input, from_hidden, next_h, next_c = project("ih", input), project("hh", h), {}, {}
   for unit = 1, HIDDEN do

@@ -146,7 +146,8 @@ describe("an optimizer", function()
   it("changes nothing when the gradients, the loss or a state are wrong", function()
     local optimizer = optim.Adam { a = b, w = w, z = ty.variable(0) }
     local before = ty.encode(optimizer:state(), "safetensors")
-    t.refuses(function() optimizer:step { a = ty.tensor(1), w = ty.ones { 1 } } end, "'w' is [1], not [2]", "'z' is missing")
+    t.refuses(function() optimizer:step { a = ty.tensor(1), w = ty.ones { 1 } } end,
+      "'w' is [1], not [2]", "'z' is missing")
     t.refuses(function() optimizer:minimize(function() return w * 2 end) end, "one element")
     t.refuses(function() optimizer:minimize(w:sum()) end, "needs a function")
     t.refuses(function() optimizer:load_state(optim.SGD({ w = w }, { lr = 9, momentum = 0.9 }):state()) end,

@@ -18,7 +18,9 @@ describe("the Fashion-MNIST demo", function()
     assert.equal(first_live, live)
     assert.is_true(tonumber(output:match "\ntest accuracy (0%.%d%d%d%d)\n$") > 0.65, output)
     assert.same({
-      "0.bias [16]", "0.weight [16, 1, 3, 3]", "3.bias [32]", "3.weight [32, 16, 3, 3]", "7.bias [10]", "7.weight [10, 1568]",
+      "0.bias [16]", "0.weight [16, 1, 3, 3]",
+      "3.bias [32]", "3.weight [32, 16, 3, 3]",
+      "7.bias [10]", "7.weight [10, 1568]",
     }, t.layout(ty.load(path)))
   end)
 
