@@ -92,6 +92,7 @@ ty_status ty_device_synchronize(ty_device *device) {
 const ty_kernel *ty_device_kernel(ty_device *device, const ty_op *op) {
   static const ty_kernel none;
   if (!device || !op) return NULL;
+  if (op->id < 1 || op->id > TY_MAX_OPS) return device->def.find_kernel(device->context, op); /* not registered */
   const ty_kernel *kernel = atomic_load_explicit(&device->kernels[op->id], memory_order_acquire);
   if (!kernel) {
     kernel = device->def.find_kernel(device->context, op);
@@ -102,6 +103,7 @@ const ty_kernel *ty_device_kernel(ty_device *device, const ty_op *op) {
 }
 
 void ty_launch_init(ty_launch *launch, const ty_call *call, ty_device *device) {
+  if (!launch || !call || !call->runtime || !device) return;
   const ty_runtime *rt = call->runtime;
   /* Field by field: a compiler clears a whole struct with an instruction that takes longer than a small op. */
   launch->op = call->op;

@@ -12,7 +12,7 @@ struct ty_device {
   void *context;
   ty_heap *heap;
   char name[TY_MAX_DEVICE_NAME], kind[TY_MAX_DEVICE_NAME];
-  _Atomic(const ty_kernel *) kernels[TY_MAX_OPS]; /* by op id, found on first use */
+  _Atomic(const ty_kernel *) kernels[1 + TY_MAX_OPS]; /* by op id, found on first use */
 
   /* The lock guards the rest. A device ends when it is closed and has no buffers outstanding. */
   atomic_flag lock;

@@ -82,8 +82,13 @@ ty_status ty_number_store(ty_number number, ty_dtype dtype, void *element) {
     *(uint16_t *)element = dtype == TY_FLOAT16 ? ty_float16_round(real) : ty_bfloat16_round(real);
     return TY_OK;
   }
-#define STORE(id, name, type, kind) \
-  case id: *(type *)element = (kind) == TY_KIND_FLOAT ? (type)ty_number_real(number) : (type)number.integer; break;
+  /* An integer goes straight to its type: by way of a double it would round twice. */
+#define STORE(id, name, type, its_kind)                                              \
+  case id:                                                                           \
+    if (number.kind == TY_KIND_FLOAT) *(type *)element = (type)number.real;          \
+    else if (number.kind == TY_KIND_SIGNED) *(type *)element = (type)number.integer; \
+    else *(type *)element = (type)number.natural;                                    \
+    break;
   switch (dtype) {
     TY_DTYPES(STORE)
   default: break;

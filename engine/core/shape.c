@@ -90,6 +90,7 @@ void ty_layout_broadcast_strides(const ty_layout *layout, const ty_shape *shape,
 }
 
 void ty_layout_pack(ty_layout *layout) {
+  if (!layout) return;
   int64_t stride = 1;
   for (int axis = layout->shape.rank - 1; axis >= 0; axis--) {
     layout->strides[axis] = stride;
@@ -106,6 +107,7 @@ void ty_layout_pack_in_order(ty_layout *layout, const int *order) {
 }
 
 bool ty_layout_is_packed(const ty_layout *layout) {
+  if (!layout) return false;
   int64_t stride = 1;
   for (int axis = layout->shape.rank - 1; axis >= 0; axis--) {
     if (layout->shape.dims[axis] != 1 && layout->strides[axis] != stride) return ty_count(&layout->shape) == 0;

@@ -85,9 +85,15 @@ static void stop(ty_tape *tape) {
   tape->is_recording = false;
 }
 
-static ty_status plant_seed(ty_tape *tape, ty_tensor *result, ty_tensor *seed) {
+static ty_status check_result(const ty_tensor *result, const ty_tensor *seed) {
   if (!ty_is_float(result->layout.dtype))
     return TY_INVALID("only a float result has gradients, not %s", ty_dtype_name(result->layout.dtype));
+  if (!seed || ty_shape_fits(&seed->layout.shape, &result->layout.shape)) return TY_OK;
+  return TY_INVALID("the seed %s does not suit the result %s", ty_shape_text(&seed->layout.shape).chars,
+                    ty_shape_text(&result->layout.shape).chars);
+}
+
+static ty_status plant_seed(ty_tape *tape, ty_tensor *result, ty_tensor *seed) {
   if (!ty_map_find(&tape->tracked, result)) return TY_OK;
   ty_scope scope, *s = &scope;
   ty_scope_open(s, tape->runtime);
@@ -118,6 +124,7 @@ ty_status ty_tape_gradients(ty_tape *tape, ty_tensor **gradients, int count, ty_
   TY_TRY(check_recording(tape));
   if ((size_t)count != tape->source_count)
     return TY_INVALID("the tape has %zu gradients, not %d", tape->source_count, count);
+  TY_TRY(check_result(result, seed));
   stop(tape);
   TY_TRY(plant_seed(tape, result, seed));
   /* Releasing each record as it is passed lets the gradients reuse its buffers. Those before it cannot name its

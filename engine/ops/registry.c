@@ -19,16 +19,42 @@ const ty_op *ty_op_at(const ty_runtime *rt, int index) {
   return rt && index >= 0 && index < rt->op_count ? rt->ops[index] : NULL;
 }
 
+static ty_status check_inputs(const ty_op *row) {
+  if (row->input_count < 0 || (row->input_count && !row->inputs)) return TY_INVALID("its inputs are missing");
+  if (row->view && !row->input_count) return TY_INVALID("a view needs an input");
+  for (int i = 0; i < row->input_count; i++) {
+    if (!row->inputs[i].name) return TY_INVALID("input %d has no name", i);
+    if (row->inputs[i].flags & (TY_VARIADIC | TY_RANDOM_KEY) && i != row->input_count - 1)
+      return TY_INVALID("'%s' must be the last input", row->inputs[i].name);
+  }
+  return TY_OK;
+}
+
+static ty_status check_attrs(const ty_op *row) {
+  if (row->attr_count < 0 || (row->attr_count && !row->attrs)) return TY_INVALID("its attributes are missing");
+  if (row->attr_count > TY_MAX_ATTRS) return TY_INVALID("an op has at most %d attributes", TY_MAX_ATTRS);
+  if (row->flags & TY_OP_STATEFUL && (!row->attr_count || row->attrs[0].type != TY_ATTR_VARIABLE))
+    return TY_INVALID("a stateful op's first attribute must be a variable");
+  for (int i = 0; i < row->attr_count; i++) {
+    const ty_attr_def *def = &row->attrs[i];
+    if (!def->name) return TY_INVALID("attribute %d has no name", i);
+    if ((unsigned)def->type >= TY_ATTR_DEVICE) return TY_INVALID("'%s' has no valid type", def->name);
+    if (def->type == TY_ATTR_CHOICE && !def->choices) return TY_INVALID("'%s' has no choices", def->name);
+  }
+  return TY_OK;
+}
+
 static ty_status add_op(ty_runtime *rt, const ty_op *row) {
-  if (!row->name || !row->infer || row->attr_count > TY_MAX_ATTRS)
-    return TY_INVALID("an op needs a name, a shape rule and at most %d attributes", TY_MAX_ATTRS);
+  if (!row->name || !row->infer) return TY_INVALID("an op needs a name and a shape rule");
+  TY_TRY(ty_fail_within(check_inputs(row), row->name));
+  TY_TRY(ty_fail_within(check_attrs(row), row->name));
   if (rt->op_count == TY_MAX_OPS) return TY_INVALID("a runtime has at most %d ops", TY_MAX_OPS);
   const ty_op **slot = (const ty_op **)slot_for(rt, row->name);
   if (*slot) return ty_fail(TY_ALREADY_EXISTS, "op '%s' already exists", row->name);
   ty_op *op = ty_allocate(rt, sizeof *op);
   if (!op) return TY_OUT_OF_MEMORY;
   *op = *row;
-  op->id = rt->op_count;
+  op->id = rt->op_count + 1; /* a row that was never registered has 0 */
   *slot = rt->ops[rt->op_count++] = op;
   return TY_OK;
 }
@@ -60,8 +86,11 @@ const ty_attr *ty_op_attr(const ty_op *op, const ty_attr *attrs, const char *nam
 
 ty_status ty_attr_choose(const ty_attr_def *def, const char *text, ty_attr *attr) {
   TY_REQUIRE(def && def->choices && text && attr);
-  for (attr->integer = 0; def->choices[attr->integer]; attr->integer++)
-    if (strcmp(def->choices[attr->integer], text) == 0) return TY_OK;
+  for (int i = 0; def->choices[i]; i++) {
+    if (strcmp(def->choices[i], text) != 0) continue;
+    attr->integer = i;
+    return TY_OK;
+  }
   TY_INVALID("%s is '%s', but must be one of", def->name, text);
   for (int i = 0; def->choices[i]; i++) TY_INVALID("%s%s '%s'", ty_error_message(), i ? "," : "", def->choices[i]);
   return TY_INVALID_ARGUMENT;
