@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+enum { LONG_LIST = 64 };
+
 ty_status ty_lua_wrong_type(lua_State *L, int index, const char *what, const char *wanted) {
   if (lua_isnoneornil(L, index)) return TY_INVALID("%s must be %s, but is missing", what, wanted);
   if (lua_type(L, index) == LUA_TNUMBER)
@@ -39,7 +41,10 @@ ty_status ty_lua_device(const ty_lua *lua, lua_State *L, int index, ty_device **
 ty_status ty_lua_check_list(lua_State *L, int index, const char *what) {
   index = lua_absindex(L, index);
   lua_Integer length = (lua_Integer)lua_rawlen(L, index);
-  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+  /* Lua visits a table's array before its other keys, so a long list need only be looked at from its end. */
+  if (length > LONG_LIST) lua_pushinteger(L, length);
+  else lua_pushnil(L);
+  for (; lua_next(L, index); lua_pop(L, 1)) {
     if (lua_type(L, -2) == LUA_TSTRING)
       return TY_INVALID("%s must be a list, but has the key '%s'; options go in a table of their own", what,
                         lua_tostring(L, -2));

@@ -53,7 +53,7 @@ static ty_status store_nested(filling *fill, int type, int depth) {
   if (type != LUA_TTABLE) return ty_lua_wrong_type(L, -1, "a row", "a table like the first");
   if ((int64_t)lua_rawlen(L, -1) != length)
     return TY_INVALID("a row has %zu elements, but the first has %" PRId64, (size_t)lua_rawlen(L, -1), length);
-  if (length == 0 || (depth == 0 && length <= 64)) TY_TRY(ty_lua_check_list(L, -1, "the data"));
+  if (length == 0 || depth == 0) TY_TRY(ty_lua_check_list(L, -1, "the data"));
   for (int64_t i = 1; i <= length; i++) {
     fill->place.dims[depth] = i;
     TY_TRY(store_nested(fill, lua_rawgeti(L, -1, i), depth + 1));
@@ -198,8 +198,9 @@ static int from_bytes(lua_State *L) { return ty_lua_run_as(L, "frombytes", 4, ma
 static int to(lua_State *L) { return ty_lua_run_as(L, "to", 2, make_moved, 1); }
 
 static int variable(lua_State *L) {
-  lua_settop(L, 2);
+  if (lua_gettop(L) < 2) lua_settop(L, 2);
   ty_lua_push_handle(L);
+  lua_insert(L, 3);
   ty_lua_run_as(L, "variable", 3, make_variable, 0);
   return 1;
 }

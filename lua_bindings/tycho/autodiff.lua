@@ -10,49 +10,92 @@ local function is_float(value)
   return check.has_values(value) and value.dtype:find "float" ~= nil
 end
 
---- Collects the float leaves under `value`. Each tensor is replaced by a new one of the same values, so that the tape can
---- tell it from other uses of the original. Gives what the function should see, and a tree of places in `sources`.
----@param value any
----@param sources tycho.Tensor[]
----@param open table<table, boolean> the tables being visited
----@return any argument, integer|table|nil places
-local function collect(value, sources, open)
-  if is_float(value) then
-    sources[#sources + 1] = core.is_variable(value) and value or core.internal_ops.identity(value)
-    return sources[#sources], #sources
-  end
-  if type(value) ~= "table" or open[value] then return value, nil end
-  open[value] = true
-  local copy, places, has_changed = {}, nil, false
-  for key, item in next, value do
-    local place
-    copy[key], place = collect(item, sources, open)
-    has_changed = has_changed or not rawequal(copy[key], item) and place ~= nil
-    if place then
-      places = places or {}
-      places[key] = place
+--- A place in a table.
+---@class tycho.Slot
+---@field owner table
+---@field key any
+
+--- What is known of the tables under an argument. They may be shared, and may form cycles.
+---@class tycho.Survey
+---@field root table holds the argument at [1]
+---@field leaves tycho.Slot[] where the floats are
+---@field holders table<table, tycho.Slot[]> where each table is
+
+---@param survey tycho.Survey
+---@param owner table
+local function explore(survey, owner)
+  for key, item in next, owner do
+    if is_float(item) then
+      table.insert(survey.leaves, { owner = owner, key = key })
+    elseif type(item) == "table" then
+      if not survey.holders[item] then
+        survey.holders[item] = {}
+        explore(survey, item)
+      end
+      table.insert(survey.holders[item], { owner = owner, key = key })
     end
   end
-  open[value] = nil
-  return has_changed and setmetatable(copy, getmetatable(value)) or value, places
 end
 
----@param places integer|table
----@param gradients tycho.Tensor[]
+--- The argument with `values[i]` at its ith leaf, where there is such a value. Each table on a path to one of those is
+--- replaced by what `remake` gives for it, once, so that sharing and cycles are kept. Nil if there is none.
+---@param survey tycho.Survey
+---@param values table<integer, tycho.Tensor>
+---@param remake fun(original: table): table
 ---@return any
-local function arrange(places, gradients)
-  if type(places) == "number" then return gradients[places] end
-  for key, place in pairs(places) do
-    places[key] = arrange(place, gradients)
+local function rebuild(survey, values, remake)
+  local remade = { [survey.root] = {} }
+  local function put(slot, value)
+    local owner = slot.owner
+    if not remade[owner] then
+      remade[owner] = remake(owner)
+      for _, holder in ipairs(survey.holders[owner]) do
+        put(holder, remade[owner])
+      end
+    end
+    rawset(remade[owner], slot.key, value)
   end
-  return places
+  for i, value in pairs(values) do
+    put(survey.leaves[i], value)
+  end
+  return remade[survey.root][1]
 end
 
----@param places integer|table
+---@param original table
+---@return table
+local function copy_of(original)
+  local copy = {}
+  for key, item in next, original do
+    copy[key] = item
+  end
+  local metatable = getmetatable(original)
+  return type(metatable) == "table" and setmetatable(copy, metatable) or copy
+end
+
+---@return table
+local function new_table()
+  return {}
+end
+
+--- What the tape watches, and what the function sees. Each tensor gets a stand-in with the same values, so that the
+--- tape can tell it from other uses of the original.
+---@param survey tycho.Survey
+---@return tycho.Tensor[] sources, any argument
+local function prepare(survey)
+  local sources, stand_ins = {}, {}
+  for i, leaf in ipairs(survey.leaves) do
+    local value = rawget(leaf.owner, leaf.key)
+    stand_ins[i] = core.is_tensor(value) and core.internal_ops.identity(value) or nil
+    sources[i] = stand_ins[i] or value
+  end
+  return sources, rebuild(survey, stand_ins, copy_of) or survey.root[1]
+end
+
+---@param survey tycho.Survey
 ---@param gradients tycho.Tensor[]
 ---@param value tycho.Tensor
-local function deliver(places, gradients, value, ...)
-  return value, arrange(places, gradients), ...
+local function deliver(survey, gradients, value, ...)
+  return value, rebuild(survey, gradients, new_table), ...
 end
 
 ---@param caller string
@@ -70,13 +113,14 @@ end
 function autodiff.value_and_grad(fn)
   check_callable("grad", fn)
   return function(first, ...)
-    local sources = {}
-    local argument, places = collect(type(first) == "number" and core.tensor(first) or first, sources, {})
-    if not places then
+    local survey = { root = { type(first) == "number" and core.tensor(first) or first }, leaves = {}, holders = {} }
+    explore(survey, survey.root)
+    if #survey.leaves == 0 then
       local given = check.has_values(first) and first.dtype or "a " .. type(first)
       check.fail("grad: the first argument must be or hold a float tensor or variable, but is %s", given)
     end
-    return deliver(places --[[@as table]], core.differentiate(sources, fn, argument, ...))
+    local sources, argument = prepare(survey)
+    return deliver(survey, core.differentiate(sources, fn, argument, ...))
   end
 end
 

@@ -5,18 +5,16 @@ local check = require "tycho.check"
 local ops = core.public_ops
 local derived = {}
 
----@param a tycho.Operand
----@param b tycho.Operand
----@return tycho.Tensor, tycho.Tensor
-local function as_tensors(a, b)
-  ---@return tycho.Tensor
-  local function beside(value, other)
-    if check.has_values(value) then return value end
-    local is_wide = check.has_values(other) and (other.dtype == "float64" or other.dtype == "int64")
-    local fits, tensor = pcall(core.tensor, value, is_wide and { dtype = other.dtype } or nil)
-    return fits and tensor or core.tensor(value)
-  end
-  return beside(a, b), beside(b, a)
+--- Lua numbers round as the tensor beside them has, and beside integers they stay exact.
+---@param value tycho.Operand
+---@param other tycho.Operand
+---@return tycho.Tensor
+local function beside(value, other)
+  if check.has_values(value) or not check.has_values(other) then return check.tensor(value) end
+  local dtype = other.dtype --[[@as string]]
+  if dtype:find "int" and dtype ~= "uint64" then dtype = "int64" end
+  local fits, tensor = pcall(core.tensor, value, { dtype = dtype })
+  return fits and tensor or core.tensor(value)
 end
 
 --- Whether two tensors have the same shape and values. NaN equals nothing.
@@ -24,7 +22,7 @@ end
 ---@param b tycho.Operand
 ---@return boolean
 function derived.equal(a, b)
-  a, b = as_tensors(a, b)
+  a, b = beside(a, b), beside(b, a)
   return check.shape_text(a.shape) == check.shape_text(b.shape) and ops.all(ops.eq(a, b)):item() == true
 end
 
@@ -35,10 +33,11 @@ end
 ---@return boolean
 function derived.allclose(a, b, options)
   local given = check.options("allclose", options, { rtol = 1e-5, atol = 1e-8, equal_nan = false })
-  a, b = as_tensors(a, b)
+  a, b = beside(a, b), beside(b, a)
   a, b = a:astype "float64", b:astype "float64"
   local gap = ops.abs(a - b)
-  local close = ops.bor(ops.eq(a, b), ops.band(ops.le(gap, given.atol + given.rtol * ops.abs(b)), ops.lt(gap, math.huge)))
+  local is_near = ops.band(ops.le(gap, given.atol + given.rtol * ops.abs(b)), ops.lt(gap, math.huge))
+  local close = ops.bor(ops.eq(a, b), is_near)
   if given.equal_nan then close = ops.bor(close, ops.band(ops.isnan(a), ops.isnan(b))) end
   return ops.all(close):item() == true
 end
@@ -51,6 +50,7 @@ local function piece_lengths(sizes, length)
   if type(sizes) == "table" then
     for i, size in ipairs(sizes) do
       lengths[i] = check.count("split", "a size", size, 0)
+      if size > length then check.fail("split: the size %s is more than the axis's length, %d", size, length) end
       total = total + size
     end
     if total ~= length then check.fail("split: the sizes add up to %d, but the axis has length %d", total, length) end
@@ -70,7 +70,7 @@ end
 ---@param axis integer?
 ---@return tycho.Tensor[]
 function derived.split(x, sizes, axis)
-  x, axis = check.tensor(x), axis or 1
+  x, axis = core.internal_ops.identity(x), axis or 1 -- one use of x, which may be a variable or donated
   local length = type(axis) == "number" and x.shape[axis < 0 and x.ndim + axis + 1 or axis]
   if not length then
     check.fail("split: axis %s is out of range for the shape %s; positions start at 1", axis, check.shape_text(x.shape))
