@@ -1,0 +1,41 @@
+local ty = require "tycho"
+local runner = require "spec.ops.runner"
+
+local CPU = { device = "cpu" }
+
+local WITHOUT_CASES = {
+  ["read assign assign_add assign_slice next_random_key"] = "they act on variables, not on tensors",
+  ["fused custom_gradient"] = "their attributes are C objects",
+  ["to"] = "it places every input of the table, and computes nothing",
+  ["find"] = "nonzero is this op, given the count that it needs",
+  ["randperm multinomial"] = "random_spec.lua checks their distributions",
+}
+
+describe("the table of cases", function()
+  it("covers every op", function()
+    local excused, uncovered = {}, {}
+    for names in pairs(WITHOUT_CASES) do
+      for name in names:gmatch "%S+" do
+        excused[name] = true
+      end
+    end
+    for _, op in ipairs(ty.ops()) do
+      if not runner.cases[op.name] and not excused[op.name] then uncovered[#uncovered + 1] = op.name end
+      excused[op.name] = nil
+    end
+    assert.same({}, uncovered)
+    assert.same({}, excused)
+  end)
+
+  it("covers every dtype that an op takes", function()
+    for _, op in ipairs(runner.ops) do
+      assert.same({}, runner.untested_dtypes(op, CPU), op)
+    end
+  end)
+
+  for _, op in ipairs(runner.ops) do
+    it(op, function() runner.check(op, CPU) end)
+  end
+
+  require "spec.support.instruction_sets" "spec/ops/table_spec.lua"
+end)

@@ -1,0 +1,24 @@
+-- The CPU picks its instruction set when the module loads, so the others need processes of their own.
+local ty = require "tycho"
+local busted = require "busted"
+
+local function run(isa, arguments)
+  -- scripts/lua preloads the sanitizer itself, and the shell that runs it is better off without.
+  local child = assert(io.popen(("exec env -u LD_PRELOAD TYCHO_ISA=%s scripts/lua %s 2>&1"):format(isa, arguments)))
+  local output = child:read "a"
+  return child:close(), output
+end
+
+-- Adds a test that runs a spec file under each other instruction set, unless TYCHO_ISA already names one.
+return function(spec_file)
+  if (os.getenv "TYCHO_ISA" or "") ~= "" then return end
+  for _, isa in ipairs { "baseline", "avx2", "avx512" } do
+    if isa ~= ty.devices()[1].description then
+      busted.it("passes under " .. isa, function()
+        local passed, output = run(isa, "spec/support/run.lua " .. spec_file)
+        if not passed and output:find "but this machine runs only" then return busted.pending("needs " .. isa) end
+        assert(passed, output)
+      end)
+    end
+  end
+end
