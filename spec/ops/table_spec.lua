@@ -28,9 +28,12 @@ describe("the table of cases", function()
   end)
 
   it("covers every dtype that an op takes", function()
+    local untested = {}
     for _, op in ipairs(runner.ops) do
-      assert.same({}, runner.untested_dtypes(op, CPU), op)
+      local list = runner.untested_dtypes(op, CPU)
+      untested[op] = list[1] and list
     end
+    assert.same({}, untested)
   end)
 
   for _, op in ipairs(runner.ops) do

@@ -109,7 +109,7 @@ return {
   {
     ops = "clamp",
     dtypes = NUMBERS,
-    { any { 3, 7 }, min = 0, max = 1 },
+    { any { 3, 7 }, min = 0, max = 1, dtypes = ALL },
     { any { 3, 7 }, min = any { 7 } },
     { any { 3, 7 }, max = 0.5 },
     { any {}, min = any {}, max = any { 0 } },

@@ -77,6 +77,7 @@ function dtypes.fit(value, dtype)
   if fact.category == BOOL then return value ~= 0 and 1 or 0 end
   if fact.category == INTEGER then return (value - fact.least & -1 >> 64 - 8 * fact.width) + fact.least end
   if fact.width == 8 or value == 0 or value - value ~= 0 then return value * 1.0 end
+  if math.abs(value) > 2 * fact.most then return value * math.huge end
   local spacing = 2 ^ exponent_of(value, fact) * fact.epsilon
   value = dtypes.rint(value / spacing) * spacing
   return math.abs(value) > fact.most and value * math.huge or value

@@ -11,7 +11,7 @@ local function dot(a, b)
     local term = a[i] * b[i]
     sum, size = sum + term, size + (term < 0 and -term or term)
   end
-  return sum, size
+  return sum, size * math.max(1, #a / 64) -- products are summed in their own precision, so errors grow with the depth
 end
 
 local function batch_of(x) return part(x.shape, 1, #x.shape - 2) end
