@@ -60,8 +60,8 @@ static ty_status infer_linear(const ty_call *call, ty_layout *out) {
 }
 
 static void linear_parts(ty_scope *s, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
-  (void)inferred;
-  ty_tensor *product = OP("matmul", call->inputs[0], transposed(s, call->inputs[1]));
+  /* A wider bias widens the product, which could otherwise wrap or overflow before the bias is added. */
+  ty_tensor *product = OP("matmul", ty_cast(s, call->inputs[0], inferred->dtype), transposed(s, call->inputs[1]));
   outputs[0] = call->inputs[2] ? ADD(SPENT(product), call->inputs[2]) : product;
 }
 

@@ -25,7 +25,7 @@ return {
     { any { 0, 2, 3 }, any { 3, 4 } },
     { any { 3, 4 }, any({ 4, 2 }):as "float16", dtypes = FLOATS .. " int8" },
   },
-  -- The layouts decide among the methods for few rows: "packed" streams b, and "mixed" and "transposed" take dots.
+  -- With few rows a row-major b is streamed, and a transposed one, as in linear, is taken by dot products.
   {
     ops = "matmul",
     dtypes = "float64 float32",
@@ -45,6 +45,7 @@ return {
     { any { 3, 5 }, any { 4, 5 }, any { 4 }, dtypes = NUMBERS },
     { any { 2, 3, 5 }, any { 4, 5 } },
     { any { 5 }, any { 4, 5 }, any { 4 } },
+    { inputs.far { 2, 5 }, inputs.far { 4, 5 }, any({ 4 }):as "float32", dtypes = "int8 float16" },
     { any { 0, 5 }, any { 4, 5 }, any { 4 } },
     { any { 2, 0 }, any { 4, 0 }, any { 4 } },
     { any { 1, 523 }, any { 1103, 523 }, any { 1103 }, dtypes = "float64 float32" },
