@@ -5,6 +5,7 @@ local array = require "spec.ops.reference.array"
 local dtypes = require "spec.ops.reference.dtypes"
 local reference = require "spec.ops.reference.init"
 
+local UNARY = "exp expm1 log log1p sqrt rsqrt sin cos tan tanh erf sigmoid softplus silu gelu gelu_tanh"
 local FLOAT32, INF = dtypes.facts.float32, math.huge
 local LEAST_NORMAL = 2.0 ^ FLOAT32.least_exponent
 
@@ -26,7 +27,8 @@ local function every_nth_float(step)
   return ty.frombytes(ty.range(0, 0xffffffff, step, { dtype = "uint32" }):tobytes(), "float32")
 end
 
-local SPECIAL = { 0.0, 1, FLOAT32.tiniest, LEAST_NORMAL, FLOAT32.most, INF, 0 / 0, 0.6, 0.9, 40, 88.7, 88.8, 103.9, 1000 }
+-- Beside the extremes, the points where a formula changes or a result leaves the range.
+local SPECIAL = { 0, 1, FLOAT32.tiniest, LEAST_NORMAL, FLOAT32.most, INF, 0 / 0, 0.6, 0.9, 40, 88.7, 88.8, 103.9, 1000 }
 local special = ty.concat(ty.tensor(SPECIAL), -ty.tensor(SPECIAL))
 
 -- The greatest error in units in the last place, once `floor` is forgiven, and where it is. A value that should round
@@ -53,12 +55,13 @@ describe("float32", function()
   local dense = ty.concat(every_nth_float(16411), ty.linspace(-12, 12, 200001), ty.linspace(-110, 110, 50001))
   local sparse = ty.concat(every_nth_float(4194301), ty.linspace(-12, 12, 301), special)
 
-  for name in ("exp expm1 log log1p sqrt rsqrt sin cos tan tanh erf sigmoid softplus silu gelu gelu_tanh"):gmatch "%S+" do
+  for name in UNARY:gmatch "%S+" do
     it(name .. " keeps its bound", function()
       assert_within_bound(name, dense, ty[name](dense), ty[name](dense:astype "float64"))
       local exact = by_reference(name, sparse)
       assert_within_bound(name, sparse, ty[name](sparse), exact)
-      assert.is_true(ty[name](sparse:astype "float64"):allclose(exact, { rtol = 1e-12, atol = 1e-300, equal_nan = true }))
+      local wide = ty[name](sparse:astype "float64")
+      assert.is_true(wide:allclose(exact, { rtol = 1e-12, atol = 1e-300, equal_nan = true }))
     end)
   end
 

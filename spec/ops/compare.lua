@@ -20,9 +20,8 @@ local function listed(numbers)
 end
 
 function compare.layout(what, tensor, expected)
-  if tensor.dtype ~= expected.dtype or listed(tensor.shape) ~= listed(expected.shape) then
-    compare.fail("%s is %s %s, not %s %s", what, tensor.dtype, listed(tensor.shape), expected.dtype, listed(expected.shape))
-  end
+  local got, wanted = tensor.dtype .. listed(tensor.shape), expected.dtype .. listed(expected.shape)
+  if got ~= wanted then compare.fail("%s is %s, not %s", what, got, wanted) end
 end
 
 -- Half of a sample's subscripts lie within four of an end of their axis, where blocks and vectors are cut short.

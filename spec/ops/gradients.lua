@@ -32,16 +32,17 @@ local function check_slopes(what, loss, tensors)
     local function loss_at(step) return loss(array.with(tensors, slot, x + direction * step)):item() end
     local measured, terms = (loss_at(STEP) - loss_at(-STEP)) / (2 * STEP), slopes[slot] * direction
     local tolerance = RELATIVE_ERROR * terms:abs():sum():item() + ROUNDING_NOISE * (10 + math.abs(value:item()))
-    local is_close = math.abs(terms:sum():item() - measured) <= tolerance
+    local slope = terms:sum():item()
+    local is_close = math.abs(slope - measured) <= tolerance -- false for NaN
     if not is_close then
-      compare.fail("the %s for input %d gives %.12g, but differences give %.12g", what, slot, terms:sum():item(), measured)
+      compare.fail("the %s for input %d gives %.12g, but differences give %.12g", what, slot, slope, measured)
     end
   end
 end
 
 local function check_by_differences(call, tensors, result)
   local linear, quadratic = random_like(result, 20), random_like(result, 21)
-  -- The square makes the gradient that reaches the op depend on the inputs, so a linear op's rule is differentiated too.
+  -- The square makes the gradient that reaches the op vary with the inputs, so even a linear rule is differentiated.
   local function loss(at)
     local y = call:run(at)[1]
     return (y * (linear + y * quadratic)):sum()

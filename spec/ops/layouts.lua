@@ -25,7 +25,7 @@ function layouts.flipped(x) return through(x, ty.flip, ty.clone, ty.flip) end
 function layouts.stepped(x)
   if x.ndim == 8 then return x end
   local function interleave(values) return ty.stack({ values:ones_like(), values }, -1) end
-  local function every_second(pairs) return pairs:slice(2, 1, -1) end
+  local function every_second(both) return both:slice(2, 1, -1) end
   return through(x, interleave, every_second, function(column) return column:squeeze(-1) end)
 end
 
@@ -43,7 +43,8 @@ function layouts.repeated(x, slot)
   local shape = x.shape
   local axis = repeated_axis(shape, slot)
   if not axis then return x end
-  return through(x, function(whole) return whole:slice(1, 1, axis) end, function(one) return one:broadcast_to(shape) end)
+  local function first_slice(whole) return whole:slice(1, 1, axis) end
+  return through(x, first_slice, function(slice) return slice:broadcast_to(shape) end)
 end
 
 function layouts.repeat_values(stored, slot)

@@ -145,7 +145,9 @@ describe("random numbers", function()
     local weights, chances = { 1, 2, 5 }, {}
     for first = 1, 3 do
       for second = 1, 3 do
-        chances[first .. second] = first ~= second and weights[first] / 8 * weights[second] / (8 - weights[first]) or nil
+        if first ~= second then
+          chances[first .. second] = weights[first] / 8 * weights[second] / (8 - weights[first])
+        end
       end
     end
     assert_frequencies(chances, ty.multinomial(ty.broadcast_to(weights, { 20000, 3 }), 2):totable(), table.concat)

@@ -47,7 +47,8 @@ end
 local function promotions()
   local group = { ops = "add lt" }
   for other in ALL:gmatch "%S+" do
-    local partners = other == "uint64" and ALL:gsub(" int%d+", "") or other:find "^int" and ALL:gsub("uint64", "") or ALL
+    local partners = other == "uint64" and ALL:gsub(" int%d+", "") or ALL
+    if other:find "^int" then partners = ALL:gsub("uint64", "") end
     group[#group + 1] = { any { 3 }, ties({ 3 }):as(other), dtypes = partners }
     group[#group + 1] = { any { 3 }, ties({}):as(other), dtypes = partners }
   end

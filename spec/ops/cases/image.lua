@@ -41,7 +41,7 @@ return {
     { any { 2, 2, 3, 2 }, any { 2, 3, 2, 3 }, any { 3 }, dtypes = FLOATS },
     { any { 1, 2, 3, 4 }, any { 2, 2, 3, 3 }, stride = 2, padding = 1, output_padding = { 1, 0 } },
     { any { 1, 4, 3, 3 }, any { 4, 3, 2, 3 }, any { 6 }, stride = { 3, 1 }, dilation = 2, groups = 2 },
-    { any { 1, 1, 4, 3 }, any { 1, 2, 3, 2 }, any { 2 }, stride = { 2, 4 }, dilation = { 2, 6 }, padding = { 1, 2, 0, 1 } },
+    { any { 1, 1, 4, 3 }, any { 1, 2, 3, 2 }, stride = { 2, 4 }, dilation = { 2, 6 }, padding = { 1, 2, 0, 1 } },
     { any { 1, 3, 2, 2 }, any { 3, 2, 1, 1 }, stride = 3, size = { 6, 5 } },
     { any { 1, 1, 7, 7 }, any { 1, 1, 2, 2 }, padding = 3 },
     { any { 0, 2, 3, 3 }, any { 2, 3, 2, 2 } },
@@ -54,7 +54,8 @@ return {
     ops = "conv2d_weight_gradient",
     dtypes = BOTH,
     { any { 2, 2, 5, 4 }, any { 2, 3, 3, 3 }, { 3, 2 }, dtypes = FLOATS },
-    { any { 1, 4, 7, 6 }, any { 1, 6, 2, 3 }, { 2, 3 }, stride = { 3, 1 }, dilation = 2, groups = 2, padding = { 0, 1, 0, 0 } },
+    { any { 1, 4, 7, 6 }, any { 1, 6, 2, 3 }, { 2, 2 }, stride = { 3, 1 }, dilation = { 2, 3 }, groups = 2 },
+    { any { 1, 1, 3, 3 }, any { 1, 2, 3, 4 }, { 2, 2 }, padding = { 0, 2, 1, 0 } },
     { any { 0, 2, 3, 3 }, any { 0, 3, 2, 2 }, { 2, 2 } },
     -- Shares of the batch, rectangles across, and blocks of input and of output channels.
     { any { 19, 3, 7, 9 }, any { 19, 5, 7, 9 }, { 3, 3 }, padding = 1 },

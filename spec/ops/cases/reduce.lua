@@ -76,7 +76,12 @@ return {
     { any { 37, 9, 29, 31 }, axes = { 1, 3, 4 } },
   },
   { ops = "min max", dtypes = "float32", { wide({ 70001 }):unrepeated() } },
-  { ops = "mean std norm logsumexp", dtypes = "float32", { any { 67, 4201 }, axes = 2 }, { any { 9001, 9 }, axes = 1 } },
+  {
+    ops = "mean std norm logsumexp",
+    dtypes = "float32",
+    { any { 67, 4201 }, axes = 2 },
+    { any { 9001, 9 }, axes = 1 },
+  },
   { ops = "prod", dtypes = "float32", { inputs.near_one { 70001 } } },
 
   {

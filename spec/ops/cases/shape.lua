@@ -24,10 +24,19 @@ return {
   moving("flatten", { { any { 2, 3, 2, 2 }, first = 2, last = -2 }, { any { 2, 3, 2 }, first = -2 } }),
   moving("squeeze", { { any { 1, 3, 1, 1 }, axes = { 1, -1 } } }),
   moving("unsqueeze", { { any { 2, 3 }, axes = { 1, -2 } }, { any {}, axes = 1 }, { any { 0 }, axes = -1 } }),
-  moving("permute", { { any { 2, 3, 4 }, axes = { 3, 1, -2 } }, { any { 0, 2 }, axes = { 2, 1 } }, { any {}, axes = {} } }),
+  moving("permute", {
+    { any { 2, 3, 4 }, axes = { 3, 1, -2 } },
+    { any { 0, 2 }, axes = { 2, 1 } },
+    { any {}, axes = {} },
+  }),
   moving("transpose", { { any { 2, 3, 4 } }, { any { 2, 3, 4 }, first = 3, second = 1 }, { any { 0, 2 } } }),
   moving("flip", { { any { 2, 3, 4 }, axes = { 1, -1 } } }),
-  moving("broadcast_to", { { any { 3, 1 }, { 2, 3, 4 } }, { any {}, { 3 } }, { any { 1, 2 }, { 0, 2 } }, { any {}, {} } }),
+  moving("broadcast_to", {
+    { any { 3, 1 }, { 2, 3, 4 } },
+    { any {}, { 3 } },
+    { any { 1, 2 }, { 0, 2 } },
+    { any {}, {} },
+  }),
   moving("concat", {
     { any { 2, 3 }, any { 1, 3 }, any { 3, 3 } },
     { any { 2, 3, 2 }, any { 2, 0, 2 }, any { 2, 1, 2 }, axis = -2 },

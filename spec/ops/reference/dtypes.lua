@@ -19,7 +19,8 @@ end
 local function integer(format)
   local width, signed = format:packsize(), format:find "i" ~= nil
   local most = -1 >> (64 - 8 * width + (signed and 1 or 0))
-  return { category = INTEGER, format = format, width = width, signed = signed, least = signed and ~most or 0, most = most }
+  local least = signed and ~most or 0
+  return { category = INTEGER, format = format, width = width, signed = signed, least = least, most = most }
 end
 
 local facts = {
@@ -112,10 +113,12 @@ function dtypes.promote(operands)
   local tiers, result = {}, nil
   for _, operand in pairs(operands) do
     local tier = operand.is_number and 3 or #operand.shape == 0 and 2 or 1
-    tiers[tier] = common(tiers[tier], operand.is_number and dtypes.is_float(operand.dtype) and "float32" or operand.dtype)
+    local is_float_number = operand.is_number and dtypes.is_float(operand.dtype)
+    tiers[tier] = common(tiers[tier], is_float_number and "float32" or operand.dtype)
   end
   for tier = 1, 3 do
-    if tiers[tier] and (not result or facts[tiers[tier]].category > facts[result].category) then result = tiers[tier] end
+    local dtype = tiers[tier]
+    if dtype and (not result or facts[dtype].category > facts[result].category) then result = dtype end
   end
   return result
 end

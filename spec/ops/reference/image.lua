@@ -112,7 +112,8 @@ function reference.conv_transpose2d(options, x, weight, bias)
   end
   return array.formula(dtypes.promote { x, weight, bias }, shape, function(at)
     local first = at[2] // outputs * inputs
-    local rows, columns = meetings_at_pixel(slides[1], at[3], x.shape[3]), meetings_at_pixel(slides[2], at[4], x.shape[4])
+    local rows = meetings_at_pixel(slides[1], at[3], x.shape[3])
+    local columns = meetings_at_pixel(slides[2], at[4], x.shape[4])
     return sum_over(inputs, rows, columns, function(c, row, column)
       return x:at { at[1], first + c, row.place, column.place }
         * weight:at { first + c, at[2] % outputs, row.tap, column.tap }
@@ -151,7 +152,8 @@ local function pooling(options, x)
   end
 
   function pool.covering(at)
-    return meetings_at_pixel(down, at[#at - 1], pool.shape[#at - 1]), meetings_at_pixel(across, at[#at], pool.shape[#at])
+    return meetings_at_pixel(down, at[#at - 1], pool.shape[#at - 1]),
+      meetings_at_pixel(across, at[#at], pool.shape[#at])
   end
 
   -- The first greatest value of a window, or a NaN, and its offset in the plane.
@@ -161,7 +163,9 @@ local function pooling(options, x)
     for _, row in ipairs(rows) do
       for _, column in ipairs(columns) do
         local value = x:at(in_plane(at, row.pixel, column.pixel))
-        if not best or value > best or value ~= value then best, offset = value, row.pixel * pool.width + column.pixel end
+        if not best or value > best or value ~= value then
+          best, offset = value, row.pixel * pool.width + column.pixel
+        end
       end
     end
     return best, offset
@@ -246,7 +250,8 @@ function reference.resize(options, x, size)
     end)
   end
   return array.formula(dtypes.real(x.dtype), shape, function(at)
-    local rows, columns = neighbours(options, at[#at - 1], height, size[1]), neighbours(options, at[#at], width, size[2])
+    local rows = neighbours(options, at[#at - 1], height, size[1])
+    local columns = neighbours(options, at[#at], width, size[2])
     local sum, terms = sum_over(1, rows, columns, function(_, row, column)
       return x:real_at(in_plane(at, row.pixel, column.pixel)) * row.weight * column.weight
     end)

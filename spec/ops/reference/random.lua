@@ -8,7 +8,8 @@ local WORD = 0xffffffff
 
 local function word(key, index)
   local block, seed, counter = index // 4, key[1], key[2]
-  return philox({ block & WORD, block >> 32, counter & WORD, counter >> 32 }, { seed & WORD, seed >> 32 })[index % 4 + 1]
+  local words = philox({ block & WORD, block >> 32, counter & WORD, counter >> 32 }, { seed & WORD, seed >> 32 })
+  return words[index % 4 + 1]
 end
 
 local function long_word(key, index)

@@ -181,10 +181,11 @@ for name, default_eps in pairs { layer_norm = 1e-5, rms_norm = 1e-6 } do
       return { center = center, spread = math.sqrt(variance(list, center, 0) + (options.eps or default_eps)) }
     end)
     return array.formula(dtypes.real(dtypes.promote { x, weight, bias }), x.shape, function(subscript)
-      local row, gain, shift = line(subscript), weight and weight:real_at(subscript) or 1, bias and bias:real_at(subscript)
+      local row = line(subscript)
+      local gain, shift = weight and weight:real_at(subscript) or 1, bias and bias:real_at(subscript) or 0
       local normal = (x:real_at(subscript) - row.center) / row.spread
       local mean_error = x.dtype == "float64" and abs(row.center) / row.spread or 0 -- it has no wider type to sum in
-      return normal * gain + (shift or 0), (1 + abs(normal) + mean_error) * abs(gain) + abs(shift or 0)
+      return normal * gain + shift, (1 + abs(normal) + mean_error) * abs(gain) + abs(shift)
     end, length_along(x, axes) // 16)
   end
 end

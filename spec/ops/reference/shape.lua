@@ -60,7 +60,8 @@ end
 
 function reference.transpose(options, x)
   local a, b = array.axis(options.first or -2, #x.shape), array.axis(options.second or -1, #x.shape)
-  return reference.permute({ axes = map(x.shape, function(_, axis) return axis == a and b or axis == b and a or axis end) }, x)
+  local order = map(x.shape, function(_, axis) return axis == a and b or axis == b and a or axis end)
+  return reference.permute({ axes = order }, x)
 end
 
 function reference.flip(options, x)
