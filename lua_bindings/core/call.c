@@ -211,7 +211,7 @@ static const ty_op *own_op(lua_State *L) { return lua_touserdata(L, lua_upvaluei
  * a call or if it failed; the general way then gives the result or the error. */
 static bool try_arithmetic(ty_lua *lua, lua_State *L, const ty_op *op) {
   int count = lua_gettop(L), ready = 0;
-  if (!op->element || op->attr_count || count != op->input_count) return false;
+  if (!lua->runtime || !op->element || op->attr_count || count != op->input_count) return false;
   ty_lua_collect_if_due(lua, L);
   ty_handle *result = ty_lua_push_handle(L);
   ty_tensor *inputs[3], *output = NULL;
@@ -237,7 +237,6 @@ static bool try_arithmetic(ty_lua *lua, lua_State *L, const ty_op *op) {
 
 static int run_op(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
-  if (!lua->runtime) return luaL_error(L, "tycho has been closed");
   const ty_op *op = own_op(L);
   if (try_arithmetic(lua, L, op)) return 1;
   if (op->output_count) return ty_lua_run(L, NULL, call_op, op, op->output_count);

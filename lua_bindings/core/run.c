@@ -10,6 +10,7 @@ enum { BODY_STACK = 48 };
 int ty_lua_run(lua_State *L, const char *name, ty_lua_body *body, const void *context, int result_count) {
   ty_frame f;
   f.lua = ty_lua_of(L), f.L = L, f.arguments = lua_gettop(L), f.context = context;
+  if (!f.lua->runtime) return luaL_error(L, "tycho has been closed");
   luaL_checkstack(L, BODY_STACK, NULL);
   ty_lua_collect_if_due(f.lua, L);
   ty_handle *handles[TY_LUA_MAX_RESULTS];

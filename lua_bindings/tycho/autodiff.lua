@@ -98,20 +98,11 @@ local function deliver(survey, gradients, value, ...)
   return value, rebuild(survey, gradients, new_table), ...
 end
 
----@param caller string
----@param fn any
-local function check_callable(caller, fn)
-  local metatable = getmetatable(fn)
-  if type(fn) ~= "function" and not (type(metatable) == "table" and metatable.__call) then
-    check.fail("%s: needs a function, not a %s", caller, type(fn))
-  end
-end
-
 --- Makes a function that gives fn's first result, its gradient for the first argument, and then fn's other results.
 ---@param fn fun(...): tycho.Tensor, ...
 ---@return fun(...): tycho.Tensor, any, ...
 function autodiff.value_and_grad(fn)
-  check_callable("grad", fn)
+  check.callable("grad", fn)
   return function(first, ...)
     local survey = { root = { type(first) == "number" and core.tensor(first) or first }, leaves = {}, holders = {} }
     explore(survey, survey.root)
@@ -140,9 +131,8 @@ end
 ---@param backward fun(gradient: tycho.Tensor, output: tycho.Tensor, ...: tycho.Tensor): ...
 ---@return fun(...: tycho.Operand): tycho.Tensor
 function autodiff.custom_gradient(forward, backward)
-  check_callable("custom_gradient", forward)
-  check_callable("custom_gradient", backward)
-  local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated, undefined-global
+  check.callable("custom_gradient", forward)
+  check.callable("custom_gradient", backward)
   return function(...)
     local count, arguments, stopped = select("#", ...), { ... }, {}
     if count == 0 then check.fail "custom_gradient: the function needs an argument" end
@@ -150,7 +140,7 @@ function autodiff.custom_gradient(forward, backward)
       arguments[i] = core.internal_ops.identity(arguments[i])
       stopped[i] = core.public_ops.stop_gradient(arguments[i])
     end
-    return core.attach_gradient(backward, (forward(unpack(stopped))), unpack(arguments))
+    return core.attach_gradient(backward, (forward(check.unpack(stopped))), check.unpack(arguments))
   end
 end
 

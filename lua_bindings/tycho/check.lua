@@ -69,4 +69,17 @@ function check.count(caller, name, value, least)
   return math.floor(value)
 end
 
+--- Refuses what cannot be called.
+---@param caller string
+---@param fn any
+function check.callable(caller, fn)
+  local metatable = getmetatable(fn)
+  if type(fn) ~= "function" and not (type(metatable) == "table" and metatable.__call) then
+    check.fail("%s: needs a function, not a %s", caller, type(fn))
+  end
+end
+
+--- `table.unpack`, which LuaJIT has under another name.
+check.unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated, undefined-global
+
 return check

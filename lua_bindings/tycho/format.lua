@@ -4,8 +4,6 @@ local core = require "tycho_core"
 local check = require "tycho.check"
 local digits = require "tycho.digits"
 
-local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated, undefined-global
-
 local LINE_WIDTH = 80
 local MOST_SHOWN = 1000
 local GAP = 0 -- stands among an axis's positions for those left out
@@ -25,7 +23,7 @@ end
 ---@param shape integer[]
 ---@return integer[]
 local function shown_lengths(shape)
-  local shown = { unpack(shape) }
+  local shown = { check.unpack(shape) }
   if product(shape) <= MOST_SHOWN then return shown end
   for _, most in ipairs { 6, 4, 2 } do
     for axis = 1, #shape do
@@ -57,7 +55,7 @@ local function read_shown(x, axes)
   local values, place = {}, {}
   local function visit(axis)
     if axis > #axes then
-      values[#values + 1] = core.item(x, unpack(place))
+      values[#values + 1] = core.item(x, check.unpack(place))
       return
     end
     for _, position in ipairs(axes[axis]) do

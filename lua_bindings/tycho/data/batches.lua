@@ -3,8 +3,6 @@ local ty = require "tycho"
 local check = require "tycho.check"
 local named = require "tycho.named"
 
-local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated, undefined-global
-
 --- An iterator for a `for` loop, whose length is its number of batches.
 ---@class tycho.data.Batches
 ---@field count integer the same as `#batches`
@@ -27,7 +25,7 @@ function Batches:__call()
   for i, tensor in ipairs(self.tensors) do
     batch[i] = tensor:take(rows)
   end
-  return unpack(batch)
+  return check.unpack(batch)
 end
 
 ---@param tensors any

@@ -5,8 +5,6 @@ local common = require "tycho.nn.common"
 local Module = require "tycho.nn.module"
 local Dropout = require("tycho.nn.plain").Dropout
 
-local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated, undefined-global
-
 ---@class tycho.nn.Recurrent: tycho.nn.Module
 ---@field gates integer
 ---@field state_names string[]
@@ -112,7 +110,7 @@ local function stack_states(states)
     end
     stacked[part] = ty.stack(pieces)
   end
-  return unpack(stacked)
+  return check.unpack(stacked)
 end
 
 --- Gives the last layer's outputs [N, T, directions * hidden], and then the final states.
@@ -141,7 +139,7 @@ local LSTM = Recurrent:extend "LSTM"
 LSTM.gates, LSTM.state_names = 4, { "h", "c" }
 
 function LSTM:cell(from_input, from_hidden, state)
-  local input, forget, candidate, output = unpack((from_input + from_hidden):split(self.hidden, 2))
+  local input, forget, candidate, output = check.unpack((from_input + from_hidden):split(self.hidden, 2))
   local c = forget:sigmoid() * state[2] + input:sigmoid() * candidate:tanh()
   return { output:sigmoid() * c:tanh(), c }
 end
