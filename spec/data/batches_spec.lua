@@ -43,6 +43,13 @@ describe("batches", function()
     assert.same(first, gather(ty.range(1, 30), 4))
   end)
 
+  it("resume from a saved random state", function()
+    local saved = ty.encode({ key = ty.random_state():read() }, "safetensors")
+    local first = gather(ty.range(1, 30), 4)
+    ty.random_state():assign(ty.decode(saved, "safetensors").key)
+    assert.same(first, gather(ty.range(1, 30), 4))
+  end)
+
   it("refuse a second pass, which would be empty", function()
     local batches = data.batches(ty.ones { 1 }, 1)
     t.holds({ 1 }, batches())
