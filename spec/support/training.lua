@@ -109,7 +109,8 @@ end
 
 -- Runs a line of shell from the checkout's root. Gives what it wrote to either stream, and its exit status.
 function training.shell(command)
-  local pipe = io.popen(("(%s) 2>&1 </dev/null"):format(command))
+  -- A sanitizer preloaded into bash would report bash's leaks. scripts/lua loads it again for Lua alone.
+  local pipe = io.popen(("unset LD_PRELOAD; (%s) 2>&1 </dev/null"):format(command))
   local output = pipe:read "a"
   return output, select(3, pipe:close())
 end
