@@ -1,34 +1,18 @@
 -- What the specs of nn, optim and data share: assertions, and arithmetic on plain Lua lists for expected values.
 local ty = require "tycho"
 local assert = require "luassert"
+local expect = require "spec.support.expect"
 
 local training = {}
 
-local function compare(want, got, tolerance, place)
-  if type(want) == "table" then
-    assert.equal(#want, #got, "the length of " .. place)
-    for i in ipairs(want) do
-      compare(want[i], got[i], tolerance, ("%s[%d]"):format(place, i))
-    end
-  elseif want ~= got then
-    local is_near = math.abs(want) < math.huge and math.abs(want - got) <= tolerance * math.max(1, math.abs(want))
-    assert.is_true(is_near, ("%s is %.12g, not %.12g"):format(place, got, want))
-  end
-end
-
-function training.values(x)
-  return x.ndim == 0 and x:item() or x:totable()
-end
-
 -- A tensor holds a number or nested lists, as nearly as its dtype allows.
 function training.holds(want, tensor)
-  compare(want, training.values(tensor), tensor.dtype == "float64" and 1e-9 or 1e-5, "the result")
+  expect.values(want, tensor, tensor.dtype == "float64" and 1e-9 or 1e-5)
 end
 
 -- fn raises at a line of the spec, with each of the texts in its message.
 function training.refuses(fn, ...)
-  local ok, message = pcall(function() fn() end)
-  assert.is_false(ok, "no error was raised")
+  local message = expect.error(..., fn)
   assert.matches("^[^:]*spec/[^:]*:%d+: ", message)
   for _, text in ipairs { ... } do
     assert.matches(text, message, 1, true)
@@ -72,7 +56,7 @@ function training.has_gradients(parameters, loss)
     end
     local slope = (loss_at(step) - loss_at(-step)) / (2 * step)
     parameter:assign(original)
-    compare(slope, (gradients[name] * direction):sum():item(), 1e-6, "the slope for " .. name)
+    assert.near(slope, (gradients[name] * direction):sum():item(), 1e-6 * math.max(1, math.abs(slope)), name)
   end
 end
 
