@@ -43,7 +43,7 @@ ty_number ty_number_load(ty_dtype dtype, const void *element) {
     if ((its_kind) == TY_KIND_FLOAT) return TY_REAL((double)*(const type *)element); \
     return (ty_number){.kind = (its_kind), .integer = (int64_t) * (const type *)element};
   switch (dtype) {
-    TY_DTYPES(LOAD)
+    TY_DTYPES(LOAD) /* NOLINT(bugprone-branch-clone): some dtypes share a storage type */
   default: return TY_REAL(NAN);
   }
 }
@@ -90,7 +90,7 @@ ty_status ty_number_store(ty_number number, ty_dtype dtype, void *element) {
     else *(type *)element = (type)number.natural;                                    \
     break;
   switch (dtype) {
-    TY_DTYPES(STORE)
+    TY_DTYPES(STORE) /* NOLINT(bugprone-branch-clone): some dtypes share a storage type */
   default: break;
   }
   return TY_OK;
