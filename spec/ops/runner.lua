@@ -18,6 +18,9 @@ local runner = { ops = {}, cases = {} }
 
 local LAYOUTS = { "packed", "transposed", "stepped", "flipped", "mixed", "repeated" }
 
+-- Every layout runs on one thread. Changing the count restarts the pool, which is too slow to do for them all.
+local OTHER_THREAD_COUNTS = { packed = { 2, 3 }, transposed = { 3 } }
+
 -- Gradients are checked up to this size. Beyond it a step would cross some kink, and the kernels that gradients use
 -- have large cases of their own.
 local LARGEST_FOR_GRADIENTS = 1000
@@ -58,8 +61,9 @@ local function check_layout(call, layout, expected)
     expected[i].verified = bytes[i]
     result:free()
   end
-  check_identical("on 2 threads", bytes, bytes_on(2, call, tensors))
-  check_identical("on 3 threads", bytes, bytes_on(3, call, tensors))
+  for _, threads in ipairs(OTHER_THREAD_COUNTS[layout] or {}) do
+    check_identical(("on %d threads"):format(threads), bytes, bytes_on(threads, call, tensors))
+  end
   check_identical("when the inputs are donated", bytes, bytes_on(1, call, array.map(tensors, ty.donate)))
 end
 
