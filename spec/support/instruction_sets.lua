@@ -16,7 +16,7 @@ return function(spec_file)
     if isa ~= ty.devices()[1].description then
       busted.it("passes under " .. isa, function()
         local passed, output = run(isa, "spec/support/run.lua " .. spec_file)
-        if not passed and output:find "but this machine runs only" then return busted.pending("needs " .. isa) end
+        if not passed and output:find "but this machine runs only" then return pending("needs " .. isa) end
         assert(passed, output)
       end)
     end
