@@ -6,8 +6,7 @@
 
 static const char letters[] = "abcdefghijklmnopqrstuvwxyz_", digits[] = "0123456789";
 
-/* Writes the name with its index spelled out. */
-static ty_status complete_name(const char *name, char full[TY_MAX_DEVICE_NAME]) {
+ty_status ty_device_complete_name(const char *name, char full[TY_MAX_DEVICE_NAME]) {
   size_t kind_length = 0;
   while (name[kind_length] &&
          (strchr(letters, name[kind_length]) || (kind_length && strchr(digits, name[kind_length]))))
@@ -31,7 +30,7 @@ static ty_status add_device(ty_runtime *rt, const char *name, const ty_device_de
   if (!def->allocate != !def->release || !def->allocate != !def->copy)
     return TY_INVALID("device '%s' must give all of allocate, release and copy, or none", name);
   char full[TY_MAX_DEVICE_NAME];
-  TY_TRY(complete_name(name, full));
+  TY_TRY(ty_device_complete_name(name, full));
   if (find(rt, full)) return ty_fail(TY_ALREADY_EXISTS, "device '%s' already exists", full);
   if (rt->device_count == TY_MAX_DEVICES) return TY_INVALID("a runtime has at most %d devices", TY_MAX_DEVICES);
   ty_device *device = ty_allocate(rt, sizeof *device);
@@ -65,7 +64,7 @@ ty_device *ty_device_at(const ty_runtime *rt, int index) {
 ty_status ty_device_find(const ty_runtime *rt, ty_device **out, const char *name) {
   TY_REQUIRE(rt && out && name);
   char full[TY_MAX_DEVICE_NAME];
-  TY_TRY(complete_name(name, full));
+  TY_TRY(ty_device_complete_name(name, full));
   ty_device *device = find(rt, full);
   if (device) {
     *out = device;
@@ -115,8 +114,9 @@ void ty_launch_init(ty_launch *launch, const ty_call *call, ty_device *device) {
   launch->may_allocate_outside = !rt->heap->is_hosts && !rt->heap->limit;
   launch->input_count = call->input_count;
   launch->output_count = call->output_count;
-  launch->scratch_size = launch->packed_size = 0;
-  launch->constant = launch->reusable_as_scratch = launch->host_inputs = launch->host_outputs = 0;
+  launch->scratch_size = launch->state_size = launch->packed_size = 0;
+  launch->constant = launch->packed_input = launch->reusable_as_scratch = launch->host_inputs = launch->host_outputs =
+      0;
   memset(launch->reusable, 0, sizeof launch->reusable);
   launch->scratch = launch->packed = NULL;
   launch->cancelled = &rt->cancelled;

@@ -23,6 +23,9 @@ struct ty_device {
 
 static inline bool ty_device_is_host(const ty_device *device) { return !device->def.allocate; }
 
+/* Checks a name, and writes it with its index spelled out. */
+ty_status ty_device_complete_name(const char *name, char full[TY_MAX_DEVICE_NAME]);
+
 /* Gives up the runtime's hold on a device. */
 void ty_device_close(ty_device *device);
 void ty_device_destroy(ty_device *device);

@@ -73,6 +73,16 @@ bool ty_shape_broadcast(ty_shape *shape, const ty_shape *other) {
   return true;
 }
 
+bool ty_shape_merge(ty_shape *shape, const ty_shape *other) {
+  if (shape->rank == TY_UNKNOWN) *shape = *other;
+  if (other->rank != TY_UNKNOWN && other->rank != shape->rank) return false;
+  for (int axis = 0; axis < other->rank; axis++) {
+    if (shape->dims[axis] == TY_UNKNOWN) shape->dims[axis] = other->dims[axis];
+    if (other->dims[axis] != TY_UNKNOWN && other->dims[axis] != shape->dims[axis]) return false;
+  }
+  return true;
+}
+
 bool ty_shape_fits(const ty_shape *shape, const ty_shape *target) {
   if (shape->rank == TY_UNKNOWN || target->rank == TY_UNKNOWN) return true;
   if (shape->rank > target->rank) return false;

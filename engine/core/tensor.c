@@ -3,11 +3,6 @@
 
 #include <string.h>
 
-typedef struct symbolic_tensor {
-  ty_tensor tensor;
-  ty_ints known;
-} symbolic_tensor;
-
 static ty_tensor *initialize(ty_tensor *tensor, ty_buffer *buffer, const ty_layout *layout) {
   ty_layout_copy(&tensor->layout, layout);
   tensor->buffer = buffer;
@@ -25,6 +20,13 @@ static ty_tensor *first_tensor(ty_buffer *buffer, const ty_layout *layout) {
 ty_status ty_tensor_allocate(ty_device *device, ty_tensor **out, const ty_layout *layout) {
   ty_buffer *buffer;
   TY_TRY(ty_buffer_new(device, &buffer, ty_layout_size(layout)));
+  *out = first_tensor(buffer, layout);
+  return TY_OK;
+}
+
+ty_status ty_tensor_lend(ty_device *device, ty_tensor **out, const ty_layout *layout) {
+  ty_buffer *buffer;
+  TY_TRY(ty_buffer_wrap(device, &buffer, layout->data, 0, NULL, NULL));
   *out = first_tensor(buffer, layout);
   return TY_OK;
 }
@@ -129,19 +131,27 @@ ty_status ty_tensor_symbolic(ty_runtime *rt, ty_tensor **out, ty_dtype dtype, co
   TY_TRY(ty_shape_check_partial(shape));
   if (known && (known->count != ty_shape_count(shape) || known->count > TY_LENGTH(known->values)))
     return TY_INVALID("%d known values do not suit the shape %s", known->count, ty_shape_text(shape).chars);
-  symbolic_tensor *symbolic = ty_allocate(rt, sizeof *symbolic);
+  ty_symbolic *symbolic = ty_allocate(rt, sizeof *symbolic);
   if (!symbolic) return TY_OUT_OF_MEMORY;
+  symbolic->owner = NULL;
+  symbolic->meaning = NULL;
   symbolic->known = known ? *known : (ty_ints){.count = TY_UNKNOWN};
   *out = initialize(&symbolic->tensor, NULL, &(ty_layout){.dtype = dtype, .shape = *shape});
   return TY_OK;
 }
 
+static ty_object *owner_of(const ty_tensor *tensor) { return tensor->buffer ? NULL : ty_as_symbolic(tensor)->owner; }
+
 ty_tensor *ty_tensor_retain(ty_tensor *tensor) {
-  if (tensor) ty_count_up(&tensor->references);
+  if (tensor) ty_count_up(owner_of(tensor) ? &owner_of(tensor)->references : &tensor->references);
   return tensor;
 }
 
 void ty_tensor_release(ty_tensor *tensor) {
+  if (tensor && owner_of(tensor)) {
+    ty_object_release(owner_of(tensor));
+    return;
+  }
   if (!tensor || !ty_count_down(&tensor->references)) return;
   ty_buffer *buffer = tensor->buffer;
   if (!buffer || tensor != &buffer->first) ty_free(tensor);
@@ -166,7 +176,9 @@ ty_device *ty_tensor_device(const ty_tensor *tensor) {
 
 ty_status ty_tensor_layout(const ty_tensor *tensor, const ty_layout **out) {
   TY_REQUIRE(tensor && out);
-  if (!tensor->buffer) return ty_fail(TY_FAILED_PRECONDITION, "a symbolic tensor has no values");
+  if (!tensor->buffer)
+    return ty_fail(TY_FAILED_PRECONDITION, "a symbolic tensor has no values: use it inside its graph's build, fetch it "
+                                           "from a session, or branch on it with ty.cond");
   if (tensor->buffer->is_revoked) return ty_fail(TY_FAILED_PRECONDITION, "the tensor's memory was revoked by the host");
   *out = &tensor->layout;
   return TY_OK;
@@ -196,8 +208,8 @@ ty_status ty_tensor_known_ints(const ty_tensor *tensor, ty_ints *out) {
                       ty_dtype_name(tensor->layout.dtype), ty_shape_text(&tensor->layout.shape).chars);
   if (ty_tensor_is_readable(tensor)) {
     ty_layout_read_ints(&tensor->layout, out);
-  } else if (!tensor->buffer && ((const symbolic_tensor *)tensor)->known.count != TY_UNKNOWN) {
-    *out = ((const symbolic_tensor *)tensor)->known;
+  } else if (!tensor->buffer && ((const ty_symbolic *)tensor)->known.count != TY_UNKNOWN) {
+    *out = ((const ty_symbolic *)tensor)->known;
   } else {
     out->count = (int)count;
     for (int i = 0; i < TY_LENGTH(out->values); i++) out->values[i] = TY_UNKNOWN_VALUE;
@@ -206,6 +218,11 @@ ty_status ty_tensor_known_ints(const ty_tensor *tensor, ty_ints *out) {
 }
 
 bool ty_tensor_known_number(const ty_tensor *tensor, ty_number *out) {
+  const ty_ints *known = tensor->buffer ? NULL : &ty_as_symbolic(tensor)->known;
+  if (known && known->count == 1 && known->values[0] != TY_UNKNOWN_VALUE) {
+    *out = TY_INTEGER(known->values[0]);
+    return true;
+  }
   if (!ty_tensor_is_readable(tensor) || ty_count(&tensor->layout.shape) != 1) return false;
   *out = ty_number_load(tensor->layout.dtype, tensor->layout.data);
   return true;

@@ -12,6 +12,17 @@ struct ty_tensor {
   bool is_number; /* made by ty_tensor_from_number */
 };
 
+/* What a tensor with no buffer is the first member of. */
+typedef struct ty_symbolic {
+  ty_tensor tensor;
+  ty_ints known;
+  ty_object *owner; /* if not null, is counted in the tensor's place */
+  void *meaning;    /* its node in a graph, or its value in a plan */
+  int index, id;    /* among its node's outputs, and among its graph's tensors */
+} ty_symbolic;
+
+static inline ty_symbolic *ty_as_symbolic(const ty_tensor *tensor) { return (ty_symbolic *)tensor; }
+
 struct ty_buffer {
   ty_tensor first; /* room for the tensor that it is made for, so that an op's result is one allocation */
   atomic_int references;
@@ -45,6 +56,9 @@ void ty_buffer_note_forwarded(ty_buffer *buffer);
 
 /* A tensor on a new buffer. The layout must be dense, with a checked shape. */
 ty_status ty_tensor_allocate(ty_device *device, ty_tensor **out, const ty_layout *layout);
+
+/* A tensor of any layout on memory that stays the caller's. */
+ty_status ty_tensor_lend(ty_device *device, ty_tensor **out, const ty_layout *layout);
 
 /* Another tensor on the buffer of `source`. */
 ty_status ty_tensor_view(ty_tensor **out, const ty_tensor *source, const ty_layout *layout);

@@ -8,6 +8,14 @@ static void destroy(ty_object *object) {
   ty_free(variable);
 }
 
+void ty_recursive_mutex_init(pthread_mutex_t *mutex) {
+  pthread_mutexattr_t recursive;
+  pthread_mutexattr_init(&recursive);
+  pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+  pthread_mutex_init(mutex, &recursive);
+  pthread_mutexattr_destroy(&recursive);
+}
+
 ty_status ty_variable_hold(ty_runtime *rt, ty_variable **out, ty_tensor *value) {
   ty_variable *variable = ty_allocate(rt, sizeof *variable);
   if (!variable) {
@@ -16,11 +24,7 @@ ty_status ty_variable_hold(ty_runtime *rt, ty_variable **out, ty_tensor *value) 
   }
   *variable =
       (ty_variable){.object = {1, destroy}, .dtype = value->layout.dtype, .shape = value->layout.shape, .value = value};
-  pthread_mutexattr_t recursive;
-  pthread_mutexattr_init(&recursive);
-  pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
-  pthread_mutex_init(&variable->lock, &recursive);
-  pthread_mutexattr_destroy(&recursive);
+  ty_recursive_mutex_init(&variable->lock);
   *out = variable;
   return TY_OK;
 }
@@ -28,6 +32,7 @@ ty_status ty_variable_hold(ty_runtime *rt, ty_variable **out, ty_tensor *value) 
 void ty_variable_replace(ty_variable *variable, ty_tensor *value) {
   ty_tensor *old = variable->value;
   variable->value = value;
+  variable->version++;
   ty_tensor_release(old);
 }
 

@@ -12,8 +12,11 @@ struct ty_variable {
 
   /* Recursive, because an assignment runs ops, and a device's callback may read the variable meanwhile. */
   pthread_mutex_t lock;
-  ty_tensor *value; /* dense, on a buffer that the engine owns, and seen outside only through views */
+  _Atomic uint64_t version; /* goes up with each write */
+  ty_tensor *value;         /* dense, on a buffer that the engine owns, and seen outside only through views */
 };
+
+void ty_recursive_mutex_init(pthread_mutex_t *mutex);
 
 /* Takes over the caller's reference to `value`, also on failure. */
 ty_status ty_variable_hold(ty_runtime *rt, ty_variable **out, ty_tensor *value);

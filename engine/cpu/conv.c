@@ -20,7 +20,7 @@ typedef struct pass {
   size_t workers_offset, strip_offset, worker_size, scratch_size;
 } pass;
 
-static bool is_transposed(const ty_launch *launch) { return launch->input_count > BIAS + 1; }
+static bool is_transposed(const ty_launch *launch) { return launch->op->input_count > BIAS + 1; }
 
 static void plan_transposed_axis(const ty_window_axis *window, int64_t remainder, ty_stage_axis *axis, placing *place) {
   int64_t common = ty_gcd(window->stride, window->dilation), period = window->stride / common;
@@ -83,10 +83,11 @@ static pass plan_pass(const ty_launch *launch, int64_t number) {
 }
 
 static ty_status prepare(ty_launch *launch) {
-  ty_window_axis *window = launch->state;
+  ty_window_axis *window = ty_claim_state(launch, 2 * sizeof *window);
   TY_TRY(ty_window_read(launch->op, launch->attrs, window));
   for (int axis = 0; axis < 2; axis++) window[axis].size = launch->inputs[WEIGHT].shape.dims[2 + axis];
   ty_want_conv_operands(launch, BIAS + 1);
+  TY_TRY(ty_prepare_epilogue(launch));
   for (int64_t number = 0; number < pass_count(launch); number++)
     launch->scratch_size =
         (size_t)ty_max((int64_t)launch->scratch_size, (int64_t)plan_pass(launch, number).scratch_size);
@@ -113,6 +114,15 @@ static void deliver(const pass *p, ty_rectangle r, int64_t plane, char *computed
   ty_block to = {ty_element_at(out, plane * out->strides[1] + top * out->strides[2] + left),
                  p->y.result_step * out->strides[2], p->x.result_step};
   ty_moving(p->launch, out->dtype)->copy(to, (ty_block){computed, p->stage.pitch, 1}, r.rows, r.columns);
+}
+
+static void finish_planes(const pass *p, ty_rectangle r, int64_t first_plane, int64_t planes) {
+  const int64_t *strides = p->launch->outputs->strides;
+  int64_t first = first_plane * strides[1] + r.top * strides[2] + r.left;
+  if (r.columns == strides[2])
+    ty_run_epilogue(p->launch, sizeof(ty_window_axis[2]), first, planes, strides[1], r.rows * r.columns);
+  for (int64_t i = 0; i < planes && r.columns < strides[2]; i++)
+    ty_run_epilogue(p->launch, sizeof(ty_window_axis[2]), first + i * strides[1], r.rows, strides[2], r.columns);
 }
 
 static void run_tasks(const void *context, int64_t begin, int64_t end, int worker) {
@@ -143,6 +153,7 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, int worke
       for (int i = 0; i < tile.rows; i++)
         deliver(p, r, image * p->outputs + channel + i, (char *)tile.c + i * tile.c_stride * ty_width(weight->dtype));
     }
+    if (launch->program) finish_planes(p, r, image * p->outputs + first, ty_min(p->block, p->outputs - first));
   }
 }
 
@@ -156,4 +167,5 @@ static ty_status run(const ty_launch *launch) {
   return TY_OK;
 }
 
-const ty_kernel ty_cpu_conv_kernel = {.prepare = prepare, .run = run, .state_size = 2 * sizeof(ty_window_axis)};
+const ty_kernel ty_cpu_conv_kernel = {.prepare = prepare, .run = run, .takes_epilogue = true};
+const ty_kernel ty_cpu_conv_transpose_kernel = {.prepare = prepare, .run = run};

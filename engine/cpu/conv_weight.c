@@ -16,7 +16,7 @@ typedef struct state {
 static int64_t sums_per_share(const state *st) { return st->groups * st->inputs * st->taps * st->columns; }
 
 static ty_status prepare(ty_launch *launch) {
-  state *st = launch->state;
+  state *st = ty_claim_state(launch, sizeof *st);
   ty_window_axis window[2];
   TY_TRY(ty_window_read(launch->op, launch->attrs, window));
   ty_want_conv_operands(launch, G + 1);
@@ -130,4 +130,4 @@ static ty_status run(const ty_launch *launch) {
   return ty_cpu_copy(launch, &to, &(ty_layout){out->dtype, to.shape, {rows * st->columns, 1, st->columns}, sums});
 }
 
-const ty_kernel ty_cpu_conv_weight_kernel = {.prepare = prepare, .run = run, .state_size = sizeof(state)};
+const ty_kernel ty_cpu_conv_weight_kernel = {.prepare = prepare, .run = run};

@@ -14,15 +14,16 @@ typedef struct ty_cpu {
 } ty_cpu;
 
 /* The kernel's name, and the ops that it runs. */
-#define TY_CPU_KERNELS(X)                                                                                            \
-  X(program, "fused")                                                                                                \
-  X(update_slice, "update_slice") X(concat, "concat") X(range, "range") X(random, "rand", "randn", "randint")        \
-      X(multinomial, "multinomial") X(reduce, "sum", "prod", "mean", "min", "max", "argmin", "argmax", "var", "std", \
-                                      "norm") X(cumsum, "cumsum") X(take, "take", "put", "put_add")                  \
-          X(gather, "gather", "scatter", "scatter_add") X(find, "find") X(topk, "topk") X(matmul, "matmul")          \
-              X(conv, "conv2d", "conv_transpose2d") X(conv_weight, "conv2d_weight_gradient")                         \
-                  X(pool, "max_pool2d", "max_pool2d_positions", "avg_pool2d", "max_pool2d_gradient",                 \
-                    "avg_pool2d_gradient") X(softmax, "softmax", "log_softmax") X(normalize, "layer_norm", "rms_norm")
+#define TY_CPU_KERNELS(X)                                                                                              \
+  X(program, "fused")                                                                                                  \
+  X(update_slice, "update_slice")                                                                                      \
+  X(concat, "concat") X(range, "range") X(random, "rand", "randn", "randint") X(multinomial, "multinomial")            \
+      X(reduce, "sum", "prod", "mean", "min", "max", "argmin", "argmax", "var", "std", "norm") X(cumsum, "cumsum")     \
+          X(take, "take", "put", "put_add") X(gather, "gather", "scatter", "scatter_add") X(find, "find")              \
+              X(topk, "topk") X(matmul, "matmul") X(conv, "conv2d") X(conv_transpose, "conv_transpose2d")              \
+                  X(conv_weight, "conv2d_weight_gradient") X(pool, "max_pool2d", "max_pool2d_positions", "avg_pool2d", \
+                                                             "max_pool2d_gradient", "avg_pool2d_gradient")             \
+                      X(softmax, "softmax", "log_softmax") X(normalize, "layer_norm", "rms_norm")
 
 #define TY_DECLARE_KERNEL(name, ...) extern const ty_kernel ty_cpu_##name##_kernel;
 TY_CPU_KERNELS(TY_DECLARE_KERNEL)
@@ -31,6 +32,11 @@ static inline const ty_loops *ty_loops_of(const ty_launch *launch) { return &((c
 
 static inline const ty_moving_loops *ty_moving(const ty_launch *launch, ty_dtype dtype) {
   return &ty_loops_of(launch)->moving[ty_width(dtype)];
+}
+
+static inline void *ty_claim_state(ty_launch *launch, size_t size) {
+  launch->state_size = size;
+  return launch->state;
 }
 
 static inline bool ty_launch_is(const ty_launch *launch, const char *op) { return strcmp(launch->op->name, op) == 0; }
@@ -63,6 +69,13 @@ void ty_want_rows(ty_layout *slot, ty_dtype dtype, int axis);
 /* Lays out scratch space: gives the offset of `count` elements and moves *size past them. It stops at an impossible
  * size. */
 size_t ty_scratch_take(size_t *size, int64_t count, int64_t width);
+
+/* Prepares the launch's epilogue, if it has one, in the state after what the kernel has claimed. */
+ty_status ty_prepare_epilogue(ty_launch *launch);
+
+/* Runs it on rows of the packed result that start at the element `first`. `own_size` is what the kernel claimed. */
+void ty_run_epilogue(const ty_launch *launch, size_t own_size, int64_t first, int64_t rows, int64_t row_stride,
+                     int64_t columns);
 
 /* Copies between layouts of one dtype, broadcasting `from`. */
 ty_status ty_cpu_copy(const ty_launch *launch, const ty_layout *to, const ty_layout *from);

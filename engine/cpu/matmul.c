@@ -93,21 +93,24 @@ static void plan_tasks(const ty_launch *launch, state *st) {
 }
 
 static ty_status prepare(ty_launch *launch) {
-  state *st = launch->state;
+  state *st = ty_claim_state(launch, sizeof *st);
   ty_dtype dtype = ty_is_float(launch->outputs->dtype) ? ty_arithmetic_dtype(launch->outputs->dtype) : TY_INT64;
+  ty_dtype given = launch->inputs[1].dtype;
   launch->outputs->dtype = dtype;
   for (int slot = 0; slot < 2; slot++)
     if (dtype != TY_FLOAT32 || !ty_is_half(launch->inputs[slot].dtype)) ty_want_dtype(&launch->inputs[slot], dtype);
   st->tasks = 0;
   if (ty_count(&launch->outputs->shape) == 0) return TY_OK;
 
+  TY_TRY(ty_prepare_epilogue(launch));
   describe(launch, st);
   const ty_product *p = &st->product;
-  bool packs_once =
-      ty_has_bit(launch->constant, 1) && launch->inputs[1].shape.rank == 2 && !st->is_swapped && p->depth > 0;
+  bool packs_once = ty_has_bit(launch->constant, 1) && launch->inputs[1].shape.rank == 2 &&
+                    launch->inputs[1].dtype == given && !st->is_swapped && p->depth > 0;
   st->panel = TY_TILE_VECTORS * ty_loops_of(launch)->typed[dtype].lanes;
   st->method = choose_method(launch, p, packs_once);
   plan_tasks(launch, st);
+  launch->packed_input = packs_once ? 1U << 1 : 0;
   if (packs_once) ty_scratch_take(&launch->packed_size, p->depth * ty_round_up(p->columns, st->panel), ty_width(dtype));
   if (st->method == DOT_PRODUCTS || st->method == BLAS) return TY_OK;
 
@@ -242,6 +245,8 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, int worke
     case DOT_PRODUCTS: multiply_by_dots(launch, &p); break;
     case BLAS: ty_blas_multiply(&p); break;
     }
+    int64_t first = (batch * st->product.rows + row) * p.c.row_stride + column;
+    if (launch->program) ty_run_epilogue(launch, sizeof *st, first, p.rows, p.c.row_stride, p.columns);
   }
 }
 
@@ -250,6 +255,7 @@ static ty_status run(const ty_launch *launch) {
   const ty_product *p = &st->product;
   if (st->tasks == 0 || p->depth == 0) {
     memset(launch->outputs->data, 0, ty_layout_size(launch->outputs));
+    if (launch->program && st->tasks) ty_run_epilogue(launch, sizeof *st, 0, 1, 0, ty_count(&launch->outputs->shape));
     return TY_OK;
   }
   double task_time =
@@ -267,4 +273,4 @@ static ty_status pack(const ty_launch *launch) {
   return TY_OK;
 }
 
-const ty_kernel ty_cpu_matmul_kernel = {.prepare = prepare, .run = run, .pack = pack, .state_size = sizeof(state)};
+const ty_kernel ty_cpu_matmul_kernel = {.prepare = prepare, .run = run, .pack = pack, .takes_epilogue = true};

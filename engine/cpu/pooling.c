@@ -20,7 +20,7 @@ static ty_pooling mode_of(const ty_launch *launch) {
 }
 
 static ty_status prepare(ty_launch *launch) {
-  state *st = launch->state;
+  state *st = ty_claim_state(launch, sizeof *st);
   ty_layout *x = launch->inputs;
   *st = (state){.pool.mode = mode_of(launch)};
   ty_pool *pool = &st->pool;
@@ -109,4 +109,4 @@ static ty_status run(const ty_launch *launch) {
   return ty_parallel(launch, st->tasks, 100 + 3 * taps, run_tasks, launch);
 }
 
-const ty_kernel ty_cpu_pool_kernel = {.prepare = prepare, .run = run, .state_size = sizeof(state)};
+const ty_kernel ty_cpu_pool_kernel = {.prepare = prepare, .run = run};

@@ -8,13 +8,13 @@
 enum { TY_MAX_INSTRUCTIONS = 176, TY_MAX_VALUES = TY_MAX_PROGRAM_INPUTS + TY_MAX_INSTRUCTIONS, TY_MAX_BLOCKS = 64 };
 
 /* Values are numbered as registers are: the inputs, then one for each instruction. */
-typedef struct ty_instruction {
+typedef struct ty_loop_call {
   ty_element_loop *loop; /* null for a conversion from the operand's dtype */
   int8_t from, dtype, arity;
   int8_t output; /* where the value goes, or -1 for its block */
   int8_t block;  /* -1 if nothing needs the value */
   uint8_t operands[3];
-} ty_instruction;
+} ty_loop_call;
 
 typedef struct ty_code {
   int input_count, count;
@@ -22,9 +22,27 @@ typedef struct ty_code {
   bool may_refuse;
   uint8_t last_use[TY_MAX_VALUES]; /* the instruction that last reads each value */
   uint8_t producer[TY_MAX_PROGRAM_OUTPUTS];
-  ty_instruction instructions[TY_MAX_INSTRUCTIONS];
+  ty_loop_call instructions[TY_MAX_INSTRUCTIONS];
 } ty_code;
 
+/* Small eager ops cannot afford to be compiled, so the commonest programs have shortcuts. */
+typedef enum ty_program_form { TY_GENERAL, TY_ONE_LOOP, TY_ONE_COPY } ty_program_form;
+
+enum { TY_PROGRAM_ARENA = 32768 };
+
+typedef struct ty_program_state {
+  ty_program_form form;
+  unsigned scalars;                       /* for TY_ONE_LOOP */
+  int8_t gathered[TY_MAX_PROGRAM_INPUTS]; /* each input's block, or -1 */
+  int block_size;
+  ty_tiling tiling;
+  ty_walk walk;
+  ty_code code;
+} ty_program_state;
+
+_Static_assert(sizeof(ty_program_state) + 2048 <= TY_KERNEL_STATE_SIZE, "an epilogue must fit beside its kernel");
+
+ty_status ty_prepare_program(ty_launch *launch);
 ty_status ty_compile_program(const ty_launch *launch, ty_code *code);
 
 #endif

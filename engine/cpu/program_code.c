@@ -10,7 +10,7 @@ typedef struct compiler {
   uint8_t same_as[TY_MAX_VALUES]; /* a value that holds the same numbers in another dtype, or the value itself */
 } compiler;
 
-static int emit(compiler *c, ty_instruction instruction) {
+static int emit(compiler *c, ty_loop_call instruction) {
   ty_code *code = c->code;
   c->overflowed |= code->count == TY_MAX_INSTRUCTIONS;
   if (c->overflowed) return 0;
@@ -24,7 +24,7 @@ static int emit(compiler *c, ty_instruction instruction) {
 
 static int emit_conversion(compiler *c, int value, ty_dtype dtype) {
   return emit(
-      c, (ty_instruction){.from = c->dtypes[value], .dtype = (int8_t)dtype, .arity = 1, .operands = {(uint8_t)value}});
+      c, (ty_loop_call){.from = c->dtypes[value], .dtype = (int8_t)dtype, .arity = 1, .operands = {(uint8_t)value}});
 }
 
 static int convert(compiler *c, int value, ty_dtype dtype) {
@@ -32,7 +32,7 @@ static int convert(compiler *c, int value, ty_dtype dtype) {
   if (c->dtypes[c->same_as[value]] == dtype) return c->same_as[value];
   if (!c->loops->convert[c->dtypes[value]][dtype]) value = convert(c, value, TY_FLOAT32);
   for (int i = 0; i < c->code->count; i++) {
-    const ty_instruction *earlier = &c->code->instructions[i];
+    const ty_loop_call *earlier = &c->code->instructions[i];
     if (!earlier->loop && earlier->operands[0] == value && earlier->dtype == dtype) return c->code->input_count + i;
   }
   return emit_conversion(c, value, dtype);
@@ -43,8 +43,8 @@ static int compile_step(compiler *c, const ty_step *step, const uint8_t *registe
   if (code == TY_ELEMENT_astype || code == TY_ELEMENT_clone)
     return convert(c, registers[step->operands[0]], step->dtype);
   ty_dtype arithmetic = ty_arithmetic_dtype(step->operand_dtype);
-  ty_instruction instruction = {c->loops->typed[arithmetic].element[code], .dtype = (int8_t)arithmetic,
-                                .arity = (int8_t)step->op->input_count};
+  ty_loop_call instruction = {c->loops->typed[arithmetic].element[code], .dtype = (int8_t)arithmetic,
+                              .arity = (int8_t)step->op->input_count};
   for (int i = 0; i < instruction.arity; i++)
     instruction.operands[i] =
         (uint8_t)convert(c, convert(c, registers[step->operands[i]], step->operand_dtype), arithmetic);
@@ -61,13 +61,13 @@ static int compile_step(compiler *c, const ty_step *step, const uint8_t *registe
 static bool assign_blocks(ty_code *code) {
   uint64_t in_use = 0;
   for (int i = code->count - 1; i >= 0; i--) {
-    ty_instruction *instruction = &code->instructions[i];
+    ty_loop_call *instruction = &code->instructions[i];
     if (instruction->block < 0 && instruction->output < 0) continue;
     code->widest = (int)ty_max(code->widest, ty_width(instruction->dtype));
     for (int k = 0; k < instruction->arity; k++) {
       int value = instruction->operands[k];
       if (code->last_use[value] < i) code->last_use[value] = (uint8_t)i;
-      ty_instruction *producer = value < code->input_count ? NULL : &code->instructions[value - code->input_count];
+      ty_loop_call *producer = value < code->input_count ? NULL : &code->instructions[value - code->input_count];
       if (!producer || producer->block >= 0 || producer->output >= 0) continue;
       if (~in_use == 0) return false;
       producer->block = (int8_t)__builtin_ctzll(~in_use);

@@ -71,7 +71,7 @@ static void plan_walks(ty_launch *launch, state *st) {
 }
 
 static ty_status prepare(ty_launch *launch) {
-  state *st = launch->state;
+  state *st = ty_claim_state(launch, sizeof *st);
   ty_layout *x = launch->inputs, *out = launch->outputs;
   for (st->recipe = recipes; !ty_launch_is(launch, st->recipe->op);) st->recipe++;
   ending ending = st->recipe->ending;
@@ -211,4 +211,4 @@ static ty_status run(const ty_launch *launch) {
   return TY_OK;
 }
 
-const ty_kernel ty_cpu_reduce_kernel = {.prepare = prepare, .run = run, .state_size = sizeof(state)};
+const ty_kernel ty_cpu_reduce_kernel = {.prepare = prepare, .run = run};

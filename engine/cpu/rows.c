@@ -91,7 +91,7 @@ static ty_status prepare_normalize(ty_launch *launch) {
   launch->outputs->dtype = ty_arithmetic_dtype(launch->outputs->dtype);
   for (int slot = 0; slot < launch->input_count; slot++) ty_want_packed(&launch->inputs[slot], launch->outputs->dtype);
   launch->reusable[0] = 1;
-  *(int64_t *)launch->state = ty_count(&row);
+  *(int64_t *)ty_claim_state(launch, sizeof(int64_t)) = ty_count(&row);
   return TY_OK;
 }
 
@@ -111,5 +111,4 @@ static ty_status run_normalize(const ty_launch *launch) {
   return for_each_row(&job, 0.4, normalize_rows);
 }
 
-const ty_kernel ty_cpu_normalize_kernel = {
-    .prepare = prepare_normalize, .run = run_normalize, .state_size = sizeof(int64_t)};
+const ty_kernel ty_cpu_normalize_kernel = {.prepare = prepare_normalize, .run = run_normalize};

@@ -75,7 +75,7 @@ static void select_first(const state *st, const ty_typed_loops *loops, ty_sort_i
 }
 
 static ty_status prepare(ty_launch *launch) {
-  state *st = launch->state;
+  state *st = ty_claim_state(launch, sizeof *st);
   ty_layout *x = launch->inputs;
   int axis = ty_axis(TY_ATTR(launch, "axis").integer, x->shape.rank);
   ty_want_rows(x, ty_arithmetic_dtype(x->dtype), axis);
@@ -117,4 +117,4 @@ static ty_status run(const ty_launch *launch) {
   return ty_parallel(launch, st->rows, (double)st->length * (st->selects ? 2 : 15), order_rows, launch);
 }
 
-const ty_kernel ty_cpu_topk_kernel = {.prepare = prepare, .run = run, .state_size = sizeof(state)};
+const ty_kernel ty_cpu_topk_kernel = {.prepare = prepare, .run = run};

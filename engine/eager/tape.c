@@ -3,17 +3,12 @@
 #include "ops/backward.h"
 #include "ops/compose.h"
 
-typedef struct source {
-  ty_tensor *tensor;
-  ty_variable *variable;
-} source;
-
 struct ty_tape {
   ty_interceptor interceptor;
   ty_runtime *runtime;
   bool is_recording;
   ty_map tracked;
-  source *sources;
+  ty_source *sources;
   ty_record **records;
   size_t source_count, record_count;
 };
@@ -29,7 +24,10 @@ static ty_status record(ty_tape *tape, const ty_call *call, ty_tensor *const *ou
 
 static ty_status intercept(ty_interceptor *self, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
   ty_tape *tape = (ty_tape *)self;
-  if (!ty_call_is_tracked(call, inferred, &tape->tracked)) return ty_interceptor_pass(self, call, inferred, outputs);
+  bool gives_floats = false;
+  for (int i = 0; i < call->output_count; i++) gives_floats |= ty_is_float(inferred[i].dtype);
+  if (!gives_floats || !ty_call_reads_tracked(call, &tape->tracked))
+    return ty_interceptor_pass(self, call, inferred, outputs);
   if (!call->op->gradient && call->op->decompose) return ty_decompose(call, inferred, outputs);
   ty_call kept = *call;
   kept.donated = 0; /* the gradient rule may read any input */
@@ -52,32 +50,34 @@ ty_status ty_tape_begin(ty_runtime *rt, ty_tape **out) {
   return TY_OK;
 }
 
-static const void *key_of(source watched) { return watched.tensor ? (void *)watched.tensor : (void *)watched.variable; }
+static const void *key_of(ty_source watched) {
+  return watched.tensor ? (void *)watched.tensor : (void *)watched.variable;
+}
 
 static ty_status check_recording(const ty_tape *tape) {
   return tape->is_recording ? TY_OK : ty_fail(TY_FAILED_PRECONDITION, "the tape has already given its gradients");
 }
 
-static ty_status watch(ty_tape *tape, source watched, ty_dtype dtype) {
+static ty_status watch(ty_tape *tape, ty_source watched, ty_dtype dtype) {
   TY_TRY(check_recording(tape));
   if (!ty_is_float(dtype)) return TY_INVALID("only floats have gradients, not %s", ty_dtype_name(dtype));
   if (watched.tensor && ty_map_find(&tape->tracked, watched.tensor))
     return TY_INVALID("the tape already watches that tensor, or one that it was computed from");
-  TY_TRY(ty_reserve(tape->runtime, &tape->sources, tape->source_count + 1, sizeof(source)));
+  TY_TRY(ty_reserve(tape->runtime, &tape->sources, tape->source_count + 1, sizeof(ty_source)));
   TY_TRY(ty_map_add(tape->runtime, &tape->tracked, key_of(watched)));
   tape->sources[tape->source_count++] =
-      (source){ty_tensor_retain(watched.tensor), ty_variable_retain(watched.variable)};
+      (ty_source){ty_tensor_retain(watched.tensor), ty_variable_retain(watched.variable)};
   return TY_OK;
 }
 
 ty_status ty_tape_watch(ty_tape *tape, ty_tensor *tensor) {
   TY_REQUIRE(tape && tensor);
-  return watch(tape, (source){tensor, NULL}, ty_tensor_dtype(tensor));
+  return watch(tape, (ty_source){tensor, NULL}, ty_tensor_dtype(tensor));
 }
 
 ty_status ty_tape_watch_variable(ty_tape *tape, ty_variable *variable) {
   TY_REQUIRE(tape && variable);
-  return watch(tape, (source){NULL, variable}, ty_variable_dtype(variable));
+  return watch(tape, (ty_source){NULL, variable}, ty_variable_dtype(variable));
 }
 
 static void stop(ty_tape *tape) {
@@ -107,7 +107,7 @@ static ty_status collect(ty_tape *tape, ty_tensor **gradients) {
   ty_scope_open(s, tape->runtime);
   ty_tensor **found = ty_scope_slots(s, (int)tape->source_count);
   for (size_t i = 0; found && i < tape->source_count; i++) {
-    source watched = tape->sources[i];
+    ty_source watched = tape->sources[i];
     found[i] = ty_map_find(&tape->tracked, key_of(watched))->value;
     if (found[i]) continue;
     ty_tensor *like =

@@ -349,6 +349,210 @@ TY_API ty_status ty_tape_watch_variable(ty_tape *tape, ty_variable *variable);
 TY_API ty_status ty_tape_gradients(ty_tape *tape, ty_tensor **gradients, int count, ty_tensor *result, ty_tensor *seed);
 TY_API void ty_tape_release(ty_tape *tape);
 
+/* ---- Graphs ---- */
+
+/* A graph owns its nodes. Their outputs are symbolic tensors, and a reference to one keeps the graph alive. */
+typedef struct ty_graph ty_graph;
+typedef struct ty_node ty_node;
+
+TY_API ty_status ty_graph_new(ty_runtime *rt, ty_graph **out);
+TY_API ty_graph *ty_graph_retain(ty_graph *graph);
+TY_API void ty_graph_release(ty_graph *graph);
+
+/* Between these two, every op that the calling thread dispatches adds a node and does not run. Other threads that need
+ * the graph wait. Tensors with values become constants. */
+TY_API ty_status ty_graph_begin(ty_graph *graph);
+TY_API void ty_graph_end(ty_graph *graph);
+
+/* The graph that this thread is building, and the node that it added last; or null. */
+TY_API ty_graph *ty_graph_current(void);
+TY_API ty_node *ty_graph_last_node(void);
+
+/* An input of the graph being built. Dimensions and the rank may be TY_UNKNOWN. */
+TY_API ty_tensor *ty_placeholder(ty_scope *scope, const char *name, ty_dtype dtype, const ty_shape *shape);
+
+typedef struct ty_node_def {
+  const char *op, *name, *device; /* the last two may be null */
+  ty_tensor *const *inputs;
+  int input_count;
+  const ty_option *options;
+  int option_count;
+  ty_node *const *controls; /* run whenever this node does, before it */
+  int control_count;
+  ty_node *const *colocated;
+  int colocated_count;
+} ty_node_def;
+
+/* Adds one node, or leaves the graph as it was. */
+TY_API ty_status ty_graph_add(ty_graph *graph, ty_node **out, const ty_node_def *def);
+
+/* Nodes are in the order in which they were added. Null if there is no such node. */
+TY_API int ty_graph_node_count(ty_graph *graph);
+TY_API ty_node *ty_graph_node_at(ty_graph *graph, int index);
+TY_API ty_node *ty_graph_find(ty_graph *graph, const char *name);
+
+/* Finds "name" or "name:index" among the outputs of nodes. The graph owns the result. */
+TY_API ty_status ty_graph_find_tensor(ty_graph *graph, ty_tensor **out, const char *name);
+
+/* A node as it was described, with its options left out; tycho_plugin.h has its attributes. */
+TY_API ty_node_def ty_node_describe(const ty_node *node);
+TY_API ty_graph *ty_node_graph(const ty_node *node);
+
+/* Whether running it changes a variable. */
+TY_API bool ty_node_writes(const ty_node *node);
+
+/* Null past the last. */
+TY_API ty_tensor *ty_node_output(const ty_node *node, int index);
+
+/* The first node after `previous`, or from the start if that is null, that reads an output of `node`. */
+TY_API ty_node *ty_node_next_consumer(const ty_node *node, const ty_node *previous);
+
+/* The node that gives a symbolic tensor, or null, and in *index, if wanted, which of its outputs that is. */
+TY_API ty_node *ty_tensor_node(const ty_tensor *tensor, int *index);
+
+/* Builds a child graph from its parameters, setting `results` to tensors of the scope. */
+typedef void ty_graph_body(ty_scope *scope, void *context, ty_tensor *const *parameters, ty_tensor **results);
+
+typedef struct ty_loop_def {
+  ty_graph_body *condition; /* gives one bool */
+  ty_graph_body *body;      /* gives the next values */
+  void *context;
+  ty_tensor *const *initial;
+  int count;
+  const ty_shape *shapes; /* what holds of each value's shape in every iteration; null for the initial shapes */
+} ty_loop_def;
+
+/* Both add to the graph being built, which is unchanged if they fail. */
+TY_API void ty_while_loop(ty_scope *scope, const ty_loop_def *loop, ty_tensor **outputs);
+
+/* Each branch has TY_MAX_BRANCH_RESULTS null results and sets the first few. Gives how many. */
+#define TY_MAX_BRANCH_RESULTS 4096
+TY_API int ty_cond(ty_scope *scope, ty_tensor *predicate, ty_graph_body *if_true, ty_graph_body *if_false,
+                   void *context, ty_tensor ***outputs);
+
+/* One of the two is set. */
+typedef struct ty_source {
+  ty_tensor *tensor;
+  ty_variable *variable;
+} ty_source;
+
+/* Adds the gradients of the sum of `results` to the graph being built, as tensors of the scope. `seeds` or any one of
+ * them may be null, for ones. */
+TY_API void ty_graph_gradients(ty_scope *scope, ty_tensor *const *results, ty_tensor *const *seeds, int result_count,
+                               const ty_source *sources, int source_count, ty_tensor **gradients);
+
+typedef struct ty_mapping {
+  const char *name;
+  ty_tensor *tensor;
+} ty_mapping;
+
+typedef struct ty_import_options {
+  const char *prefix;       /* names become "prefix/name" */
+  const char *device;       /* for nodes that name none */
+  const ty_mapping *inputs; /* tensors of the source, and what stands in for them */
+  int input_count;
+  ty_node *const *controls; /* for each imported node that depends on no other */
+  int control_count;
+  const char *const *outputs; /* tensors of the source to give back */
+  int output_count;
+} ty_import_options;
+
+/* Copies every node of `source`, sharing its variables, or leaves the graph as it was. The graph owns the outputs. */
+TY_API ty_status ty_graph_import(ty_graph *graph, ty_tensor **outputs, ty_graph *source,
+                                 const ty_import_options *options);
+
+/* Text from these functions ends with a zero and is released by ty_text_free. */
+TY_API ty_status ty_graph_to_dot(ty_graph *graph, char **out);
+TY_API void ty_text_free(char *text);
+
+/* ---- Sessions ---- */
+
+typedef struct ty_session ty_session;
+typedef struct ty_run ty_run;
+typedef struct ty_profile ty_profile;
+
+#define TY_OPTIMIZATIONS(X)      \
+  X(TY_FOLDING, "folding")       \
+  X(TY_MERGING, "merging")       \
+  X(TY_FUSION, "fusion")         \
+  X(TY_EPILOGUES, "epilogues")   \
+  X(TY_LAYOUTS, "layouts")       \
+  X(TY_PACKING, "packing")       \
+  X(TY_FORWARDING, "forwarding") \
+  X(TY_ARENA_SHARING, "arena_sharing")
+
+typedef enum ty_optimization { TY_OPTIMIZATIONS(TY_AS_ENUM) TY_OPTIMIZATION_COUNT } ty_optimization;
+
+/* All zero is the default. */
+typedef struct ty_session_options {
+  int threads;         /* 0 follows the runtime */
+  bool soft_placement; /* a node whose device cannot be had runs on the CPU */
+  bool disabled[TY_OPTIMIZATION_COUNT];
+} ty_session_options;
+
+TY_API ty_status ty_session_new(ty_graph *graph, ty_session **out, const ty_session_options *options);
+TY_API ty_session *ty_session_retain(ty_session *session);
+TY_API void ty_session_release(ty_session *session);
+TY_API ty_graph *ty_session_graph(const ty_session *session);
+
+/* Both may be called from any thread. The first ends the runs in progress; the second also refuses new ones. */
+TY_API void ty_session_cancel(ty_session *session);
+TY_API void ty_session_close(ty_session *session);
+
+/* What a run is given and asked for, as tensors and nodes of the graph. */
+typedef struct ty_request {
+  ty_tensor *const *feeds;
+  int feed_count;
+  ty_tensor *const *fetches;
+  int fetch_count;
+  ty_node *const *targets; /* run for their effects */
+  int target_count;
+} ty_request;
+
+typedef struct ty_span {
+  void *data;
+  size_t size;
+} ty_span;
+
+typedef struct ty_run_options {
+  double timeout; /* seconds from the start; 0 is none */
+  const ty_span
+      *buffers; /* if not null, one for each fetch, which is written there row-major and not given as a tensor */
+  ty_profile **profile; /* if not null, gets the time of each kernel when the run ends well */
+} ty_run_options;
+
+/* `values` has one tensor for each feed, and `results` room for each fetch. A plan is made for each new request and set
+ * of shapes, and the latest TY_MAX_PLANS are kept. Any number of threads may run one session. */
+#define TY_MAX_PLANS 32
+TY_API ty_status ty_session_run(ty_session *session, ty_tensor **results, const ty_request *request,
+                                ty_tensor *const *values, const ty_run_options *options);
+
+/* Plans without running. The values may be symbolic, since only their shapes count. *plan, if wanted, describes it. */
+TY_API ty_status ty_session_prepare(ty_session *session, char **plan, const ty_request *request,
+                                    ty_tensor *const *values);
+
+/* A run in slices. Each step runs at least one kernel, and goes on until about that many seconds have passed. */
+TY_API ty_status ty_session_start(ty_session *session, ty_run **out, const ty_request *request,
+                                  ty_tensor *const *values, const ty_run_options *options);
+TY_API ty_status ty_run_step(ty_run *run, bool *is_done, double seconds);
+TY_API int ty_run_result_count(const ty_run *run);
+TY_API ty_status ty_run_results(ty_run *run, ty_tensor **results);
+TY_API void ty_run_release(ty_run *run);
+
+/* A kernel of the plan. One that does the work of several nodes is named for the last. */
+typedef struct ty_timing {
+  const char *node, *kernel;
+  int64_t calls;
+  double seconds;
+} ty_timing;
+
+/* False past the last. */
+TY_API bool ty_profile_at(const ty_profile *profile, int index, ty_timing *out);
+
+/* The first 100,000 kernel calls as JSON in Chrome's trace format. */
+TY_API ty_status ty_profile_trace(const ty_profile *profile, char **out);
+TY_API void ty_profile_release(ty_profile *profile);
+
 /* ---- Files ---- */
 
 typedef struct ty_named_tensor {

@@ -199,6 +199,9 @@ struct ty_interceptor {
 
 TY_API void ty_interceptor_push(ty_interceptor *interceptor);
 TY_API void ty_interceptor_remove(ty_interceptor *interceptor);
+
+/* Replaces this thread's whole stack, which null empties, and gives the one that it had. */
+TY_API ty_interceptor *ty_interceptor_swap(ty_interceptor *stack);
 TY_API ty_status ty_interceptor_pass(ty_interceptor *self, const ty_call *call, const ty_layout *inferred,
                                      ty_tensor **outputs);
 
@@ -208,6 +211,12 @@ TY_API ty_status ty_gradient_new(ty_runtime *rt, ty_gradient **out,
                                  void (*rule)(void *context, const ty_backward *backward),
                                  void (*release)(void *context), void *context);
 TY_API void ty_gradient_release(ty_gradient *gradient);
+
+/* A node's op, inputs and attributes. */
+TY_API const ty_call *ty_node_call(const ty_node *node);
+
+/* Adds a node as ty_graph_add does, from a call in place of the op, inputs and options of `def`. */
+TY_API ty_status ty_graph_add_call(ty_graph *graph, ty_node **out, const ty_call *call, const ty_node_def *def);
 
 /* ---- The elementwise program ---- */
 
@@ -235,15 +244,19 @@ TY_API ty_status ty_step_of_call(const ty_call *call, ty_step *out);
 
 /* ---- Kernels ---- */
 
-#define TY_KERNEL_STATE_SIZE 6144
+#define TY_KERNEL_STATE_SIZE 8192
 
 /* One kernel call. `prepare` fills in its answers once; `run` may then be called many times with other data. */
 typedef struct ty_launch {
   const ty_op *op;
   const ty_attr *attrs;
-  const ty_program *program; /* for elementwise ops and "fused" */
-  void *device;              /* the device's context */
-  void *stream;              /* the queue to run on, for a device that has one */
+
+  /* For elementwise ops and "fused". For another op it is an epilogue, whose inputs follow the op's own: first the
+   * result itself, which it replaces. */
+  const ty_program *program;
+
+  void *device; /* the device's context */
+  void *stream; /* the queue to run on, for a device that has one */
   int threads;
   bool may_allocate_outside; /* false if the host caps or supplies memory: no library may then allocate its own */
   uint32_t constant;         /* a bit for each input that is the same in every run */
@@ -255,10 +268,12 @@ typedef struct ty_launch {
 
   /* The answers of `prepare`, all zero at first. */
   size_t scratch_size;
+  size_t state_size;                         /* how much of `state` it has used */
   uint32_t reusable[TY_MAX_PROGRAM_OUTPUTS]; /* the inputs whose buffer each output may take over */
   uint32_t reusable_as_scratch;
   uint32_t host_inputs, host_outputs; /* slots that stay in host memory, besides TY_ON_HOST inputs */
-  size_t packed_size;                 /* if not zero, `pack` must fill that many bytes from the constant inputs */
+  uint32_t packed_input;              /* the bit of a constant input that `run` reads only from `packed` */
+  size_t packed_size;                 /* how many bytes `pack` fills from it */
   void *state;                        /* TY_KERNEL_STATE_SIZE bytes for the kernel, with no pointer into themselves */
 
   /* For `run`. */
@@ -272,7 +287,7 @@ typedef struct ty_kernel {
   ty_status (*prepare)(ty_launch *launch);
   ty_status (*run)(const ty_launch *launch);
   ty_status (*pack)(const ty_launch *launch);
-  size_t state_size;
+  bool takes_epilogue; /* on a float32 or float64 result */
 } ty_kernel;
 
 /* ---- Devices ---- */

@@ -4,10 +4,6 @@
 
 #include <string.h>
 
-static bool is_counted(ty_attr_type type) {
-  return type == TY_ATTR_VARIABLE || type == TY_ATTR_GRAPH || type == TY_ATTR_GRADIENT;
-}
-
 ty_status ty_record_new(ty_record **out, const ty_call *call, ty_tensor *const *outputs) {
   const ty_op *op = call->op;
   size_t size = sizeof(ty_record) + (size_t)op->attr_count * sizeof(ty_attr) +
@@ -28,7 +24,7 @@ ty_status ty_record_new(ty_record **out, const ty_call *call, ty_tensor *const *
   char *text = (char *)(record->outputs + call->output_count);
   for (int i = 0; i < op->attr_count; i++) {
     attrs[i] = call->attrs[i];
-    if (is_counted(op->attrs[i].type)) ty_count_up(&((ty_object *)attrs[i].object)->references);
+    if (ty_attr_is_counted(op->attrs[i].type)) ty_count_up(&((ty_object *)attrs[i].object)->references);
     if (op->attrs[i].type != TY_ATTR_TEXT) continue;
     attrs[i].text = text;
     text = stpcpy(text, call->attrs[i].text) + 1;
@@ -43,14 +39,12 @@ void ty_record_release(ty_record *record) {
   for (int slot = 0; slot < call->input_count; slot++) ty_tensor_release(call->inputs[slot]);
   for (int i = 0; i < call->output_count; i++) ty_tensor_release(record->outputs[i]);
   for (int i = 0; i < call->op->attr_count; i++)
-    if (is_counted(call->op->attrs[i].type)) ty_object_release(call->attrs[i].object);
+    if (ty_attr_is_counted(call->op->attrs[i].type)) ty_object_release(call->attrs[i].object);
   ty_free(record);
 }
 
-bool ty_call_is_tracked(const ty_call *call, const ty_layout *outputs, const ty_map *tracked) {
-  bool gives_floats = false;
-  for (int i = 0; i < call->output_count; i++) gives_floats |= ty_is_float(outputs[i].dtype);
-  if (!gives_floats || call->op->flags & TY_OP_CONSTANT) return false;
+bool ty_call_reads_tracked(const ty_call *call, const ty_map *tracked) {
+  if (call->op->flags & TY_OP_CONSTANT) return false;
   if (call->op->flags & TY_OP_STATEFUL) return ty_map_find(tracked, call->attrs[0].object) != NULL;
   for (int slot = 0; slot < call->input_count; slot++)
     if (call->inputs[slot] && ty_map_find(tracked, call->inputs[slot])) return true;

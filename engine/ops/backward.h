@@ -11,11 +11,15 @@ typedef struct ty_record {
   ty_tensor **outputs;
 } ty_record;
 
+static inline bool ty_attr_is_counted(ty_attr_type type) {
+  return type == TY_ATTR_VARIABLE || type == TY_ATTR_GRAPH || type == TY_ATTR_GRADIENT;
+}
+
 ty_status ty_record_new(ty_record **out, const ty_call *call, ty_tensor *const *outputs);
 void ty_record_release(ty_record *record);
 
 /* Whether a gradient can flow from the call's outputs to a tensor or variable that is a key of `tracked`. */
-bool ty_call_is_tracked(const ty_call *call, const ty_layout *outputs, const ty_map *tracked);
+bool ty_call_reads_tracked(const ty_call *call, const ty_map *tracked);
 
 /* Adds to the gradient under `key`, which the map owns, after giving the addend the shape and dtype of `like`. */
 void ty_gradient_add(ty_scope *scope, ty_map *gradients, const void *key, ty_tensor *like, ty_tensor *addend);

@@ -26,6 +26,12 @@ void ty_interceptor_remove(ty_interceptor *interceptor) {
   }
 }
 
+ty_interceptor *ty_interceptor_swap(ty_interceptor *stack) {
+  ty_interceptor *before = top;
+  top = stack;
+  return before;
+}
+
 ty_status ty_interceptor_pass(ty_interceptor *self, const ty_call *call, const ty_layout *inferred,
                               ty_tensor **outputs) {
   TY_REQUIRE(self && is_whole(call) && ((inferred && outputs) || !call->output_count));

@@ -3,6 +3,8 @@
 
 #include "core/tensor.h"
 
+#include <string.h>
+
 /* Calls with up to this many inputs or outputs need no allocation to keep track of them. */
 enum { TY_FEW = 8 };
 
@@ -19,11 +21,19 @@ static inline void ty_free_unless(void *items, const void *few) {
   if (items != few) ty_free(items);
 }
 
+/* Fills in a call's op and attributes, and pads its inputs with null for those left off. */
+ty_status ty_call_describe(ty_call *call, const char *name, const ty_option *options, int option_count, ty_attr *attrs,
+                           ty_tensor *padded[TY_FEW]);
+
 /* Dispatches a call whose tensors and attributes the scope may not own, and adopts its outputs. */
 void ty_scope_dispatch(ty_scope *scope, const ty_call *call, ty_tensor **outputs);
 
 /* The key for one random op; advances the runtime's counter. */
 ty_tensor *ty_next_random_key(ty_scope *scope);
+
+/* Whether an op changes its variable, and the value that it leaves in place of `old`. */
+static inline bool ty_op_writes(const ty_op *op) { return op->flags & TY_OP_STATEFUL && strcmp(op->name, "read") != 0; }
+ty_tensor *ty_written_value(ty_scope *scope, const ty_call *call, ty_tensor *old);
 
 /* A row-major copy on the same device, which no interceptor sees. */
 ty_status ty_copy(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_dtype dtype);

@@ -88,9 +88,8 @@ void ty_scope_dispatch(ty_scope *scope, const ty_call *call, ty_tensor **outputs
   for (int i = 0; i < call->output_count; i++) outputs[i] = succeeded ? ty_scope_adopt(scope, outputs[i]) : NULL;
 }
 
-/* Fills in the op, its attributes and its inputs, with null for those left off. */
-static ty_status describe(ty_call *call, const char *name, const ty_option *options, int option_count, ty_attr *attrs,
-                          ty_tensor *padded[TY_FEW]) {
+ty_status ty_call_describe(ty_call *call, const char *name, const ty_option *options, int option_count, ty_attr *attrs,
+                           ty_tensor *padded[TY_FEW]) {
   TY_REQUIRE(name && (call->inputs || call->input_count <= 0));
   const ty_op *op = call->op = ty_op_find(call->runtime, name);
   if (!op) return ty_fail(TY_NOT_FOUND, "there is no op '%s'", name);
@@ -112,7 +111,7 @@ static void apply(ty_scope *scope, const char *op, ty_call *call, const ty_optio
   if (!is_sound(scope)) return;
   call->runtime = scope->runtime;
   call->device = scope->device;
-  if (!ty_scope_check(scope, describe(call, op, options, option_count, attrs, padded))) return;
+  if (!ty_scope_check(scope, ty_call_describe(call, op, options, option_count, attrs, padded))) return;
   /* The arguments of a call are evaluated in any order, so a donation waits for an op that reads its tensor. */
   for (int slot = 0; scope->donated && slot < ty_min(call->input_count, 32); slot++)
     if (call->inputs[slot] == scope->donated) call->donated |= 1U << slot;

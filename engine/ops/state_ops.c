@@ -3,6 +3,8 @@
 #include "core/variable.h"
 #include "ops/table.h"
 
+#include <string.h>
+
 static ty_variable *variable_of(const ty_call *call) { return call->attrs[0].object; }
 
 /* Whether a variable can keep this very buffer: the host cannot change it, and none of it is wasted. */
@@ -44,6 +46,7 @@ static ty_status infer_next_key(const ty_call *call, ty_layout *out) {
 
 static ty_tensor *assigned(ty_scope *s, const ty_call *call, ty_tensor *old) {
   ty_tensor *value = call->inputs[0];
+  if (!old->buffer) return OP("broadcast_to", ty_cast(s, value, old->layout.dtype), ty_shape_of(s, old));
   if (is_keepable(value) && value->buffer->device == s->device && value->layout.dtype == old->layout.dtype &&
       ty_shape_equal(&value->layout.shape, &old->layout.shape))
     return value;
@@ -59,9 +62,9 @@ static ty_tensor *added(ty_scope *s, const ty_call *call, ty_tensor *old) {
 
 /* A value of lower rank lines up with the last axes, and fills one place of an axis that it lacks. */
 static ty_tensor *slice_assigned(ty_scope *s, const ty_call *call, ty_tensor *old) {
-  const ty_shape *value = ty_input_shape(call, 0);
   int from_end = ty_axis(TY_ATTR(call, "axis").integer, old->layout.shape.rank) - old->layout.shape.rank;
-  ty_tensor *length = WHOLE(-from_end <= value->rank ? ty_dim_at(value, from_end) : 1);
+  ty_tensor *length =
+      -from_end <= ty_known_rank(s, call->inputs[0]) ? ty_dim_of(s, call->inputs[0], from_end) : WHOLE(1);
   return OP_WITH("update_slice", (SPENT(old), call->inputs[0], call->inputs[1], length), SAME("axis"), SAME("origin"));
 }
 
@@ -70,39 +73,27 @@ static ty_tensor *counted(ty_scope *s, const ty_call *call, ty_tensor *old) {
   return ADD(old, OP_WITH("to", (INT_LIST(0, 1)), TY_DEVICE(s->device)));
 }
 
-/* *before, if wanted, gets the value that was replaced. */
-static ty_status update(const ty_call *call, ty_tensor *(*next)(ty_scope *, const ty_call *, ty_tensor *),
-                        ty_tensor **before) {
+ty_tensor *ty_written_value(ty_scope *s, const ty_call *call, ty_tensor *old) {
+  if (call->input_count != 1) return (call->input_count ? slice_assigned : counted)(s, call, old);
+  return (strcmp(call->op->name, "assign") == 0 ? assigned : added)(s, call, old);
+}
+
+/* A write with an output gives the value that it replaced. */
+static ty_status perform_write(const ty_call *call, ty_tensor **outputs) {
   ty_variable *variable = variable_of(call);
   ty_scope scope;
   ty_scope_open(&scope, call->runtime);
   pthread_mutex_lock(&variable->lock);
   scope.device = ty_tensor_device(variable->value);
   ty_tensor *value = NULL;
-  ty_status status = ty_scope_close(&scope, &value, next(&scope, call, variable->value));
-  if (status == TY_OK && before) status = ty_tensor_view(before, variable->value, &variable->value->layout);
+  ty_status status = ty_scope_close(&scope, &value, ty_written_value(&scope, call, variable->value));
+  if (status == TY_OK && call->output_count)
+    status = ty_tensor_view(outputs, variable->value, &variable->value->layout);
   if (status == TY_OK) ty_variable_replace(variable, value);
   else ty_tensor_release(value);
   pthread_mutex_unlock(&variable->lock);
   return status;
 }
-
-static ty_status perform_assign(const ty_call *call, ty_tensor **none) {
-  (void)none;
-  return update(call, assigned, NULL);
-}
-
-static ty_status perform_assign_add(const ty_call *call, ty_tensor **none) {
-  (void)none;
-  return update(call, added, NULL);
-}
-
-static ty_status perform_assign_slice(const ty_call *call, ty_tensor **none) {
-  (void)none;
-  return update(call, slice_assigned, NULL);
-}
-
-static ty_status perform_next_key(const ty_call *call, ty_tensor **outputs) { return update(call, counted, outputs); }
 
 static ty_status perform_read(const ty_call *call, ty_tensor **outputs) {
   ty_variable *variable = variable_of(call);
@@ -164,14 +155,14 @@ static const ty_op rows[] = {
     {"read", "A variable's present value, which later writes do not change.", ATTRS(VARIABLE), .output_count = 1,
      .flags = TY_OP_STATEFUL, .infer = infer_read, .perform = perform_read},
     {"assign", "Replaces a variable's value; the new one broadcasts.", INPUTS(VALUE), ATTRS(VARIABLE),
-     .flags = TY_OP_STATEFUL, .infer = infer_assign, .perform = perform_assign},
+     .flags = TY_OP_STATEFUL, .infer = infer_assign, .perform = perform_write},
     {"assign_add", "Adds to a variable.", INPUTS(VALUE), ATTRS(VARIABLE), .flags = TY_OP_STATEFUL,
-     .infer = infer_assign, .perform = perform_assign_add},
+     .infer = infer_assign, .perform = perform_write},
     {"assign_slice", "Writes value into a variable from position start of an axis.", INPUTS(VALUE, HOST_INTS("start")),
      ATTRS(VARIABLE, AXIS("axis", 0), ORIGIN), .flags = TY_OP_STATEFUL, .infer = infer_assign_slice,
-     .perform = perform_assign_slice},
+     .perform = perform_write},
     {"next_random_key", "Gives a variable [seed, counter] and then advances the counter, as one step.", ATTRS(VARIABLE),
-     .output_count = 1, .flags = TY_OP_STATEFUL | TY_OP_INTERNAL, .infer = infer_next_key, .perform = perform_next_key},
+     .output_count = 1, .flags = TY_OP_STATEFUL | TY_OP_INTERNAL, .infer = infer_next_key, .perform = perform_write},
 };
 
 TY_DEFINE_FAMILY(state)

@@ -2,6 +2,7 @@
 #include "core/variable.h"
 #include "cpu/cpu.h"
 #include "eager/execute.h"
+#include "graph/graph.h"
 
 #include <time.h>
 
@@ -12,6 +13,7 @@ static ty_status new_random_state(ty_runtime *rt, ty_tensor **out, uint64_t seed
 
 static ty_status assemble(ty_runtime *rt) {
   TY_TRY(ty_register_builtin_ops(rt));
+  TY_TRY(ty_register_graph_ops(rt));
   TY_TRY(ty_cpu_register(rt));
   rt->heap->cache_owner = ty_runtime_cpu(rt);
   ty_tensor *state;

@@ -1,0 +1,177 @@
+/* A graph's life, its list of nodes, and questions about them. */
+#include "graph/graph.h"
+
+#include <stdlib.h>
+
+static void release_nodes(ty_graph *graph) {
+  ty_graph_truncate(graph, 0);
+  for (int i = 0; i < graph->result_count; i++)
+    if (graph->results[i]->buffer) ty_tensor_release(graph->results[i]);
+  ty_free(graph->nodes);
+  ty_free(graph->by_hash);
+  ty_free(graph->variables);
+  ty_free(graph->recalled.entries);
+}
+
+static void destroy(ty_object *object) {
+  ty_graph *root = (ty_graph *)object;
+  for (ty_graph *graph = root; graph; graph = graph->next_child) release_nodes(graph);
+  ty_region_free(&root->memory);
+  pthread_mutex_destroy(&root->lock);
+  ty_runtime_release(root->runtime);
+  ty_free(root);
+}
+
+ty_status ty_graph_new(ty_runtime *rt, ty_graph **out) {
+  TY_REQUIRE(rt && out);
+  ty_graph *graph = ty_allocate(rt, sizeof *graph);
+  if (!graph) return TY_OUT_OF_MEMORY;
+  *graph = (ty_graph){{1, destroy}, {ty_build_node, NULL}, ty_runtime_retain(rt), graph, .memory.runtime = rt};
+  ty_recursive_mutex_init(&graph->lock);
+  *out = graph;
+  return TY_OK;
+}
+
+ty_status ty_graph_new_child(ty_graph *parent, ty_graph **out) {
+  ty_graph *root = parent->root, *child;
+  TY_TAKE(&root->memory, child, 1);
+  /* Records count their attributes. This count never reaches zero, and their tensors keep the root alive. */
+  *child = (ty_graph){{1, NULL}, {ty_build_node, NULL}, root->runtime, root, parent, .next_child = root->next_child};
+  *out = root->next_child = child;
+  return TY_OK;
+}
+
+ty_graph *ty_graph_retain(ty_graph *graph) {
+  if (graph) ty_count_up(&graph->root->object.references);
+  return graph;
+}
+
+void ty_graph_release(ty_graph *graph) {
+  if (graph) ty_object_release(&graph->root->object);
+}
+
+/* ---- The list of nodes, and the table of their names, in whose chains the newest comes first ---- */
+
+static ty_node **chain_of(const ty_graph *graph, const char *name, size_t length) {
+  uint64_t hash = ty_hash_bytes(TY_HASH_START, name, length);
+  return &graph->by_hash[hash & (uint64_t)(graph->hash_size - 1)];
+}
+
+static ty_node *find(const ty_graph *graph, const char *name, size_t length) {
+  ty_node *node = graph->hash_size ? *chain_of(graph, name, length) : NULL;
+  while (node && (strncmp(node->name, name, length) != 0 || node->name[length])) node = node->same_hash;
+  return node;
+}
+
+static void list_name(ty_graph *graph, ty_node *node) {
+  ty_node **chain = chain_of(graph, node->name, strlen(node->name));
+  node->same_hash = *chain;
+  *chain = node;
+}
+
+ty_status ty_graph_append(ty_graph *graph, ty_node *node) {
+  TY_TRY(ty_reserve(graph->runtime, &graph->nodes, (size_t)graph->node_count + 1, sizeof(ty_node *)));
+  if (graph->node_count == graph->hash_size) {
+    int size = graph->hash_size ? 2 * graph->hash_size : 16;
+    TY_TRY(ty_reserve(graph->runtime, &graph->by_hash, (size_t)size, sizeof(ty_node *)));
+    memset(graph->by_hash, 0, (size_t)size * sizeof(ty_node *));
+    graph->hash_size = size;
+    for (int i = 0; i < graph->node_count; i++) list_name(graph, graph->nodes[i]);
+  }
+  list_name(graph, node);
+  node->index = graph->node_count;
+  graph->nodes[graph->node_count++] = node;
+  const ty_call *call = &node->record.call;
+  for (int slot = 0; slot < call->input_count; slot++)
+    if (call->inputs[slot] && call->inputs[slot]->buffer) ty_tensor_retain(call->inputs[slot]);
+  for (int i = 0; i < call->op->attr_count; i++)
+    if (ty_attr_is_counted(call->op->attrs[i].type)) ty_count_up(&((ty_object *)call->attrs[i].object)->references);
+  return TY_OK;
+}
+
+void ty_graph_truncate(ty_graph *graph, int node_count) {
+  while (graph->node_count > node_count) {
+    ty_node *node = graph->nodes[--graph->node_count];
+    const ty_call *call = &node->record.call;
+    *chain_of(graph, node->name, strlen(node->name)) = node->same_hash;
+    node->index = -1;
+    for (int slot = 0; slot < call->input_count; slot++)
+      if (call->inputs[slot] && call->inputs[slot]->buffer) ty_tensor_release(call->inputs[slot]);
+    for (int i = 0; i < call->op->attr_count; i++)
+      if (ty_attr_is_counted(call->op->attrs[i].type)) ty_object_release(call->attrs[i].object);
+    node->record.call.input_count = 0;
+  }
+}
+
+/* ---- Questions ---- */
+
+int ty_graph_node_count(ty_graph *graph) {
+  if (!graph) return 0;
+  pthread_mutex_lock(&graph->root->lock);
+  int count = graph->node_count;
+  pthread_mutex_unlock(&graph->root->lock);
+  return count;
+}
+
+ty_node *ty_graph_node_at(ty_graph *graph, int index) {
+  if (!graph) return NULL;
+  pthread_mutex_lock(&graph->root->lock);
+  ty_node *node = index >= 0 && index < graph->node_count ? graph->nodes[index] : NULL;
+  pthread_mutex_unlock(&graph->root->lock);
+  return node;
+}
+
+static ty_node *find_locked(ty_graph *graph, const char *name, size_t length) {
+  pthread_mutex_lock(&graph->root->lock);
+  ty_node *node = find(graph, name, length);
+  pthread_mutex_unlock(&graph->root->lock);
+  return node;
+}
+
+ty_node *ty_graph_find(ty_graph *graph, const char *name) {
+  return graph && name ? find_locked(graph, name, strlen(name)) : NULL;
+}
+
+ty_status ty_graph_find_tensor(ty_graph *graph, ty_tensor **out, const char *name) {
+  TY_REQUIRE(graph && out && name);
+  ty_tensor *tensor = ty_node_output(ty_graph_find(graph, name), 0);
+  const char *colon = strrchr(name, ':');
+  char *end = NULL;
+  long index = colon ? strtol(colon + 1, &end, 10) : 0;
+  if (!tensor && colon && colon[1] && !*end && index >= 0 && index < INT32_MAX)
+    tensor = ty_node_output(find_locked(graph, name, (size_t)(colon - name)), (int)index);
+  if (!tensor) return ty_fail(TY_NOT_FOUND, "the graph has no tensor '%s'", name);
+  *out = tensor;
+  return TY_OK;
+}
+
+ty_node_def ty_node_describe(const ty_node *node) {
+  if (!node) return (ty_node_def){0};
+  const ty_call *call = &node->record.call;
+  return (ty_node_def){
+      call->op->name, node->name,          node->device,    call->inputs,         call->input_count, NULL, 0,
+      node->controls, node->control_count, node->colocated, node->colocated_count};
+}
+
+ty_graph *ty_node_graph(const ty_node *node) { return node ? node->graph->root : NULL; }
+bool ty_node_writes(const ty_node *node) { return node && node->writes; }
+const ty_call *ty_node_call(const ty_node *node) { return node && node->index >= 0 ? &node->record.call : NULL; }
+
+ty_tensor *ty_node_output(const ty_node *node, int index) {
+  return node && index >= 0 && index < node->record.call.output_count ? node->record.outputs[index] : NULL;
+}
+
+ty_node *ty_node_next_consumer(const ty_node *node, const ty_node *previous) {
+  ty_node *candidate;
+  if (!node) return NULL;
+  for (int index = (previous ? previous : node)->index + 1; (candidate = ty_graph_node_at(node->graph, index)); index++)
+    for (int slot = 0; slot < candidate->record.call.input_count; slot++)
+      if (ty_node_of(candidate->record.call.inputs[slot]) == node) return candidate;
+  return NULL;
+}
+
+ty_node *ty_tensor_node(const ty_tensor *tensor, int *index) {
+  ty_node *node = ty_node_of(tensor);
+  if (node && index) *index = ty_as_symbolic(tensor)->index;
+  return node;
+}

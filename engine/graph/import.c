@@ -1,0 +1,158 @@
+/* Copying one graph into another by dispatching its nodes again, so that shapes are inferred anew from mapped inputs.
+ */
+#include "core/text.h"
+#include "graph/graph.h"
+
+typedef struct importer {
+  ty_graph *graph;
+  const ty_import_options *options;
+  ty_map copies; /* of tensors, nodes and child graphs */
+} importer;
+
+static void *copy_of(const importer *im, const void *original) {
+  const ty_map_entry *entry = ty_map_find(&im->copies, original);
+  return entry ? entry->value : NULL;
+}
+
+static ty_tensor *tensor_for(const importer *im, ty_tensor *original) {
+  return original && !original->buffer ? copy_of(im, original) : original;
+}
+
+/* The first copy stands, which lets the caller's mappings win. */
+static void remember(ty_scope *s, importer *im, const void *original, void *copy) {
+  if (s->status == TY_OK && !copy_of(im, original) && ty_scope_check(s, ty_map_add(s->runtime, &im->copies, original)))
+    ty_map_find(&im->copies, original)->value = copy;
+}
+
+static void copy_node(ty_scope *s, importer *im, const ty_node *node);
+
+typedef struct child_copy {
+  importer *importer;
+  const ty_node *node;
+} child_copy;
+
+static void copy_child(ty_scope *s, const child_copy *job, int which, ty_tensor *const *parameters,
+                       ty_tensor **results) {
+  const ty_graph *child = ty_node_child(job->node, which);
+  remember(s, job->importer, child, ty_graph_required(s, "import"));
+  for (int i = 0; i < child->node_count && s->status == TY_OK; i++) {
+    if (i >= child->parameter_count) copy_node(s, job->importer, child->nodes[i]);
+    else
+      remember(s, job->importer, ty_parameter(child, i), parameters[i]),
+          remember(s, job->importer, child->nodes[i], ty_node_of(parameters[i]));
+  }
+  for (int i = 0; i < child->result_count; i++) results[i] = tensor_for(job->importer, child->results[i]);
+}
+
+static void copy_first_child(ty_scope *s, void *job, ty_tensor *const *parameters, ty_tensor **results) {
+  copy_child(s, job, TY_FIRST_CHILD, parameters, results);
+}
+
+static void copy_second_child(ty_scope *s, void *job, ty_tensor *const *parameters, ty_tensor **results) {
+  copy_child(s, job, TY_SECOND_CHILD, parameters, results);
+}
+
+static ty_node *copy_control(ty_scope *s, importer *im, const ty_node *node, const ty_node_def *def) {
+  const ty_call *call = &node->record.call;
+  const ty_graph *body = ty_node_child(node, TY_SECOND_CHILD);
+  child_copy job = {im, node};
+  ty_control_extras extras = {{copy_of(im, ty_node_child(node, 0)->mirror), copy_of(im, body->mirror)}, .def = def};
+  if (body->mirror) extras.dependencies = def->inputs, extras.dependency_count = def->input_count;
+  ty_tensor **outputs = ty_scope_slots(s, call->output_count);
+  ty_shape *shapes =
+      (ty_shape *)ty_scope_slots(s, body->parameter_count * (int)(sizeof(ty_shape) / sizeof(ty_tensor *)));
+  if (s->status != TY_OK) return NULL;
+  for (int i = 0; i < body->parameter_count; i++) shapes[i] = ty_parameter(body, i)->layout.shape;
+  if (node->kind == TY_COND_NODE)
+    ty_build_cond(s, def->inputs[0], (ty_graph_body *[]){copy_first_child, copy_second_child}, &job, &extras, &outputs);
+  else
+    ty_build_while(
+        s, &(ty_loop_def){copy_first_child, copy_second_child, &job, def->inputs, body->parameter_count, shapes},
+        &extras, outputs);
+  return s->status == TY_OK ? ty_node_of(outputs[0]) : NULL;
+}
+
+static bool depends_on_import(const importer *im, const ty_node_def *copied) {
+  for (int slot = 0; slot < copied->input_count; slot++)
+    if (ty_node_of(copied->inputs[slot]) && copy_of(im, ty_node_of(copied->inputs[slot]))) return true;
+  return copied->control_count > 0;
+}
+
+static ty_node *const *copy_ties(ty_scope *s, const importer *im, ty_node *const *nodes, int count) {
+  ty_node **copies = (ty_node **)ty_scope_slots(s, count);
+  for (int i = 0; copies && i < count; i++) copies[i] = copy_of(im, nodes[i]);
+  return copies;
+}
+
+static void copy_node(ty_scope *s, importer *im, const ty_node *node) {
+  ty_call call = node->record.call;
+  if (node->kind == TY_RECALL_NODE) { /* using the forward tensor makes a new recall */
+    remember(s, im, node->record.outputs[0], tensor_for(im, call.inputs[0]));
+    return;
+  }
+  ty_node_def original = ty_node_describe(node), def = original;
+  ty_tensor **inputs = ty_scope_slots(s, call.input_count);
+  for (int slot = 0; inputs && slot < call.input_count; slot++) inputs[slot] = tensor_for(im, call.inputs[slot]);
+  def.inputs = call.inputs = inputs;
+  def.controls = copy_ties(s, im, def.controls, def.control_count);
+  def.colocated = copy_ties(s, im, def.colocated, def.colocated_count);
+  if (!def.device) def.device = im->options->device;
+  bool is_outermost = !node->graph->parent;
+  if (is_outermost && !depends_on_import(im, &original))
+    def.controls = im->options->controls, def.control_count = im->options->control_count;
+  ty_printer name = {.runtime = s->runtime};
+  if (is_outermost && im->options->prefix && *im->options->prefix) ty_print(&name, "%s/", im->options->prefix);
+  ty_print(&name, "%s", node->name);
+  /* Inside a child, nodes that are made on the way could take the automatic names. */
+  def.name = is_outermost || !ty_graph_find(ty_graph_required(s, "import"), node->name) ? name.chars : NULL;
+
+  ty_node *copy = NULL;
+  call.runtime = s->runtime;
+  call.op = ty_op_find(s->runtime, call.op->name);
+  if (ty_scope_check(s, name.status) && ty_node_has_children(node)) copy = copy_control(s, im, node, &def);
+  else if (s->status == TY_OK) s->status = ty_graph_add_call(im->graph, &copy, &call, &def);
+  ty_free(name.chars);
+  remember(s, im, node, copy);
+  for (int i = 0; i < call.output_count; i++) remember(s, im, node->record.outputs[i], ty_node_output(copy, i));
+}
+
+static ty_status map_input(ty_scope *s, importer *im, ty_graph *source, ty_mapping mapping) {
+  ty_tensor *original;
+  TY_REQUIRE(mapping.tensor);
+  TY_TRY(ty_graph_find_tensor(source, &original, mapping.name));
+  ty_shape shape = original->layout.shape;
+  if (mapping.tensor->layout.dtype != original->layout.dtype || !ty_shape_merge(&shape, &mapping.tensor->layout.shape))
+    return TY_INVALID("'%s' is %s %s, and cannot be replaced by %s %s", mapping.name,
+                      ty_dtype_name(original->layout.dtype), ty_shape_text(&original->layout.shape).chars,
+                      ty_dtype_name(mapping.tensor->layout.dtype), ty_shape_text(&mapping.tensor->layout.shape).chars);
+  remember(s, im, original, ty_graph_resolve(s, ty_graph_required(s, "import"), mapping.tensor));
+  return TY_OK;
+}
+
+ty_status ty_graph_import(ty_graph *graph, ty_tensor **outputs, ty_graph *source, const ty_import_options *options) {
+  importer im = {graph, options ? options : &(ty_import_options){0}, {0}};
+  options = im.options;
+  TY_REQUIRE(source && (options->inputs || options->input_count <= 0) &&
+             ((options->outputs && outputs) || options->output_count <= 0));
+  TY_TRY(ty_graph_begin(graph));
+  ty_scope scope, *s = &scope;
+  ty_scope_open(s, graph->runtime);
+  ty_graph *open = ty_graph_required(s, "import");
+  int before = open->node_count, count = ty_graph_node_count(source);
+  ty_tensor **wanted = ty_scope_slots(s, options->output_count);
+  for (int i = 0; i < options->output_count && s->status == TY_OK; i++)
+    s->status = ty_graph_find_tensor(source, &wanted[i], options->outputs[i]);
+  for (int i = 0; i < options->input_count && s->status == TY_OK; i++)
+    ty_scope_check(s, map_input(s, &im, source, options->inputs[i]));
+  for (int i = 0; i < count && s->status == TY_OK; i++) copy_node(s, &im, ty_graph_node_at(source, i));
+  for (int i = 0; i < options->output_count && s->status == TY_OK; i++) {
+    ty_tensor *copy = copy_of(&im, wanted[i]);
+    wanted[i] = copy->buffer ? ty_apply(s, "identity", TY_IN(copy), TY_NONE) : copy;
+  }
+  for (int i = 0; i < options->output_count && s->status == TY_OK; i++) outputs[i] = wanted[i];
+  ty_status status = ty_scope_close(s, NULL, NULL);
+  if (status != TY_OK) ty_graph_truncate(open, before);
+  ty_graph_end(graph);
+  ty_free(im.copies.entries);
+  return ty_fail_within(status, "import");
+}

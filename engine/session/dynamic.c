@@ -1,0 +1,82 @@
+/* Instructions that work on tensors as eager code does. A value in the run's own memory is lent to them as wrapped
+ * memory, which no op overwrites, and anything that they keep of it is copied. */
+#include "session/session.h"
+
+static ty_tensor *tensor_of(ty_scope *scope, const ty_run *run, const ty_value *value) {
+  if (!value || scope->status != TY_OK) return NULL;
+  const ty_storage *storage = ty_storage_of(value);
+  if (storage->kind == TY_DYNAMIC) return run->dynamic[storage->index];
+  if (storage->constant && storage->constant->is_number && value->layout.shape.rank == 0 && !value->producer)
+    return storage->constant;
+  ty_tensor *tensor = NULL;
+  ty_layout layout = value->layout;
+  layout.data = ty_run_address(run, value);
+  ty_scope_check(scope, ty_tensor_lend(ty_runtime_cpu(scope->runtime), &tensor, &layout));
+  return ty_scope_adopt(scope, tensor);
+}
+
+static ty_status keep(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor) {
+  if (tensor->buffer->is_wrapped || tensor->is_number) return ty_copy(rt, out, tensor, tensor->layout.dtype);
+  *out = ty_tensor_retain(tensor);
+  return TY_OK;
+}
+
+static ty_status set_value(ty_run *run, const ty_value *value, ty_tensor *tensor) {
+  ty_runtime *rt = run->memory.runtime;
+  ty_shape shape = value->layout.shape;
+  if (!ty_shape_merge(&shape, &tensor->layout.shape))
+    return TY_INVALID("the shape is %s, not %s", ty_shape_text(&tensor->layout.shape).chars,
+                      ty_shape_text(&value->layout.shape).chars);
+  if (!ty_is_dynamic(value))
+    return ty_tensor_read(rt, tensor, ty_run_address(run, value), ty_layout_size(&value->layout));
+  ty_tensor *kept, **place = &run->dynamic[value->storage->index];
+  TY_TRY(keep(rt, &kept, tensor));
+  ty_tensor_release(*place);
+  *place = kept;
+  return TY_OK;
+}
+
+static ty_status push(ty_runtime *rt, ty_stack *stack, ty_tensor *tensor) {
+  TY_TRY(ty_reserve(rt, &stack->tensors, stack->count + 1, sizeof(ty_tensor *)));
+  TY_TRY(keep(rt, &stack->tensors[stack->count], tensor));
+  stack->count++;
+  return TY_OK;
+}
+
+static ty_tensor *pop(ty_scope *scope, ty_stack *stack) {
+  if (stack->count) return ty_scope_adopt(scope, stack->tensors[--stack->count]);
+  ty_scope_check(scope, ty_fail(TY_FAILED_PRECONDITION, "a gradient ran more often than its loop or branch"));
+  return NULL;
+}
+
+/* A dynamic tensor that nothing reads later is let go at once, unless it is a result. */
+static void drop_spent(ty_run *run, const ty_instruction *instruction) {
+  for (int slot = 0; slot < instruction->call.input_count; slot++) {
+    const ty_value *input = instruction->inputs[slot];
+    if (!input || !ty_is_dynamic(input) || input->storage->last != instruction->position) continue;
+    ty_tensor_release(run->dynamic[input->storage->index]);
+    run->dynamic[input->storage->index] = NULL;
+  }
+}
+
+ty_status ty_run_dynamic(ty_run *run, const ty_instruction *instruction) {
+  ty_scope scope, *s = &scope;
+  ty_scope_open(s, run->memory.runtime);
+  ty_call call = instruction->call;
+  ty_tensor **inputs = ty_scope_slots(s, call.input_count), **outputs = ty_scope_slots(s, call.output_count);
+  for (int slot = 0; inputs && slot < call.input_count; slot++)
+    inputs[slot] = tensor_of(s, run, instruction->inputs[slot]);
+  call.inputs = inputs;
+  if (s->status != TY_OK) return ty_scope_close(s, NULL, NULL);
+
+  ty_layout inferred[TY_FEW];
+  if (ty_runs_kernel(instruction)) s->status = call.output_count <= TY_FEW ? ty_infer(&call, inferred) : TY_OK;
+  else if (instruction->kind == TY_PUSH) s->status = push(s->runtime, &run->stacks[instruction->stack], inputs[0]);
+  else if (instruction->kind == TY_POP) outputs[0] = pop(s, &run->stacks[instruction->stack]);
+  else if (call.op) ty_scope_dispatch(s, &call, outputs);
+  else outputs[0] = inputs[0];
+  for (int i = 0; i < call.output_count && s->status == TY_OK && outputs[i]; i++)
+    s->status = set_value(run, instruction->outputs[i], outputs[i]);
+  drop_spent(run, instruction);
+  return ty_scope_close(s, NULL, NULL);
+}

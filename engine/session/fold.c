@@ -1,0 +1,77 @@
+/* Constants, and running at planning time what depends on nothing else. */
+#include "ops/compose.h"
+#include "session/planner.h"
+
+/* A result may be this large even if its inputs are smaller. Above that, making it again is better than keeping it. */
+enum { ALWAYS_FOLDED = 64 << 10, COMPARED = 128 };
+
+static bool has_same_bytes(const ty_tensor *a, const ty_tensor *b) {
+  return a->layout.dtype == b->layout.dtype && a->is_number == b->is_number &&
+         ty_shape_equal(&a->layout.shape, &b->layout.shape) &&
+         memcmp(a->layout.data, b->layout.data, ty_layout_size(&a->layout)) == 0;
+}
+
+static ty_status new_constant(ty_planner *p, ty_value **out, ty_tensor *constant) {
+  const ty_layout *layout;
+  ty_tensor *on_host = NULL;
+  if (ty_tensor_is_readable(constant)) on_host = ty_tensor_retain(constant);
+  else TY_TRY(ty_transfer(p->runtime, &on_host, constant, p->device));
+  if (!ty_scope_adopt(&p->scope, on_host)) return p->scope.status;
+  TY_TRY(ty_tensor_layout(on_host, &layout));
+  ty_value *value;
+  TY_TAKE(&p->plan->memory, value, 1);
+  TY_TAKE(&p->plan->memory, value->storage, 1);
+  *value->storage = (ty_storage){TY_CONSTANT, on_host->buffer->size, .constant = on_host};
+  value->layout = *layout;
+  value->layout.data =
+      (void *)((char *)layout->data - (char *)on_host->buffer->data); /* NOLINT(performance-no-int-to-ptr) */
+  value->tensor = on_host;
+  *out = value;
+  return TY_OK;
+}
+
+/* Small constants with equal contents share a value, so that the ops on them can be merged. */
+ty_status ty_constant_value(ty_planner *p, ty_value **out, ty_tensor *constant) {
+  const ty_layout *layout = &constant->layout;
+  if (ty_layout_size(layout) <= COMPARED && ty_tensor_is_readable(constant) && ty_layout_is_packed(layout)) {
+    ty_value **known = &p->small_constants[ty_hash_slot(
+        p, ty_hash_bytes(TY_HASH_START + (uint64_t)layout->dtype, layout->data, ty_layout_size(layout)))];
+    if (!*known || !has_same_bytes((*known)->tensor, constant)) TY_TRY(new_constant(p, known, constant));
+    *out = *known;
+    return TY_OK;
+  }
+  if (!ty_map_find(&p->constants, constant)) {
+    TY_TRY(new_constant(p, out, constant));
+    if (!ty_scope_adopt(&p->scope, ty_tensor_retain(constant))) return p->scope.status;
+    TY_TRY(ty_map_add(p->runtime, &p->constants, constant));
+    ty_map_find(&p->constants, constant)->value = (ty_tensor *)*out;
+  }
+  *out = (ty_value *)ty_map_find(&p->constants, constant)->value;
+  return TY_OK;
+}
+
+static bool is_worth_folding(const ty_planner *p, const ty_call *call, const ty_layout *inferred) {
+  size_t largest = ALWAYS_FOLDED;
+  for (int slot = 0; slot < call->input_count; slot++) {
+    const ty_tensor *input = call->inputs[slot];
+    if (input && !input->buffer) return false;
+    if (input && input->buffer->size > largest) largest = input->buffer->size;
+  }
+  for (int i = 0; i < call->output_count; i++)
+    if (!call->op->view && (!ty_shape_is_known(&inferred[i].shape) || ty_layout_size(&inferred[i]) > largest))
+      return false;
+  return ty_optimizes(p, TY_FOLDING);
+}
+
+bool ty_try_folding(ty_planner *p, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
+  bool asks_known_shape =
+      call->op->perform && strcmp(call->op->name, "shape_of") == 0 && ty_shape_is_known(&call->inputs[0]->layout.shape);
+  if (!asks_known_shape && !is_worth_folding(p, call, inferred)) return false;
+  ty_call kept = *call;
+  kept.donated = 0;
+  ty_interceptor *lowering = ty_interceptor_swap(NULL);
+  ty_status status =
+      asks_known_shape ? call->op->perform(&kept, outputs) : p->runtime->execute(&kept, inferred, outputs);
+  ty_interceptor_swap(lowering);
+  return status == TY_OK; /* a failure is left for a run to meet, which it may never do inside a branch */
+}

@@ -1,0 +1,213 @@
+/* Gives each storage its memory. A move disappears if its source could have been written in the destination to begin
+ * with, which is how results and variables are made in place. A kernel's output takes over an input that dies there.
+ * What is left shares the arena by liveness. */
+#include "session/planner.h"
+
+enum { WORTH_WRITING_EARLY = 64 << 10 };
+
+/* ---- Liveness ---- */
+
+static bool is_inside(const ty_block *block, int position) {
+  return position >= block->start->position && position <= block->end->position;
+}
+
+/* A storage that is used on both sides of a loop's edge lives for the whole loop. */
+static void note_access(ty_storage *storage, const ty_instruction *instruction) {
+  if (storage->first < 0) storage->first = instruction->position, storage->block = instruction->block;
+  storage->last = (int)ty_max(storage->last, instruction->position);
+  for (const ty_block *block = instruction->block; block && block->outer; block = block->outer)
+    if (block->is_loop && !is_inside(block, storage->first))
+      storage->last = (int)ty_max(storage->last, block->end->position);
+  for (const ty_block *block = storage->block; block && block->outer; block = block->outer)
+    if (block->is_loop && !is_inside(block, instruction->position))
+      storage->first = (int)ty_min(storage->first, block->start->position);
+}
+
+/* Its inputs, then its outputs, then its scratch space; null for one that is absent. */
+static int slot_count(const ty_instruction *instruction) {
+  return instruction->call.input_count + instruction->call.output_count + 1;
+}
+
+static ty_storage *storage_at(const ty_instruction *instruction, int slot) {
+  const ty_value *value = slot < slot_count(instruction) - 1 ? instruction->inputs[slot] : instruction->scratch;
+  return value ? ty_storage_of(value) : NULL;
+}
+
+#define EACH_STORAGE(storage, instruction)                   \
+  for (int slot = 0; slot < slot_count(instruction); slot++) \
+    for (ty_storage * (storage) = storage_at(instruction, slot); (storage); (storage) = NULL)
+
+static void find_lifetimes(ty_plan *plan) {
+  for (int i = 0; i < plan->count; i++) {
+    EACH_STORAGE(storage, plan->instructions[i]) {
+      storage->first = storage->last = storage->latest = -1;
+      storage->writes = 0;
+      storage->writer = NULL;
+    }
+  }
+  for (int i = 0; i < plan->count; i++) {
+    ty_instruction *instruction = plan->instructions[i];
+    EACH_STORAGE(storage, instruction) {
+      note_access(storage, instruction);
+      if (slot >= instruction->call.input_count && storage->writes++ == 0) storage->writer = instruction;
+    }
+  }
+}
+
+/* ---- Writing in place ---- */
+
+/* Whether an instruction may write that output over everything that it reads from a storage. */
+static bool may_overwrite(const ty_instruction *instruction, int output, const ty_storage *storage) {
+  for (int slot = 0; slot < instruction->call.input_count; slot++) {
+    const ty_value *input = instruction->inputs[slot];
+    if (!input || ty_storage_of(input) != storage) continue;
+    if (!ty_runs_kernel(instruction) || output >= TY_MAX_PROGRAM_OUTPUTS ||
+        !ty_has_bit(instruction->launch.reusable[output], slot) || ty_value_offset(input) != 0 ||
+        input->layout.dtype != instruction->outputs[output]->layout.dtype)
+      return false;
+  }
+  for (int other = 0; other < instruction->call.output_count; other++)
+    if (ty_storage_of(instruction->outputs[other]) == storage) return false;
+  return true;
+}
+
+static int output_in(const ty_instruction *instruction, const ty_storage *storage) {
+  int output = 0;
+  while (ty_storage_of(instruction->outputs[output]) != storage) output++;
+  return output;
+}
+
+static bool can_vanish(const ty_instruction *move, int end_of_moves, int last_heavy) {
+  const ty_value *from = move->inputs[0], *to = move->outputs[0];
+  const ty_storage *source = ty_storage_of(from), *destination = ty_storage_of(to);
+  const ty_instruction *writer = source->writer;
+  if (source->kind != TY_IN_ARENA || source->writes != 1 || writer->block != move->block ||
+      source->last >= end_of_moves || source->size != destination->size || ty_value_offset(from) != 0 ||
+      !ty_layout_same_strides(&from->layout, &to->layout))
+    return false;
+  /* A run cannot stop once it has written a variable, so counters and the like wait for the end. */
+  if (destination->kind == TY_VARIABLE_STORAGE && destination->size < WORTH_WRITING_EARLY &&
+      writer->position < last_heavy)
+    return false;
+  /* A loop's test is written before its way out, and the destination must survive that. */
+  if (writer->stretch != move->stretch) return false;
+  return destination->latest < writer->position ||
+         (destination->latest == writer->position && may_overwrite(writer, output_in(writer, source), destination));
+}
+
+static void remove_moves(ty_plan *plan) {
+  for (int i = 0, end_of_moves = 0, stretch = 0, last_heavy = -1; i < plan->count; i++) {
+    ty_instruction *instruction = plan->instructions[i];
+    instruction->stretch = stretch += instruction->kind >= TY_LABEL;
+    if (instruction->kind == TY_KERNEL && instruction->kernel->takes_epilogue) last_heavy = i;
+    while (end_of_moves <= i || (end_of_moves < plan->count && plan->instructions[end_of_moves]->kind == TY_MOVE))
+      end_of_moves++;
+    instruction->is_needed = instruction->kind != TY_MOVE || !can_vanish(instruction, end_of_moves, last_heavy);
+    if (!instruction->is_needed) ty_storage_of(instruction->inputs[0])->merged = ty_storage_of(instruction->outputs[0]);
+    EACH_STORAGE(storage, instruction) storage->latest = i;
+  }
+  int kept = 0;
+  for (int i = 0; i < plan->count; i++)
+    if (plan->instructions[i]->is_needed) (plan->instructions[kept] = plan->instructions[i])->position = kept, kept++;
+  plan->count = kept;
+}
+
+static void forward_buffers(const ty_instruction *instruction) {
+  for (int output = 0; output < instruction->call.output_count && ty_runs_kernel(instruction); output++) {
+    ty_storage *made = ty_storage_of(instruction->outputs[output]);
+    for (int slot = 0;
+         slot < instruction->call.input_count && made->kind == TY_IN_ARENA && made->first == instruction->position;
+         slot++) {
+      ty_storage *spent = storage_at(instruction, slot);
+      if (!spent || spent->kind != TY_IN_ARENA || spent->last != instruction->position || spent->size != made->size ||
+          !may_overwrite(instruction, output, spent))
+        continue;
+      made->merged = spent;
+      spent->last = made->last;
+      break;
+    }
+  }
+}
+
+/* ---- The arena ---- */
+
+/* The free stretches below its top, in order. */
+typedef struct arena {
+  struct gap {
+    size_t offset, size;
+  } * gaps;
+  int count;
+  size_t top;
+} arena;
+
+static size_t padded_size(const ty_storage *storage) {
+  return (size_t)ty_round_up((int64_t)storage->size, TY_ALIGNMENT);
+}
+
+static void remove_gap(arena *a, int index) {
+  memmove(a->gaps + index, a->gaps + index + 1, (size_t)(--a->count - index) * sizeof *a->gaps);
+}
+
+static void occupy(arena *a, ty_storage *storage) {
+  size_t size = padded_size(storage);
+  int best = -1;
+  for (int i = 0; i < a->count; i++)
+    if (a->gaps[i].size >= size && (best < 0 || a->gaps[i].size < a->gaps[best].size)) best = i;
+  if (best < 0 && a->count && a->gaps[a->count - 1].offset + a->gaps[a->count - 1].size == a->top)
+    a->top = a->gaps[--a->count].offset;
+  storage->offset = best < 0 ? a->top : a->gaps[best].offset;
+  if (best < 0) a->top = (size_t)ty_min((int64_t)(a->top + size), INT64_MAX / 4);
+  else if (a->gaps[best].size == size) remove_gap(a, best);
+  else a->gaps[best] = (struct gap){a->gaps[best].offset + size, a->gaps[best].size - size};
+}
+
+static ty_status vacate(ty_runtime *rt, arena *a, const ty_storage *storage) {
+  if (storage->size == 0) return TY_OK;
+  TY_TRY(ty_reserve(rt, &a->gaps, (size_t)a->count + 1, sizeof *a->gaps));
+  int place = a->count++;
+  for (; place > 0 && a->gaps[place - 1].offset > storage->offset; place--) a->gaps[place] = a->gaps[place - 1];
+  a->gaps[place] = (struct gap){storage->offset, padded_size(storage)};
+  for (int left = place; left >= place - 1; left--) {
+    if (left < 0 || left + 1 >= a->count || a->gaps[left].offset + a->gaps[left].size != a->gaps[left + 1].offset)
+      continue;
+    a->gaps[left].size += a->gaps[left + 1].size;
+    remove_gap(a, left + 1);
+  }
+  return TY_OK;
+}
+
+static ty_status fill_arena(ty_planner *p, arena *a) {
+  ty_plan *plan = p->plan;
+  ty_storage **born, **dying;
+  TY_TAKE(&p->transient, born, plan->count);
+  TY_TAKE(&p->transient, dying, plan->count);
+  for (int i = 0; i < plan->count; i++) {
+    EACH_STORAGE(storage, plan->instructions[i]) {
+      if (storage->kind != TY_IN_ARENA || storage->latest == plan->count) continue;
+      storage->latest = plan->count; /* listed */
+      storage->next_born = born[storage->first], born[storage->first] = storage;
+      storage->next_dying = dying[storage->last], dying[storage->last] = storage;
+    }
+  }
+  for (int i = 0; i < plan->count; i++) {
+    for (ty_storage *storage = born[i]; storage; storage = storage->next_born) occupy(a, storage);
+    plan->arena_size = (size_t)ty_max((int64_t)plan->arena_size, (int64_t)a->top);
+    for (ty_storage *storage = dying[i]; storage && ty_optimizes(p, TY_ARENA_SHARING); storage = storage->next_dying)
+      TY_TRY(vacate(p->runtime, a, storage));
+  }
+  return TY_OK;
+}
+
+ty_status ty_assign_memory(ty_planner *p) {
+  bool forwards = ty_optimizes(p, TY_FORWARDING) && p->runtime->forwarding;
+  find_lifetimes(p->plan);
+  if (forwards) {
+    remove_moves(p->plan);
+    find_lifetimes(p->plan);
+    for (int i = 0; i < p->plan->count; i++) forward_buffers(p->plan->instructions[i]);
+  }
+  arena a = {0};
+  ty_status status = fill_arena(p, &a);
+  ty_free(a.gaps);
+  return status;
+}

@@ -1,0 +1,102 @@
+/* The passes that make a plan, in their order. */
+#ifndef TY_SESSION_PLANNER_H
+#define TY_SESSION_PLANNER_H
+
+#include "session/plan.h"
+
+/* What the planner knows of one of the graph's tensors. */
+typedef struct ty_tensor_note ty_tensor_note;
+struct ty_tensor_note {
+  bool is_needed, is_fed;
+  ty_value *value;
+  ty_tensor_note *recalls, *next_recall; /* the needed recalls of it, as a list */
+  ty_instruction *push;                  /* for a recall */
+};
+
+/* A variable as the plan goes along. */
+typedef struct ty_variable_state {
+  ty_value *initial, *current;
+  ty_bound_variable binding;
+} ty_variable_state;
+
+typedef struct ty_planner {
+  ty_interceptor lowering;
+  ty_runtime *runtime;
+  ty_graph *graph;
+  const ty_session_options *options;
+  const ty_request *request;
+  ty_plan *plan;
+  ty_device *device;
+
+  ty_scope scope;      /* holds each value's tensor */
+  ty_region transient; /* for what the plan does not keep */
+  ty_tensor_note *notes;
+  bool *needed_nodes;
+
+  ty_block *block;
+  const ty_node *node;
+  ty_variable_state *variables;
+  ty_map variable_places, constants;
+  ty_instruction **by_hash;
+  ty_value **small_constants;
+} ty_planner;
+
+ty_status ty_make_plan(ty_plan **out, ty_graph *graph, const ty_session_options *options, const ty_request *request,
+                       ty_tensor *const *values);
+
+/* Frees a plan whose packed operands and runs have been let go. */
+void ty_plan_free(ty_plan *plan);
+
+ty_status ty_prune(ty_planner *p);
+ty_status ty_place_nodes(ty_planner *p);
+ty_status ty_lower(ty_planner *p, ty_tensor *const *values); /* folds and merges as it goes */
+void ty_remove_dead_code(ty_planner *p);
+ty_status ty_fuse(ty_planner *p);
+ty_status ty_choose_layouts(ty_planner *p);
+ty_status ty_assign_memory(ty_planner *p);
+
+/* ---- planner.c: what the passes share ---- */
+
+static inline bool ty_optimizes(const ty_planner *p, ty_optimization what) { return !p->options->disabled[what]; }
+static inline ty_tensor_note *ty_note_of(const ty_planner *p, const ty_tensor *tensor) {
+  return &p->notes[ty_as_symbolic(tensor)->id];
+}
+
+/* A packed value in a storage of its own, which is dynamic if the shape is not fully known. */
+ty_status ty_new_value(ty_planner *p, ty_value **out, ty_dtype dtype, const ty_shape *shape);
+
+/* An instruction with room for its inputs and outputs, not yet in the list. */
+ty_status ty_new_instruction(ty_planner *p, ty_instruction **out, ty_instruction_kind kind, int inputs, int outputs);
+ty_status ty_append(ty_planner *p, ty_instruction *instruction);
+
+/* Appends a copy into a value that exists. */
+ty_status ty_append_move(ty_planner *p, ty_value *to, ty_value *from);
+
+/* Calls a pass on each instruction of the list, which starts again empty for the pass to fill. */
+ty_status ty_rewrite(ty_planner *p, ty_status (*pass)(ty_planner *, ty_instruction *));
+
+/* ---- lower.c, control_flow.c, fold.c and merge.c ---- */
+
+/* The value of a constant, of a tensor of the graph, or of one that an op has given while lowering. */
+ty_status ty_value_of(ty_planner *p, ty_value **out, ty_tensor *tensor);
+ty_status ty_lower_nodes(ty_planner *p, const ty_graph *graph);
+ty_status ty_lower_while(ty_planner *p, const ty_node *node);
+ty_status ty_lower_cond(ty_planner *p, const ty_node *node);
+
+/* The state moves when another variable is first seen. */
+ty_status ty_variable_state_of(ty_planner *p, ty_variable_state **out, ty_variable *variable);
+
+/* Moves every value at once: none is overwritten before it is read. `from` may be changed. */
+ty_status ty_move_together(ty_planner *p, ty_value *const *to, ty_value **from, int count);
+
+ty_status ty_constant_value(ty_planner *p, ty_value **out, ty_tensor *constant);
+
+/* Runs a call now if its inputs allow and that is worthwhile. */
+bool ty_try_folding(ty_planner *p, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs);
+
+/* An earlier instruction that does the same and is sure to have run, or null after noting this one. */
+const ty_instruction *ty_find_same(ty_planner *p, ty_instruction *instruction);
+ty_status ty_begin_merging(ty_planner *p);
+size_t ty_hash_slot(const ty_planner *p, uint64_t hash);
+
+#endif

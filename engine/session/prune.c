@@ -1,0 +1,98 @@
+/* Finds what a request needs: first among the graph's nodes, and after lowering among the instructions. Both go
+ * backward once, since everything comes after what it uses. */
+#include "session/planner.h"
+
+static void need(ty_planner *p, const ty_tensor *tensor) {
+  if (tensor && !tensor->buffer) ty_note_of(p, tensor)->is_needed = true;
+}
+
+static bool has_needed_output(const ty_planner *p, const ty_node *node) {
+  for (int i = 0; i < node->record.call.output_count; i++) {
+    const ty_tensor_note *note = ty_note_of(p, node->record.outputs[i]);
+    if (note->is_needed && !note->is_fed) return true;
+  }
+  return false;
+}
+
+static void mark_nodes(ty_planner *p, const ty_graph *graph);
+
+/* The outer tensors that a child uses are marked by the nodes that use them, so only those that will run count. */
+static void mark_children(ty_planner *p, const ty_node *node) {
+  for (int which = 1; which >= 0; which--) {
+    const ty_graph *child = ty_node_child(node, which);
+    for (int i = 0; i < child->result_count; i++)
+      if (node->kind == TY_WHILE_NODE || ty_note_of(p, node->record.outputs[i])->is_needed) need(p, child->results[i]);
+    mark_nodes(p, child);
+  }
+}
+
+static void mark_nodes(ty_planner *p, const ty_graph *graph) {
+  for (int i = graph->node_count - 1; i >= graph->parameter_count; i--) {
+    const ty_node *node = graph->nodes[i];
+    const ty_call *call = &node->record.call;
+    p->needed_nodes[node->id] |= has_needed_output(p, node) || (graph->parent && node->writes);
+    if (!p->needed_nodes[node->id]) continue;
+    for (int k = 0; k < node->control_count; k++) p->needed_nodes[node->controls[k]->id] = true;
+    for (int slot = 0; slot < (ty_node_has_children(node) ? ty_own_input_count(call) : call->input_count); slot++)
+      need(p, call->inputs[slot]);
+    if (ty_node_has_children(node)) mark_children(p, node);
+    if (node->kind != TY_RECALL_NODE) continue;
+    ty_tensor_note *forward = ty_note_of(p, call->inputs[0]), *recall = ty_note_of(p, node->record.outputs[0]);
+    recall->next_recall = forward->recalls;
+    forward->recalls = recall;
+  }
+}
+
+static ty_status check_member(const ty_planner *p, const ty_node *node, const char *role) {
+  if (node && node->graph == p->graph && node->index >= 0) return TY_OK;
+  if (node && node->graph->root == p->graph && node->index >= 0)
+    return TY_INVALID("%s '%s' exists only inside its loop or branch", role, node->name);
+  return TY_INVALID("%s is not in the session's graph", role);
+}
+
+ty_status ty_prune(ty_planner *p) {
+  const ty_request *request = p->request;
+  TY_TAKE(&p->transient, p->notes, p->graph->tensor_count);
+  TY_TAKE(&p->transient, p->needed_nodes, p->graph->next_node_id);
+  for (int i = 0; i < request->feed_count; i++) {
+    TY_TRY(check_member(p, ty_node_of(request->feeds[i]), "the feed"));
+    ty_tensor_note *note = ty_note_of(p, request->feeds[i]);
+    if (note->is_fed) return TY_INVALID("'%s' is fed twice", ty_node_of(request->feeds[i])->name);
+    note->is_fed = true;
+  }
+  for (int i = 0; i < request->fetch_count; i++) {
+    TY_TRY(check_member(p, ty_node_of(request->fetches[i]), "the fetch"));
+    need(p, request->fetches[i]);
+  }
+  for (int i = 0; i < request->target_count; i++) {
+    TY_TRY(check_member(p, request->targets[i], "the target"));
+    p->needed_nodes[request->targets[i]->id] = true;
+  }
+  mark_nodes(p, p->graph);
+  return TY_OK;
+}
+
+static bool has_effect(const ty_instruction *instruction) {
+  if (instruction->kind == TY_PUSH) return false; /* its pop decides */
+  return instruction->kind == TY_MOVE || instruction->kind >= TY_LABEL ||
+         (instruction->kind == TY_EAGER && !instruction->call.op);
+}
+
+/* Also counts each value's uses. */
+void ty_remove_dead_code(ty_planner *p) {
+  ty_plan *plan = p->plan;
+  for (int i = plan->count - 1; i >= 0; i--) {
+    ty_instruction *instruction = plan->instructions[i];
+    instruction->is_needed |= has_effect(instruction);
+    for (int k = 0; k < instruction->call.output_count; k++)
+      instruction->is_needed |= instruction->outputs[k]->uses > 0;
+    if (!instruction->is_needed) continue;
+    if (instruction->kind == TY_POP) instruction->target->is_needed = true;
+    for (int slot = 0; slot < instruction->call.input_count; slot++)
+      if (instruction->inputs[slot]) instruction->inputs[slot]->uses++;
+  }
+  int kept = 0;
+  for (int i = 0; i < plan->count; i++)
+    if (plan->instructions[i]->is_needed) plan->instructions[kept++] = plan->instructions[i];
+  plan->count = kept;
+}

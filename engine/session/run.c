@@ -1,0 +1,133 @@
+/* The executor: a loop over a plan's instructions that can stop after any of them and go on later. */
+#include "session/session.h"
+
+#include <math.h>
+
+static ty_status execute(ty_run *run, const ty_instruction *instruction) {
+  switch (instruction->kind) {
+  case TY_KERNEL:
+  case TY_MOVE:
+    if (instruction->rechecks) TY_TRY(ty_run_dynamic(run, instruction));
+    return instruction->kernel->run(&run->launches[instruction->position]);
+  case TY_JUMP_UNLESS:
+    if (*ty_run_address(run, instruction->inputs[0])) return TY_OK;
+    /* fallthrough */
+  case TY_JUMP: run->position = instruction->target->position + 1; return TY_OK;
+  case TY_LABEL: return TY_OK;
+  default: return ty_run_dynamic(run, instruction);
+  }
+}
+
+static ty_status explain_failure(ty_status status, const ty_instruction *instruction) {
+  if (instruction->kind == TY_KERNEL && !instruction->rechecks)
+    ty_fail(status, "%s: %s (on cpu:0)", ty_instruction_label(instruction), ty_error_message());
+  return instruction->node ? ty_fail(status, "node '%s': %s", instruction->node->name, ty_error_message()) : status;
+}
+
+static bool is_cancelled(const ty_run *run) {
+  return __atomic_load_n(&run->cancelled, __ATOMIC_RELAXED) ||
+         __atomic_load_n(&run->memory.runtime->cancelled, __ATOMIC_RELAXED);
+}
+
+/* Once a run has begun to write variables it goes on to the end, so that they never hold half of a step. */
+static ty_status advance(ty_run *run, double seconds) {
+  const ty_plan *plan = run->plan;
+  bool is_timed = run->deadline < INFINITY || seconds < INFINITY || run->profile;
+  double now = is_timed ? ty_now() : 0, pause = now + seconds;
+  while (run->position < plan->count) {
+    const ty_instruction *instruction = plan->instructions[run->position++];
+    bool may_stop = instruction->position <= plan->first_write;
+    if (may_stop && is_cancelled(run)) return ty_fail(TY_CANCELLED, "the run was cancelled");
+    if (may_stop && now > run->deadline) return ty_fail(TY_DEADLINE_EXCEEDED, "the run passed its deadline");
+    ty_status status = execute(run, instruction);
+    if (status != TY_OK) return explain_failure(status, instruction);
+    if (!is_timed || instruction->kind >= TY_LABEL) {
+      if (is_timed && instruction->kind == TY_JUMP && (now = ty_now()) >= pause) break; /* a loop may hold no kernel */
+      continue;
+    }
+    double start = now;
+    now = ty_now();
+    if (run->profile) ty_profile_record(run->profile, instruction->position, start, now);
+    if (now >= pause && run->position <= plan->first_write) break;
+  }
+  return TY_OK;
+}
+
+void ty_run_release(ty_run *run) {
+  if (!run) return;
+  ty_run_unbind(run);
+  ty_profile_release(run->profile);
+  run->profile = NULL;
+  ty_session_return_run(run);
+}
+
+ty_status ty_session_start(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values,
+                           const ty_run_options *options) {
+  TY_REQUIRE(out);
+  if (options && !(options->timeout >= 0)) return TY_INVALID("the timeout may not be negative");
+  double deadline = options && options->timeout > 0 ? ty_now() + options->timeout : INFINITY;
+  ty_run *run;
+  TY_TRY(ty_session_take_run(session, &run, request, values));
+  run->position = 0;
+  run->failure = TY_OK;
+  run->deadline = deadline;
+  run->buffers = options ? options->buffers : NULL;
+  run->wanted_profile = options ? options->profile : NULL;
+  ty_status status = ty_run_bind(run, values);
+  if (status == TY_OK && run->wanted_profile) status = ty_profile_new(&run->profile, session, run->plan);
+  if (status == TY_OK) *out = run;
+  else ty_run_release(run);
+  return status;
+}
+
+ty_status ty_run_step(ty_run *run, bool *is_done, double seconds) {
+  TY_REQUIRE(run && is_done);
+  if (run->failure != TY_OK)
+    return ty_fail(run->failure, "the run has already failed: %s", ty_status_name(run->failure));
+  const ty_layout *layout;
+  for (int i = 0; i < run->plan->feed_count; i++) TY_TRY(ty_tensor_layout(run->feeds[i], &layout));
+  if (run->position < run->plan->count) {
+    TY_TRY(ty_run_lock_variables(run));
+    ty_interceptor *interceptors = ty_interceptor_swap(NULL);
+    run->failure = advance(run, seconds == seconds ? seconds : 0);
+    ty_interceptor_swap(interceptors);
+    ty_run_unlock_variables(run);
+  }
+  *is_done = run->failure == TY_OK && run->position == run->plan->count;
+  return run->failure;
+}
+
+static ty_tensor *result_at(const ty_run *run, int index) {
+  const ty_value *result = run->plan->results[index];
+  return ty_is_dynamic(result) ? run->dynamic[result->storage->index] : run->results[index];
+}
+
+int ty_run_result_count(const ty_run *run) { return run ? run->plan->result_count : 0; }
+
+ty_status ty_run_results(ty_run *run, ty_tensor **results) {
+  TY_REQUIRE(run && (results || run->buffers || !run->plan->result_count));
+  if (run->failure != TY_OK || run->position < run->plan->count)
+    return ty_fail(TY_FAILED_PRECONDITION, "the run has not finished");
+  for (int i = 0; i < run->plan->result_count; i++) {
+    ty_tensor *result = result_at(run, i);
+    if (!run->buffers) results[i] = ty_tensor_retain(result);
+    if (!run->buffers || !result) continue;
+    TY_TRY(ty_check_span(&run->buffers[i], &result->layout));
+    TY_TRY(ty_tensor_read(run->memory.runtime, result, run->buffers[i].data, run->buffers[i].size));
+  }
+  if (run->profile) *run->wanted_profile = run->profile;
+  run->profile = NULL;
+  return TY_OK;
+}
+
+ty_status ty_session_run(ty_session *session, ty_tensor **results, const ty_request *request, ty_tensor *const *values,
+                         const ty_run_options *options) {
+  TY_REQUIRE(request && (results || (options && options->buffers) || request->fetch_count <= 0));
+  ty_run *run;
+  bool is_done;
+  TY_TRY(ty_session_start(session, &run, request, values, options));
+  ty_status status = ty_run_step(run, &is_done, INFINITY);
+  if (status == TY_OK) status = ty_run_results(run, results);
+  ty_run_release(run);
+  return status;
+}

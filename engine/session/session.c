@@ -1,0 +1,198 @@
+/* A session and its cache of plans. A plan's key is the request, the feeds' dtypes and shapes, and the settings that
+ * planning looks at. */
+#include "session/session.h"
+
+#include "session/planner.h"
+
+/* Older plans give up their arenas when a new one is made, so that a stream of new shapes does not keep one each. */
+enum { PLANS_WITH_ARENAS = 4 };
+
+ty_status ty_session_new(ty_graph *graph, ty_session **out, const ty_session_options *options) {
+  TY_REQUIRE(graph && out);
+  if (options && (options->threads < 0 || options->threads > TY_MAX_THREADS))
+    return TY_INVALID("threads is %d, but must be from 1 to %d", options->threads, TY_MAX_THREADS);
+  ty_session *session = ty_allocate(graph->runtime, sizeof *session);
+  if (!session) return TY_OUT_OF_MEMORY;
+  *session = (ty_session){1, ty_graph_retain(graph), .options = options ? *options : (ty_session_options){0}};
+  ty_recursive_mutex_init(&session->lock);
+  *out = session;
+  return TY_OK;
+}
+
+ty_session *ty_session_retain(ty_session *session) {
+  if (session) ty_count_up(&session->references);
+  return session;
+}
+
+ty_graph *ty_session_graph(const ty_session *session) { return session ? session->graph : NULL; }
+
+static void free_idle_runs(ty_plan *plan) {
+  while (plan->idle_runs) {
+    ty_run *run = plan->idle_runs;
+    plan->idle_runs = run->next;
+    ty_run_free(run);
+  }
+}
+
+void ty_plan_release(ty_session *session, ty_plan *plan) {
+  pthread_mutex_lock(&session->lock);
+  if (--plan->references == 0) {
+    free_idle_runs(plan);
+    ty_unshare_packed(session, plan);
+    ty_plan_free(plan);
+  }
+  pthread_mutex_unlock(&session->lock);
+}
+
+void ty_session_cancel(ty_session *session) {
+  if (!session) return;
+  pthread_mutex_lock(&session->lock);
+  for (ty_run *run = session->active_runs; run; run = run->next) __atomic_store_n(&run->cancelled, 1, __ATOMIC_RELAXED);
+  pthread_mutex_unlock(&session->lock);
+}
+
+void ty_session_close(ty_session *session) {
+  if (!session) return;
+  pthread_mutex_lock(&session->lock);
+  session->is_closed = true;
+  ty_session_cancel(session);
+  while (session->plan_count) {
+    ty_plan *plan = session->plans[--session->plan_count];
+    free_idle_runs(plan);
+    ty_plan_release(session, plan);
+  }
+  pthread_mutex_unlock(&session->lock);
+}
+
+void ty_session_release(ty_session *session) {
+  if (!session || !ty_count_down(&session->references)) return;
+  ty_session_close(session);
+  pthread_mutex_destroy(&session->lock);
+  ty_graph_release(session->graph);
+  ty_free(session);
+}
+
+/* ---- The cache ---- */
+
+/* Writes a key, measures it, or compares it with one that exists. */
+typedef struct key_cursor {
+  int64_t *words;
+  int length, capacity;
+  bool writes, differs;
+} key_cursor;
+
+static inline void put(key_cursor *key, int64_t word) {
+  if (key->writes) key->words[key->length] = word;
+  else key->differs |= key->length >= key->capacity || key->words[key->length] != word;
+  key->length++;
+}
+
+static key_cursor spell_key(key_cursor key, const ty_runtime *rt, const ty_request *request, ty_tensor *const *values) {
+  put(&key, 4 * (int64_t)rt->threads + 2L * rt->forwarding + (rt->heap->limit != 0));
+  put(&key, (int64_t)request->feed_count << 32 | request->fetch_count);
+  for (int i = 0; i < request->feed_count; i++) {
+    const ty_layout *layout = &values[i]->layout;
+    put(&key, (intptr_t)request->feeds[i]);
+    put(&key, 16L * layout->dtype + layout->shape.rank);
+    for (int axis = 0; axis < layout->shape.rank; axis++) put(&key, layout->shape.dims[axis]);
+  }
+  for (int i = 0; i < request->fetch_count; i++) put(&key, (intptr_t)request->fetches[i]);
+  for (int i = 0; i < request->target_count; i++) put(&key, (intptr_t)request->targets[i]);
+  return key;
+}
+
+/* With the lock held. Moves the plan to the front. */
+static ty_plan *find_plan(ty_session *session, const ty_request *request, ty_tensor *const *values) {
+  for (int i = 0; i < session->plan_count; i++) {
+    ty_plan *plan = session->plans[i];
+    key_cursor key =
+        spell_key((key_cursor){plan->key, .capacity = plan->key_length}, session->graph->runtime, request, values);
+    if (key.differs || key.length != plan->key_length) continue;
+    for (; i > 0; i--) session->plans[i] = session->plans[i - 1];
+    return session->plans[0] = plan;
+  }
+  return NULL;
+}
+
+/* With the lock held. Takes over the plan. */
+static ty_status cache_plan(ty_session *session, ty_plan *plan, const ty_request *request, ty_tensor *const *values) {
+  const ty_runtime *rt = session->graph->runtime;
+  plan->key_length = spell_key((key_cursor){0}, rt, request, values).length;
+  plan->key = ty_region_take(&plan->memory, (size_t)plan->key_length * sizeof *plan->key);
+  ty_status status = plan->key ? ty_share_packed(session, plan) : TY_OUT_OF_MEMORY;
+  if (status == TY_OK && session->is_closed) status = ty_fail(TY_FAILED_PRECONDITION, "the session is closed");
+  if (status != TY_OK) {
+    ty_plan_release(session, plan);
+    return status;
+  }
+  spell_key((key_cursor){plan->key, .writes = true}, rt, request, values);
+  if (session->plan_count == TY_MAX_PLANS) ty_plan_release(session, session->plans[--session->plan_count]);
+  for (int i = session->plan_count++; i > 0; i--) {
+    session->plans[i] = session->plans[i - 1];
+    if (i >= PLANS_WITH_ARENAS) free_idle_runs(session->plans[i]);
+  }
+  session->plans[0] = plan;
+  return TY_OK;
+}
+
+static ty_status check_request(const ty_session *session, const ty_request *request, ty_tensor *const *values) {
+  TY_REQUIRE(session && request && request->feed_count >= 0 && request->fetch_count >= 0 && request->target_count >= 0);
+  TY_REQUIRE((!request->feed_count || (request->feeds && values)) && (request->fetches || !request->fetch_count) &&
+             (request->targets || !request->target_count));
+  for (int i = 0; i < request->feed_count; i++) TY_REQUIRE(values[i]);
+  return TY_OK;
+}
+
+/* With the lock held, which it lets go while it plans. */
+static ty_status plan_for(ty_session *session, ty_plan **out, const ty_request *request, ty_tensor *const *values) {
+  if (session->is_closed) return ty_fail(TY_FAILED_PRECONDITION, "the session is closed");
+  if ((*out = find_plan(session, request, values))) return TY_OK;
+  pthread_mutex_unlock(&session->lock);
+  ty_status status = ty_make_plan(out, session->graph, &session->options, request, values);
+  pthread_mutex_lock(&session->lock);
+  return status == TY_OK ? cache_plan(session, *out, request, values) : status;
+}
+
+ty_status ty_session_prepare(ty_session *session, char **text, const ty_request *request, ty_tensor *const *values) {
+  TY_TRY(check_request(session, request, values));
+  ty_plan *plan;
+  pthread_mutex_lock(&session->lock);
+  ty_status status = plan_for(session, &plan, request, values);
+  if (status == TY_OK && text) status = ty_plan_explain(plan, text);
+  pthread_mutex_unlock(&session->lock);
+  return status;
+}
+
+ty_status ty_session_take_run(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values) {
+  TY_TRY(check_request(session, request, values));
+  ty_plan *plan;
+  ty_run *run = NULL;
+  pthread_mutex_lock(&session->lock);
+  ty_status status = plan_for(session, &plan, request, values);
+  if (status == TY_OK && (run = plan->idle_runs)) plan->idle_runs = run->next;
+  else if (status == TY_OK) status = ty_run_new(&run, plan);
+  if (status == TY_OK) {
+    plan->references++;
+    run->session = ty_session_retain(session);
+    run->cancelled = 0;
+    run->next = session->active_runs;
+    *out = session->active_runs = run;
+  }
+  pthread_mutex_unlock(&session->lock);
+  return status;
+}
+
+void ty_session_return_run(ty_run *run) {
+  ty_session *session = run->session;
+  ty_plan *plan = run->plan;
+  pthread_mutex_lock(&session->lock);
+  ty_run **link = &session->active_runs;
+  while (*link != run) link = &(*link)->next;
+  *link = run->next;
+  run->next = plan->idle_runs;
+  plan->idle_runs = run;
+  if (plan->references > 1) plan->references--;
+  else ty_plan_release(session, plan);
+  pthread_mutex_unlock(&session->lock);
+  ty_session_release(session);
+}

@@ -1,0 +1,112 @@
+#ifndef TY_SESSION_SESSION_H
+#define TY_SESSION_SESSION_H
+
+#include "session/plan.h"
+
+struct ty_session {
+  atomic_int references;
+  ty_graph *graph;
+  ty_session_options options;
+
+  /* The lock guards the rest, and each plan's idle runs. It is never held while a kernel runs, but for packing. */
+  pthread_mutex_t lock;
+  bool is_closed;
+  ty_plan *plans[TY_MAX_PLANS]; /* the latest used first */
+  int plan_count;
+  ty_packed *packed;
+  ty_run *active_runs;
+};
+
+/* Where a run points a kernel's slot when it starts. */
+typedef struct ty_patch {
+  void **pointer;
+  char *const *base;
+  size_t offset;
+} ty_patch;
+
+typedef struct ty_held_variable {
+  ty_tensor *value; /* null for one that is written */
+  uint64_t version;
+} ty_held_variable;
+
+typedef struct ty_held_packed {
+  const ty_instruction *instruction;
+  ty_buffer *buffer;
+  uint64_t version;
+} ty_held_packed;
+
+typedef struct ty_stack {
+  ty_tensor **tensors;
+  size_t count;
+} ty_stack;
+
+/* Everything that one run of a plan changes. It goes back to the plan afterwards, so the next run allocates nothing. */
+struct ty_run {
+  ty_session *session; /* held while the run is active */
+  ty_plan *plan;
+  ty_run *next;
+  ty_region memory;
+  ty_buffer *arena;
+  ty_launch *launches; /* one for each instruction */
+  ty_patch *patches;
+  ty_held_packed *packed;
+  int patch_count, packed_count;
+  bool writes_variables;
+
+  char **feed_data, **result_data, **variable_data;
+  ty_tensor **feeds, **results, **dynamic;
+  ty_held_variable *variables;
+  ty_stack *stacks;
+
+  int position;
+  int cancelled; /* accessed atomically */
+  ty_status failure;
+  double deadline;
+  const ty_span *buffers;
+  ty_profile *profile, **wanted_profile;
+};
+
+/* ---- session.c ---- */
+
+/* An active run of the right plan, or its return. */
+ty_status ty_session_take_run(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values);
+void ty_session_return_run(ty_run *run);
+void ty_plan_release(ty_session *session, ty_plan *plan);
+
+/* ---- bind.c ---- */
+
+ty_status ty_run_new(ty_run **out, ty_plan *plan);
+void ty_run_free(ty_run *run);
+
+/* Points the run at its feeds, its results and the variables that it only reads; and lets go of what it holds. */
+ty_status ty_run_bind(ty_run *run, ty_tensor *const *values);
+void ty_run_unbind(ty_run *run);
+
+/* Around each slice: locks the variables that the run writes, and makes their buffers its own to write. */
+ty_status ty_run_lock_variables(ty_run *run);
+void ty_run_unlock_variables(ty_run *run);
+
+/* Gives the caller a reference to a variable's value as it is now, packed and on the CPU. */
+ty_status ty_hold_variable(const ty_run *run, ty_held_variable *out, const ty_bound_variable *bound);
+
+ty_status ty_check_span(const ty_span *span, const ty_layout *layout);
+char *ty_run_address(const ty_run *run, const ty_value *value);
+
+/* ---- packing.c ---- */
+
+/* The first two need the session's lock. */
+ty_status ty_share_packed(ty_session *session, ty_plan *plan);
+void ty_unshare_packed(ty_session *session, ty_plan *plan);
+ty_status ty_refresh_packed(ty_run *run, ty_held_packed *held);
+
+/* ---- dynamic.c ---- */
+
+/* Runs an instruction that works on tensors: an eager op, a push, a pop, or a kernel's check of its host inputs. */
+ty_status ty_run_dynamic(ty_run *run, const ty_instruction *instruction);
+
+/* ---- profile.c ---- */
+
+ty_status ty_profile_new(ty_profile **out, ty_session *session, ty_plan *plan);
+void ty_profile_record(ty_profile *profile, int position, double start, double end);
+
+#endif
