@@ -23,10 +23,14 @@ typedef struct ty_lua {
   ty_pacing pacing;
   lua_State *caller; /* the coroutine that called the engine, where callbacks run */
 
-  /* The address of each of these three is also a key in the registry, for the value named. */
-  int open_tapes;        /* the gradient rules that they may call */
+  /* The address of each of these two is also a key in the registry, for the value named. */
   bool is_in_callback;   /* the function that calls a rule */
   bool has_raised_value; /* the error that a callback raised */
+
+  int open_tapes;
+  int open_traces; /* of ty.compile */
+  uint64_t epoch;  /* goes up whenever something changes that a trace may have read */
+  uint64_t moves;  /* of variables, to another dtype or device */
 
   char package[256]; /* how the source of each of the package's own Lua files begins */
 } ty_lua;
@@ -47,6 +51,7 @@ void ty_lua_add_functions(lua_State *L, const luaL_Reg *functions);
 typedef struct ty_handle {
   ty_tensor *tensor;
   ty_variable *variable;
+  ty_node *node;     /* in their place, a node with no output; it holds the graph */
   bool is_read_only; /* the result of a subscript */
   bool is_donated;   /* with a tensor: offered to the next op */
 } ty_handle;
@@ -60,6 +65,13 @@ ty_handle *ty_lua_handle(const ty_lua *lua, lua_State *L, int index);
 void ty_lua_fill(ty_lua *lua, ty_handle *handle, ty_tensor *tensor);
 void ty_lua_fill_variable(ty_lua *lua, ty_handle *handle, ty_variable *variable);
 void ty_lua_empty(ty_lua *lua, ty_handle *handle);
+void ty_lua_push_tensor(lua_State *L, ty_tensor *tensor);
+
+/* A node's first output stands for it, if it has one. */
+void ty_lua_push_node(lua_State *L, ty_node *node);
+
+/* The node that a handle holds or whose output it is, or null. */
+ty_node *ty_lua_node(const ty_handle *handle);
 ty_status ty_lua_check_alive(const ty_handle *handle);
 
 extern const luaL_Reg ty_lua_handle_functions[];
@@ -70,6 +82,7 @@ int ty_lua_finalize(lua_State *L);
 int ty_lua_push_property(lua_State *L, lua_Integer property);
 extern const char *const ty_lua_properties[];
 int ty_lua_length(lua_State *L);
+int ty_lua_is_same(lua_State *L);
 
 /* ---- pacing.c ---- */
 
@@ -109,6 +122,62 @@ static inline void ty_lua_check(lua_State *L, ty_status status) {
   if (status != TY_OK) ty_lua_raise(L);
 }
 
+/* From inside a body: calls a function of the binding that is at that stack index, with a pointer and then the value at
+ * the index `argument`. An error that it raises becomes the body's. */
+ty_status ty_lua_call_back(ty_lua *lua, lua_State *L, int function, void *pointer, int argument);
+
+/* ---- box.c: the userdata of graphs, sessions and the like ---- */
+
+typedef struct ty_box_kind {
+  const char *name;
+  void (*release)(void *object);
+} ty_box_kind;
+
+typedef struct ty_box {
+  const ty_box_kind *kind;
+  void *object;
+} ty_box;
+
+ty_box *ty_lua_push_box(lua_State *L, const ty_box_kind *kind);
+
+/* Raises unless the value is a box of that kind with something in it. */
+void *ty_lua_unbox(lua_State *L, int index, const ty_box_kind *kind);
+int ty_lua_empty_box(lua_State *L);
+
+/* Pushes the engine's text that a call leaves in the box at the top of the stack, or raises. */
+extern const ty_box_kind ty_lua_text_kind, ty_lua_graph_kind, ty_lua_request_kind;
+int ty_lua_push_text(lua_State *L, ty_status status);
+
+/* ---- graph.c, node.c, control.c, session.c and compiled.c ---- */
+
+extern const luaL_Reg ty_lua_graph_functions[], ty_lua_control_functions[], ty_lua_session_functions[],
+    ty_lua_compile_functions[];
+int ty_lua_push_node_property(lua_State *L, ty_node *node, const ty_tensor *tensor, const char *name);
+
+/* A list of lengths with -1 for any, or nil or false for any rank. */
+ty_status ty_lua_shape(lua_State *L, int index, ty_shape *shape);
+
+/* A list's items, in arrays that last as long as the body. Among tensors a boolean stands for none. */
+ty_status ty_lua_nodes(ty_frame *f, int list, const char *what, ty_node *const **out, int *count);
+ty_status ty_lua_tensors(ty_frame *f, int list, const char *what, ty_tensor ***out, int *count);
+
+/* For any number of results: the function pushes their handles as its last arguments, and the body fills them. */
+void ty_lua_push_empty_handles(lua_State *L, int count);
+void ty_lua_fill_results(ty_frame *f, ty_tensor *const *tensors, int count);
+
+/* What a session is asked again and again. */
+typedef struct ty_lua_request {
+  ty_session *session;
+  ty_request request;
+} ty_lua_request;
+
+/* Runs it, and fills the empty handles that are at the top of the stack. */
+ty_status ty_lua_run_request(ty_frame *f, const ty_lua_request *r, ty_tensor *const *values,
+                             const ty_run_options *options);
+
+/* The value of a tensor of the graph being built, which may depend on no placeholder. */
+ty_status ty_lua_evaluate(ty_frame *f, ty_tensor **tensor);
+
 /* ---- arguments.c. Each takes a stack index, and `what` is the argument's name for messages. ---- */
 
 static inline ty_number ty_lua_number(lua_State *L, int index) {
@@ -136,6 +205,9 @@ ty_status ty_lua_push_options(lua_State *L, int index, const char *const *names)
  * input's. A table takes the dtype `hint`, if there is one and it holds the numbers. The scope or a handle owns it. */
 ty_status ty_lua_tensor(ty_frame *f, int index, const char *what, unsigned flags, ty_dtype hint, ty_tensor **out);
 
+/* A tensor of the scope from a number, a boolean or nested tables. TY_NO_DTYPE asks for the default. */
+ty_status ty_lua_from_values(ty_frame *f, int index, ty_dtype dtype, ty_tensor **out);
+
 extern const luaL_Reg ty_lua_value_functions[];
 
 /* A body ends with the first of these to give a tensor of one element, and then the second pushes that element. */
@@ -155,9 +227,15 @@ ty_status ty_lua_pick(ty_frame *f);
 void ty_lua_push_op(lua_State *L, const ty_op *op);
 void ty_lua_add_operators(lua_State *L);
 
+/* Adds a node from a list of inputs and a table of options. */
+ty_status ty_lua_add_node(ty_frame *f, ty_graph *graph, ty_node **out, const ty_node_def *def, int inputs, int options);
+
 /* ---- describe.c ---- */
 
 int ty_lua_describe_ops(lua_State *L);
+
+/* Nil for one that is not given, or that is no Lua value. */
+void ty_lua_push_attr(lua_State *L, const ty_attr_def *def, const ty_attr *value);
 
 /* ---- gradient.c, settings.c and files.c ---- */
 

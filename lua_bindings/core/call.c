@@ -205,6 +205,43 @@ static ty_status call_op(ty_frame *f) {
   return status;
 }
 
+static ty_status place_listed(binder *b, int inputs) {
+  lua_State *L = b->f->L;
+  const ty_op *op = b->op;
+  memset(b->attr_at, 0, sizeof b->attr_at);
+  bool is_variadic = op->input_count == 1 && op->inputs[0].flags & TY_VARIADIC;
+  if (op->input_count > MAX_NAMED_INPUTS || (!is_variadic && lua_rawlen(L, inputs) > (size_t)op->input_count))
+    return TY_INVALID("takes %d inputs, not %zu", op->input_count, (size_t)lua_rawlen(L, inputs));
+  for (int slot = 0; slot < op->input_count; slot++)
+    b->input_at[slot] = is_variadic ? inputs : lua_rawgeti(L, inputs, slot + 1) == LUA_TNIL ? 0 : lua_gettop(L);
+  b->listed = 1;
+  return TY_OK;
+}
+
+ty_status ty_lua_add_node(ty_frame *f, ty_graph *graph, ty_node **out, const ty_node_def *def, int inputs,
+                          int options) {
+  binder b = {.f = f, .op = ty_op_find(f->lua->runtime, def->op)};
+  if (!b.op) return ty_fail(TY_NOT_FOUND, "there is no op '%s'", def->op);
+  b.call = (ty_call){f->lua->runtime, b.op, .output_count = b.op->output_count, .attrs = b.attrs, .first_axis = 1};
+  ty_dtype hint = TY_NO_DTYPE;
+  TY_TRY(ty_fail_within(place_listed(&b, inputs), def->op));
+  TY_TRY(ty_fail_within(find_options(&b, options), def->op));
+  TY_TRY(ty_fail_within(read_attrs(&b, &hint), def->op));
+  TY_TRY(ty_fail_within(read_inputs(&b, hint), def->op));
+  return ty_graph_add_call(graph, out, &b.call, def);
+}
+
+/* In a graph a write gives the value after it, so that fetching that makes it happen. */
+static ty_status write_and_read(ty_frame *f) {
+  TY_TRY(call_op(f));
+  const ty_handle *handle = ty_lua_handle(f->lua, f->L, 1);
+  ty_node *write = ty_graph_last_node(), *read;
+  ty_option variable = TY_VARIABLE(handle ? handle->variable : NULL);
+  TY_TRY(ty_graph_add(ty_graph_current(), &read, &(ty_node_def){"read", .options = &variable, 1, &write, 1}));
+  f->results[0] = ty_node_output(read, 0);
+  return TY_OK;
+}
+
 static const ty_op *own_op(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(TY_OWN_UPVALUE)); }
 
 /* Most calls in a loop are arithmetic on tensors and numbers, which needs none of the above. False if this is not such
@@ -240,6 +277,7 @@ static int run_op(lua_State *L) {
   const ty_op *op = own_op(L);
   if (try_arithmetic(lua, L, op)) return 1;
   if (op->output_count) return ty_lua_run(L, NULL, call_op, op, op->output_count);
+  if (ty_graph_current() && !lua->open_traces) return ty_lua_run(L, NULL, write_and_read, op, 1);
   ty_lua_run(L, NULL, call_op, op, 0);
   lua_settop(L, 1); /* a write gives its variable, which unlike a read holds no buffer */
   return 1;
@@ -262,7 +300,8 @@ static int run_unary(lua_State *L) {
 
 static ty_status compare(ty_frame *f) {
   TY_TRY(call_op(f));
-  if (ty_shape_count(ty_tensor_shape(f->results[0])) == 1) return ty_lua_resolve_item(f, f->results[0]);
+  if (ty_shape_count(ty_tensor_shape(f->results[0])) == 1 || ty_tensor_node(f->results[0], NULL))
+    return ty_lua_resolve_item(f, f->results[0]);
   return TY_INVALID("< and <= need one element, but the shape is %s; x:lt(y) and x:le(y) compare each",
                     ty_shape_text(ty_tensor_shape(f->results[0])).chars);
 }

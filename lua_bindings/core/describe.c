@@ -17,24 +17,38 @@ static void append(lua_State *L) { lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L,
 
 static void push_axis(lua_State *L, int64_t axis) { lua_pushinteger(L, axis + (axis >= 0)); }
 
-/* Every list that has a default has one of a single entry. */
-static void push_default(lua_State *L, const ty_attr_def *def) {
-  const ty_attr *value = &def->fallback;
-  bool has_none = def->flags & TY_REQUIRED || (def->type == TY_ATTR_DTYPE && value->integer == TY_NO_DTYPE) ||
-                  (def->type == TY_ATTR_REAL && isnan(value->real)) ||
-                  ((def->type == TY_ATTR_INTS || def->type == TY_ATTR_AXES) && value->list.count != 1);
+static void push_list(lua_State *L, const ty_ints *list, bool has_axes) {
+  lua_createtable(L, list->count, 0);
+  for (int i = 0; i < list->count; i++)
+    lua_pushinteger(L, list->values[i] + (has_axes && list->values[i] >= 0)), append(L);
+}
+
+void ty_lua_push_attr(lua_State *L, const ty_attr_def *def, const ty_attr *value) {
+  bool is_list = def->type == TY_ATTR_INTS || def->type == TY_ATTR_AXES;
+  bool has_none = (def->type == TY_ATTR_DTYPE && value->integer == TY_NO_DTYPE) ||
+                  (def->type == TY_ATTR_REAL && isnan(value->real)) || (is_list && value->list.count == TY_UNKNOWN);
   switch (has_none ? TY_ATTR_DEVICE : def->type) {
   case TY_ATTR_INT: lua_pushinteger(L, value->integer); break;
   case TY_ATTR_REAL: lua_pushnumber(L, value->real); break;
   case TY_ATTR_BOOL: lua_pushboolean(L, value->integer != 0); break;
   case TY_ATTR_DTYPE: lua_pushstring(L, ty_dtype_name((ty_dtype)value->integer)); break;
   case TY_ATTR_AXIS: push_axis(L, value->integer); break;
-  case TY_ATTR_ORIGIN: lua_pushinteger(L, 1); break;
+  case TY_ATTR_ORIGIN: lua_pushinteger(L, value->integer); break;
+  case TY_ATTR_TEXT: lua_pushstring(L, value->text); break;
   case TY_ATTR_CHOICE: lua_pushstring(L, def->choices[value->integer]); break;
-  case TY_ATTR_INTS: lua_pushinteger(L, value->list.values[0]); break;
-  case TY_ATTR_AXES: push_axis(L, value->list.values[0]); break;
+  case TY_ATTR_INTS:
+  case TY_ATTR_AXES: push_list(L, &value->list, def->type == TY_ATTR_AXES); break;
   default: lua_pushnil(L);
   }
+}
+
+/* Every list that has a default has one of a single entry. */
+static void push_default(lua_State *L, const ty_attr_def *def) {
+  if (def->flags & TY_REQUIRED) lua_pushnil(L);
+  else ty_lua_push_attr(L, def, def->type == TY_ATTR_ORIGIN ? &(ty_attr){.integer = 1} : &def->fallback);
+  if (!lua_istable(L, -1)) return;
+  lua_rawgeti(L, -1, 1);
+  lua_remove(L, -2);
 }
 
 static void push_input(lua_State *L, const ty_input_def *def) {

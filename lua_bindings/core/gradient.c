@@ -86,10 +86,7 @@ static int differentiate(lua_State *L) {
   if (!has_raised)
     status = lua_checkstack(L, LUA_MINSTACK) ? walk_back(lua, L, tape, count) : TY_INVALID("too many results");
   ty_tape_release(tape);
-  if (--lua->open_tapes == 0 && lua_checkstack(L, 1)) {
-    lua_pushboolean(L, false);
-    lua_rawsetp(L, LUA_REGISTRYINDEX, &lua->open_tapes); /* drops the anchors of rules */
-  }
+  lua->open_tapes--;
   if (has_raised) return lua_error(L);
   ty_lua_check(L, ty_fail_within(status, "grad"));
   lua_remove(L, FOUND);
@@ -98,20 +95,13 @@ static int differentiate(lua_State *L) {
 
 /* ---- attach_gradient(backward, value, arguments...) ---- */
 
-/* A userdata, under whose address the table of anchors holds the function. */
+/* A userdata. While the engine holds it the registry has its function under its address, and it under that of
+ * `holders`. */
 typedef struct rule {
   ty_lua *lua;
+  lua_State *main_thread;
+  int holders;
 } rule;
-
-typedef struct rule_call {
-  const rule *rule;
-  const ty_backward *back;
-} rule_call;
-
-static void push_tensor(lua_State *L, ty_tensor *tensor) {
-  ty_handle *handle = ty_lua_push_handle(L);
-  ty_lua_fill(ty_lua_of(L), handle, ty_tensor_retain(tensor));
-}
 
 static ty_status take_gradient(lua_State *L, int index, const ty_backward *back, int slot) {
   const ty_handle *handle = ty_lua_handle(ty_lua_of(L), L, index);
@@ -124,16 +114,12 @@ static ty_status take_gradient(lua_State *L, int index, const ty_backward *back,
 
 /* Calls backward(gradient, output, arguments...). Protected, so it may raise. */
 static int call_rule(lua_State *L) {
-  const rule_call *call = lua_touserdata(L, 1);
-  const ty_backward *back = call->back;
+  const ty_backward *back = lua_touserdata(L, 1);
   int arguments = back->call->input_count - 1;
   luaL_checkstack(L, arguments + LUA_MINSTACK, NULL);
-  lua_rawgetp(L, LUA_REGISTRYINDEX, &call->rule->lua->open_tapes);
-  lua_rawgetp(L, -1, call->rule);
-  lua_remove(L, -2);
-  push_tensor(L, back->seeds[0]);
-  push_tensor(L, back->outputs[0]);
-  for (int slot = 1; slot <= arguments; slot++) push_tensor(L, back->call->inputs[slot]);
+  ty_lua_push_tensor(L, back->seeds[0]);
+  ty_lua_push_tensor(L, back->outputs[0]);
+  for (int slot = 1; slot <= arguments; slot++) ty_lua_push_tensor(L, back->call->inputs[slot]);
   lua_call(L, arguments + 2, arguments);
   for (int slot = 1; slot <= arguments; slot++)
     if (!ty_scope_check(back->scope, take_gradient(L, slot + 1, back, slot))) break;
@@ -142,19 +128,21 @@ static int call_rule(lua_State *L) {
 
 static void run_rule(void *context, const ty_backward *back) {
   const rule *r = context;
-  ty_lua *lua = r->lua;
-  lua_State *L = lua->caller;
-  bool was_in_callback = lua->is_in_callback;
-  lua->is_in_callback = true;
-  lua_rawgetp(L, LUA_REGISTRYINDEX, &lua->is_in_callback);
-  lua_pushlightuserdata(L, &(rule_call){r, back});
-  if (lua_pcall(L, 1, 0, 0) != LUA_OK) {
-    lua_rawsetp(L, LUA_REGISTRYINDEX, &lua->has_raised_value); /* the key exists, so this allocates nothing */
-    lua->has_raised_value = true;
-    ty_scope_check(back->scope, ty_fail(TY_CANCELLED, "a gradient rule raised an error"));
-  }
-  lua->is_in_callback = was_in_callback;
-  lua->caller = L;
+  lua_State *L = r->lua->caller;
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &r->lua->is_in_callback);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, r);
+  ty_scope_check(back->scope, ty_lua_call_back(r->lua, L, -2, (void *)back, -1));
+  lua_pop(L, 2);
+}
+
+/* Clearing a key allocates nothing, so this is safe wherever the engine releases a rule. */
+static void let_go(void *context) {
+  rule *r = context;
+  if (--r->holders > 0 || !lua_checkstack(r->main_thread, 1)) return;
+  lua_pushnil(r->main_thread);
+  lua_rawsetp(r->main_thread, LUA_REGISTRYINDEX, r);
+  lua_pushnil(r->main_thread);
+  lua_rawsetp(r->main_thread, LUA_REGISTRYINDEX, &r->holders);
 }
 
 static ty_status apply_rule(ty_frame *f) {
@@ -164,38 +152,39 @@ static ty_status apply_rule(ty_frame *f) {
   for (int slot = 0; slot < count; slot++)
     TY_TRY(ty_lua_tensor(f, slot + 2, slot ? "an argument" : "the result", 0, TY_NO_DTYPE, &inputs[slot]));
   ty_gradient *gradient;
-  TY_TRY(ty_gradient_new(f->lua->runtime, &gradient, run_rule, NULL, lua_touserdata(f->L, 1)));
+  rule *r = lua_touserdata(f->L, 1);
+  r->holders++;
+  TY_TRY(ty_gradient_new(f->lua->runtime, &gradient, run_rule, let_go, r));
   f->results[0] =
       ty_apply(&f->scope, "custom_gradient", inputs, count, TY_WITH({"rule", TY_ATTR_GRADIENT, {.object = gradient}}));
   ty_gradient_release(gradient);
   return TY_OK;
 }
 
-/* Gives a table in the registry, made if it is not there. */
-static void push_anchors(lua_State *L, const ty_lua *lua) {
-  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &lua->open_tapes) == LUA_TTABLE) return;
-  lua_pop(L, 1);
-  lua_newtable(L);
-  lua_pushvalue(L, -1);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &lua->open_tapes);
+/* Protected, so that the caller's own hold on the rule is let go whatever happens. */
+static int apply_anchored(lua_State *L) {
+  rule *r = lua_touserdata(L, 1);
+  lua_pushvalue(L, 1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &r->holders);
+  lua_pushvalue(L, 2);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, r);
+  lua_remove(L, 2);
+  return ty_lua_run(L, NULL, apply_rule, NULL, 1);
 }
 
-/* Only a tape keeps a rule past this call, so anchoring it until the last tape ends is enough. */
 static int attach_gradient(lua_State *L) {
-  ty_lua *lua = ty_lua_of(L);
   luaL_checkany(L, 3);
-  *(rule *)lua_newuserdata(L, sizeof(rule)) = (rule){lua};
-  if (lua->open_tapes) {
-    push_anchors(L, lua);
-    lua_pushvalue(L, 1);
-    lua_rawsetp(L, -2, lua_touserdata(L, -3));
-    lua_pushvalue(L, -2);
-    lua_pushboolean(L, true);
-    lua_rawset(L, -3);
-    lua_pop(L, 1);
-  }
-  lua_replace(L, 1);
-  return ty_lua_run(L, NULL, apply_rule, NULL, 1);
+  ty_lua_push_function(L, apply_anchored, 0);
+  rule *r = lua_newuserdata(L, sizeof *r);
+  lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+  *r = (rule){ty_lua_of(L), lua_tothread(L, -1), 1};
+  lua_pop(L, 1);
+  lua_pushvalue(L, -1);
+  lua_rotate(L, 1, 1); /* one copy stays below the call */
+  lua_rotate(L, 2, 2);
+  bool has_raised = lua_pcall(L, lua_gettop(L) - 2, 1, 0) != LUA_OK;
+  let_go(r);
+  return has_raised ? lua_error(L) : 1;
 }
 
 const luaL_Reg ty_lua_gradient_functions[] = {
@@ -207,6 +196,4 @@ void ty_lua_prepare_callbacks(lua_State *L) {
   lua_rawsetp(L, LUA_REGISTRYINDEX, &lua->is_in_callback);
   lua_pushboolean(L, false);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &lua->has_raised_value);
-  lua_pushboolean(L, false);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &lua->open_tapes);
 }

@@ -23,7 +23,8 @@ ty_handle *ty_lua_handle(const ty_lua *lua, lua_State *L, int index) {
 
 static void count_handle(ty_pacing *pacing, const ty_shape *shape) {
   pacing->handles++;
-  pacing->unchecked_bytes += (size_t)ty_shape_count(shape) * sizeof(float);
+  int64_t count = ty_shape_count(shape);
+  if (count > 0) pacing->unchecked_bytes += (size_t)count * sizeof(float);
 }
 
 void ty_lua_fill(ty_lua *lua, ty_handle *handle, ty_tensor *tensor) {
@@ -36,7 +37,30 @@ void ty_lua_fill_variable(ty_lua *lua, ty_handle *handle, ty_variable *variable)
   if (variable) count_handle(&lua->pacing, ty_variable_shape(variable));
 }
 
+void ty_lua_push_tensor(lua_State *L, ty_tensor *tensor) {
+  ty_handle *handle = ty_lua_push_handle(L);
+  ty_lua_fill(ty_lua_of(L), handle, ty_tensor_retain(tensor));
+}
+
+void ty_lua_push_node(lua_State *L, ty_node *node) {
+  if (ty_node_output(node, 0)) {
+    ty_lua_push_tensor(L, ty_node_output(node, 0));
+    return;
+  }
+  ty_lua_push_handle(L)->node = node;
+  ty_graph_retain(ty_node_graph(node));
+}
+
+ty_node *ty_lua_node(const ty_handle *handle) {
+  return !handle ? NULL : handle->node ? handle->node : ty_tensor_node(handle->tensor, NULL);
+}
+
 void ty_lua_empty(ty_lua *lua, ty_handle *handle) {
+  if (handle->node) {
+    ty_graph *graph = ty_node_graph(handle->node);
+    handle->node = NULL;
+    ty_graph_release(graph);
+  }
   ty_tensor *tensor = handle->tensor;
   ty_variable *variable = handle->variable;
   handle->tensor = NULL;
@@ -48,6 +72,7 @@ void ty_lua_empty(ty_lua *lua, ty_handle *handle) {
 
 ty_status ty_lua_check_alive(const ty_handle *handle) {
   if (handle->tensor || handle->variable) return TY_OK;
+  if (handle->node) return TY_INVALID("the node '%s' has no output", ty_node_describe(handle->node).name);
   return ty_fail(TY_FAILED_PRECONDITION, "the tensor was %s", handle->is_donated ? "donated to an op" : "freed");
 }
 
@@ -87,7 +112,7 @@ static int donate(lua_State *L) {
 
 static int is_tensor(lua_State *L) {
   const ty_handle *handle = ty_lua_handle(ty_lua_of(L), L, 1);
-  lua_pushboolean(L, handle && !handle->variable);
+  lua_pushboolean(L, handle && !handle->variable && !handle->node);
   return 1;
 }
 
@@ -100,7 +125,7 @@ static int is_variable(lua_State *L) {
 /* "freed" or "donated", and nothing for a handle that can be used. */
 static int fate(lua_State *L) {
   const ty_handle *handle = check_handle(L, "fate");
-  if (handle->tensor || handle->variable) return 0;
+  if (handle->tensor || handle->variable || handle->node) return 0;
   lua_pushstring(L, handle->is_donated ? "donated" : "freed");
   return 1;
 }
@@ -113,6 +138,8 @@ static ty_status move_variable(ty_frame *f) {
   if (!handle || !handle->variable) return ty_lua_wrong_type(f->L, 1, "x", "a variable");
   TY_TRY(ty_lua_text(f->L, 2, "the target", &target));
   if (ty_dtype_find(&dtype, target) != TY_OK) TY_TRY(ty_lua_device(f->lua, f->L, 2, &device));
+  bool changes = device ? device != ty_variable_device(handle->variable) : dtype != ty_variable_dtype(handle->variable);
+  f->lua->moves += changes, f->lua->epoch += changes;
   return ty_variable_move(f->lua->runtime, handle->variable, device, dtype);
 }
 
@@ -131,10 +158,17 @@ static const ty_shape *shape_of(const ty_handle *handle) {
 }
 
 enum { SHAPE, DTYPE, DEVICE, NDIM, SIZE };
-const char *const ty_lua_properties[] = {"shape", "dtype", "device", "ndim", "size", NULL};
+const char *const ty_lua_properties[] = {
+    "shape",  "dtype",   "device", "ndim",      "size",           "name",          "op",
+    "inputs", "outputs", "attrs",  "consumers", "control_inputs", "colocate_with", NULL};
 
 int ty_lua_push_property(lua_State *L, lua_Integer property) {
-  const ty_handle *handle = check_live_handle(L, ty_lua_properties[property]);
+  const ty_handle *handle = check_handle(L, ty_lua_properties[property]);
+  ty_node *node = ty_lua_node(handle);
+  if (property > SIZE || (node && property == DEVICE))
+    return node ? ty_lua_push_node_property(L, node, handle->tensor, ty_lua_properties[property]) : 0;
+  check_live_handle(L, ty_lua_properties[property]);
+  if (shape_of(handle)->rank == TY_UNKNOWN && (property == SHAPE || property == NDIM)) return 0;
   ty_shape shape = *shape_of(handle); /* a copy, since making a table can run a finalizer that frees the tensor */
   switch (property) {
   case SHAPE:
@@ -157,8 +191,18 @@ int ty_lua_push_property(lua_State *L, lua_Integer property) {
   return 1;
 }
 
+/* Two handles of one symbolic tensor, or of one node, are the same thing. */
+int ty_lua_is_same(lua_State *L) {
+  const ty_handle *a = ty_lua_handle(ty_lua_of(L), L, 1), *b = ty_lua_handle(ty_lua_of(L), L, 2);
+  lua_pushboolean(L, ty_lua_node(a) && b && a->tensor == b->tensor && a->node == b->node);
+  return 1;
+}
+
 int ty_lua_length(lua_State *L) {
   const ty_shape *shape = shape_of(check_live_handle(L, "#"));
+  if (shape->rank == TY_UNKNOWN || (shape->rank > 0 && shape->dims[0] == TY_UNKNOWN))
+    ty_lua_check(L, TY_INVALID("#: the length of %s is not known until a run; x:shape_of(1) is a tensor of it",
+                               ty_shape_text(shape).chars));
   if (shape->rank == 0) ty_lua_check(L, TY_INVALID("#: a tensor of shape [] has no length"));
   lua_pushinteger(L, shape->dims[0]);
   return 1;

@@ -34,11 +34,9 @@ static int install(lua_State *L) {
 
 /* Leaves the table of methods on the stack. */
 static void fill_metatable(lua_State *L) {
-  static const luaL_Reg events[] = {{"__gc", ty_lua_finalize},
-                                    {"__close", ty_lua_free},
-                                    {"__len", ty_lua_length},
-                                    {"__newindex", ty_lua_new_index},
-                                    {NULL, NULL}};
+  static const luaL_Reg events[] = {{"__gc", ty_lua_finalize},        {"__close", ty_lua_free},
+                                    {"__len", ty_lua_length},         {"__eq", ty_lua_is_same},
+                                    {"__newindex", ty_lua_new_index}, {NULL, NULL}};
   lua_newtable(L);
   for (int i = 0; ty_lua_properties[i]; i++) {
     lua_pushinteger(L, i);
@@ -82,6 +80,10 @@ static int build_module(lua_State *L) {
   ty_lua_add_functions(L, ty_lua_gradient_functions);
   ty_lua_add_functions(L, ty_lua_runtime_functions);
   ty_lua_add_functions(L, ty_lua_terminal_functions);
+  ty_lua_add_functions(L, ty_lua_graph_functions);
+  ty_lua_add_functions(L, ty_lua_control_functions);
+  ty_lua_add_functions(L, ty_lua_session_functions);
+  ty_lua_add_functions(L, ty_lua_compile_functions);
   ty_lua_add_functions(L, ty_lua_file_functions);
   fill_metatable(L);
   lua_setfield(L, -2, "methods");

@@ -37,6 +37,22 @@ int ty_lua_run_as(lua_State *L, const char *name, int arguments, ty_lua_body *bo
   return ty_lua_run(L, name, body, NULL, result_count);
 }
 
+ty_status ty_lua_call_back(ty_lua *lua, lua_State *L, int function, void *pointer, int argument) {
+  function = lua_absindex(L, function), argument = lua_absindex(L, argument);
+  bool was_in_callback = lua->is_in_callback;
+  lua->is_in_callback = true;
+  lua_pushvalue(L, function);
+  lua_pushlightuserdata(L, pointer);
+  lua_pushvalue(L, argument);
+  bool has_raised = lua_pcall(L, 2, 0, 0) != LUA_OK;
+  lua->is_in_callback = was_in_callback;
+  lua->caller = L;
+  if (!has_raised) return TY_OK;
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &lua->has_raised_value); /* the key exists, so this allocates nothing */
+  lua->has_raised_value = true;
+  return ty_fail(TY_CANCELLED, "a callback raised an error");
+}
+
 /* The position of the nearest Lua function that is not the package's own. */
 static void push_script_position(lua_State *L, const char *package) {
   lua_Debug frame;

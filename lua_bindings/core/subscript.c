@@ -31,7 +31,8 @@ typedef struct subscript {
 static ty_status read_place(lua_State *L, int index, int64_t length, int slack, int64_t *place) {
   int64_t position;
   TY_TRY(ty_lua_integer(L, index, "a position", &position));
-  *place = position > 0 ? position - 1 : position + length;
+  *place = position > 0 ? position - 1 : length == TY_UNKNOWN ? position : position + length;
+  if (position != 0 && length == TY_UNKNOWN) return TY_OK; /* the run will check it */
   return position != 0 && *place >= 0 && *place < length + slack ? TY_OK : ty_fail_position(position, length, 1);
 }
 
@@ -47,13 +48,16 @@ static ty_status read_range(lua_State *L, int index, subscript *sub) {
   size_t given = lua_rawlen(L, index);
   if (given > 3) return TY_INVALID("a range is {first, last, step}; a list of positions must be an integer tensor");
   if (given == 0) return TY_OK;
-  int64_t length = sub->shape->dims[sub->next_axis], first, last = length - 1, step = 1;
+  int64_t length = sub->shape->dims[sub->next_axis], first, last = length == TY_UNKNOWN ? -1 : length - 1, step = 1;
   for (int i = 1; i <= 3; i++) lua_rawgeti(L, index, i);
   if (given > 2) TY_TRY(ty_lua_integer(L, -1, "a step", &step));
   if (step == 0) return TY_INVALID("a step may not be 0");
   TY_TRY(read_place(L, -3, length, step > 0, &first));
   if (given > 1) TY_TRY(read_place(L, -2, length, 0, &last));
   lua_pop(L, 3);
+  if (length == TY_UNKNOWN && (first < 0) != (last < 0))
+    return TY_INVALID(
+        "on an axis of unknown length both ends of a range must count from the same side; slice takes tensors");
   add_cut(sub, first, (step > 0 ? last < first : last > first) ? 0 : (last - first) / step + 1, step);
   return TY_OK;
 }
@@ -66,7 +70,7 @@ static ty_status read_picker(ty_frame *f, int index, subscript *sub) {
   const ty_shape *mask = ty_tensor_shape(p->tensor);
   bool fits = mask->rank > 0 && sub->next_axis + mask->rank <= sub->shape->rank;
   for (int axis = 0; axis < mask->rank && fits; axis++)
-    fits = mask->dims[axis] == sub->shape->dims[sub->next_axis + axis];
+    fits = mask->dims[axis] == sub->shape->dims[sub->next_axis + axis] && (mask->dims[axis] >= 0 || mask->rank == 1);
   if (!fits)
     return TY_INVALID("the mask %s does not match %s", ty_shape_text(mask).chars, ty_shape_text(sub->shape).chars);
   p->span = mask->rank;
@@ -94,6 +98,7 @@ static ty_status read_part(ty_frame *f, int index, subscript *sub) {
 static ty_status begin(ty_frame *f, ty_tensor **x, subscript *sub) {
   TY_TRY(ty_lua_tensor(f, 1, "x", 0, TY_NO_DTYPE, x));
   sub->shape = ty_tensor_shape(*x);
+  if (sub->shape->rank == TY_UNKNOWN) return TY_INVALID("the rank is not known; assert_shape can give it");
   sub->next_axis = sub->picker_count = 0;
   sub->axes.count = sub->starts.count = sub->lengths.count = sub->steps.count = sub->dropped.count = 0;
   return TY_OK;
@@ -115,9 +120,7 @@ static ty_status read_key(ty_frame *f, ty_tensor **x, subscript *sub) {
 
 static ty_tensor *list_of(ty_scope *s, const ty_ints *ints) { return ty_scope_ints(s, ints->values, ints->count); }
 
-static ty_tensor *shape_of(ty_scope *s, const ty_tensor *x) {
-  return x ? ty_scope_ints(s, ty_tensor_shape(x)->dims, ty_tensor_shape(x)->rank) : NULL;
-}
+static ty_tensor *shape_of(ty_scope *s, ty_tensor *x) { return OP("shape_of", x); }
 
 static ty_tensor *read_window(ty_scope *s, ty_tensor *x, const subscript *sub) {
   if (!sub->axes.count) return x;
@@ -135,7 +138,8 @@ static ty_tensor *write_window(ty_scope *s, ty_tensor *x, const subscript *sub, 
       if (next < sub->dropped.count && sub->dropped.values[next] == axis) next++;
       else kept.values[kept.count++] = window.dims[axis];
     }
-    value = OP_WITH("unsqueeze", (OP("broadcast_to", value, list_of(s, &kept))), LIST("axes", sub->dropped));
+    ty_tensor *shape = ty_shape_count(&window) == TY_UNKNOWN ? shape_of(s, read_window(s, x, sub)) : list_of(s, &kept);
+    value = OP_WITH("unsqueeze", (OP("broadcast_to", value, shape)), LIST("axes", sub->dropped));
   }
   ty_tensor *starts = list_of(s, &sub->starts), *lengths = list_of(s, &sub->lengths);
   return OP_WITH("update_slice", (ty_scope_donate(s, x), value, starts, lengths), LIST("axis", sub->axes),
@@ -167,6 +171,8 @@ static picking plan_picking(ty_scope *s, ty_tensor *window, const subscript *sub
   for (const picker *p = first; p <= last && window; p++) {
     int64_t length = 1;
     for (int axis = p->axis; axis < p->axis + p->span; axis++) length *= shape->dims[axis], picked |= 1U << axis;
+    if (length < 0 && first != last)
+      ty_scope_check(s, TY_INVALID("several tensors in a subscript need axes of known length"));
     plan.positions = p == first ? places_of(s, p, length)
                                 : OP("add", OP("mul", plan.positions, WHOLE(length)), places_of(s, p, length));
   }
@@ -238,6 +244,9 @@ static ty_status set(ty_frame *f) {
   if (handle->is_read_only)
     return TY_INVALID(
         "the result of a subscript is read-only: write t[{ i, j }] = v and not t[i][j] = v, or clone it first");
+  if (handle->tensor && ty_tensor_device(handle->tensor) && ty_graph_current())
+    return TY_INVALID("a tensor from outside a build or a compiled function cannot be written inside it; use a "
+                      "variable, or clone it first");
   ty_tensor *x, *value;
   subscript sub;
   TY_TRY(read_key(f, &x, &sub));

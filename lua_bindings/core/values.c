@@ -73,8 +73,7 @@ static ty_status measure(lua_State *L, int index, ty_shape *shape, bool *is_bool
   return TY_OK;
 }
 
-/* TY_NO_DTYPE asks for the default. */
-static ty_status from_lua(ty_frame *f, int index, ty_dtype dtype, ty_tensor **out) {
+ty_status ty_lua_from_values(ty_frame *f, int index, ty_dtype dtype, ty_tensor **out) {
   lua_State *L = f->L;
   int top = lua_gettop(L);
   filling fill = {.L = L, .dtype = dtype, .is_default = dtype == TY_NO_DTYPE};
@@ -123,9 +122,11 @@ ty_status ty_lua_tensor(ty_frame *f, int index, const char *what, unsigned flags
   }
   if (flags & TY_INTEGERS && starts_with_boolean(L, index))
     return TY_INVALID("%s must be integers, not booleans", what);
-  if (flags & TY_INTEGERS) return ty_fail_within(from_lua(f, index, TY_INT64, out), what);
+  if (flags & TY_INTEGERS) return ty_fail_within(ty_lua_from_values(f, index, TY_INT64, out), what);
   bool takes_hint = type == LUA_TTABLE && hint != TY_NO_DTYPE && hint != TY_BOOL && !starts_with_boolean(L, index);
-  return takes_hint && from_lua(f, index, hint, out) == TY_OK ? TY_OK : from_lua(f, index, TY_NO_DTYPE, out);
+  return takes_hint && ty_lua_from_values(f, index, hint, out) == TY_OK
+             ? TY_OK
+             : ty_lua_from_values(f, index, TY_NO_DTYPE, out);
 }
 
 /* Reads the options dtype and device. */
@@ -136,7 +137,9 @@ static ty_status read_target(ty_frame *f, int index, ty_dtype *dtype, ty_device 
 }
 
 static ty_status placed(ty_frame *f, ty_tensor *tensor, ty_device *device) {
-  f->results[0] = device ? ty_apply(&f->scope, "to", TY_IN(tensor), TY_WITH(TY_DEVICE(device))) : tensor;
+  /* Within a build only captured tensors have values, which is how a write to one is noticed. */
+  f->results[0] =
+      device || ty_graph_current() ? ty_apply(&f->scope, "to", TY_IN(tensor), TY_WITH(TY_DEVICE(device))) : tensor;
   return TY_OK;
 }
 
@@ -147,7 +150,7 @@ static ty_status make_tensor(ty_frame *f) {
   TY_TRY(read_target(f, 2, &dtype, &device));
   int type = lua_type(f->L, 1);
   if (type == LUA_TTABLE || type == LUA_TNUMBER || type == LUA_TBOOLEAN) {
-    TY_TRY(from_lua(f, 1, dtype, &tensor));
+    TY_TRY(ty_lua_from_values(f, 1, dtype, &tensor));
     return placed(f, tensor, device);
   }
   if (!ty_lua_handle(f->lua, f->L, 1)) return ty_lua_wrong_type(f->L, 1, "the data", "a number, a table or a tensor");
@@ -179,6 +182,7 @@ static ty_status make_variable(ty_frame *f) {
     TY_TRY(ty_lua_tensor(f, 1, "the value", 0, TY_NO_DTYPE, f->results));
   else TY_TRY(make_tensor(f));
   TY_TRY(f->scope.status);
+  if (ty_tensor_node(f->results[0], NULL)) TY_TRY(ty_lua_evaluate(f, f->results));
   ty_variable *variable;
   TY_TRY(ty_variable_new(f->lua->runtime, &variable, f->results[0]));
   ty_lua_fill_variable(f->lua, handle, variable);
@@ -223,7 +227,7 @@ static ty_status resolve_first(ty_frame *f) {
 
 ty_status ty_lua_resolve_item(ty_frame *f, ty_tensor *tensor) {
   TY_TRY(f->scope.status);
-  if (ty_shape_count(ty_tensor_shape(tensor)) == 1) return resolve(f, tensor);
+  if (ty_shape_count(ty_tensor_shape(tensor)) == 1 || ty_tensor_node(tensor, NULL)) return resolve(f, tensor);
   return TY_INVALID("needs one element, but the shape is %s", ty_shape_text(ty_tensor_shape(tensor)).chars);
 }
 

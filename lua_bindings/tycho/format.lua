@@ -119,7 +119,12 @@ end
 return function(x)
   local fate = core.fate(x)
   if fate then return ("(%s tensor)"):format(fate) end
-  local values, kind = values_text(x), core.is_variable(x) and "variable " or ""
+  if core.is_node(x) then return ("(node '%s' = %s)"):format(x.name, x.op) end
+  if x.op then
+    local shape = x.shape and check.shape_text(x.shape) or "of unknown rank"
+    return ("(symbolic %s %s '%s' = %s)"):format(x.dtype, shape, x.name, x.op)
+  end
+  local values, kind = core.outside_builds(values_text, x), core.is_variable(x) and "variable " or ""
   local label = ("(%s%s %s on %s)"):format(kind, x.dtype, check.shape_text(x.shape), x.device)
   local fits_beside = not values:find "\n" and #values + #label < LINE_WIDTH
   return values .. (fits_beside and " " or "\n") .. label

@@ -1,7 +1,11 @@
 --- Tycho's tensors and the functions on them. Every op is both a function here and a method.
 local core = require "tycho_core"
 local autodiff = require "tycho.autodiff"
+local compile = require "tycho.compile"
+local control = require "tycho.control"
 local derived = require "tycho.derived"
+local graph = require "tycho.graph"
+local session = require "tycho.session"
 
 ---@type tycho
 local ty = { version = core.version } ---@diagnostic disable-line: missing-fields
@@ -24,9 +28,13 @@ end
 for name in ("configure memory trim devices ops now load save decode encode"):gmatch "%S+" do
   ty[name] = core[name]
 end
-for name, transform in pairs(autodiff) do
-  ty[name] = transform
+for _, functions in ipairs { autodiff, control } do
+  for name, transform in pairs(functions) do
+    ty[name] = transform
+  end
 end
+ty.graph, ty.placeholder, ty.session, ty.compile = graph.new, graph.placeholder, session.new, compile
+add_methods { named = graph.named }
 
 core.install(debug and debug.getinfo(1, "S").source:match "^(.*)init%.lua$" or "", function(tensor)
   return require "tycho.format"(tensor)

@@ -1070,3 +1070,10 @@ function ops.assign_add(variable, value, options) end
 ---@param options? tycho.Options.assign_slice
 ---@return tycho.Variable
 function ops.assign_slice(variable, value, start, axis, options) end
+
+--- x, if its shape matches; -1 matches any length. In a graph it adds to what is known of the shape.
+---@param x tycho.Operand
+---@param shape integer|integer[]
+---@param options? tycho.Options
+---@return tycho.Tensor
+function ops.assert_shape(x, shape, options) end

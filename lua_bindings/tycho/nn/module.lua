@@ -2,6 +2,7 @@
 --- whatever its fields hold, directly or inside plain tables.
 local core = require "tycho_core"
 local check = require "tycho.check"
+local guards = require "tycho.guards"
 local named = require "tycho.named"
 
 ---@class tycho.nn.Module
@@ -9,7 +10,7 @@ local named = require "tycho.named"
 ---@field training boolean
 ---@field [any] any
 ---@overload fun(...): any
-local Module = { class_name = "Module", training = true }
+local Module = { class_name = "Module" }
 
 local classes = setmetatable({}, { __mode = "k" })
 local buffers = setmetatable({}, { __mode = "k" })
@@ -98,6 +99,12 @@ local function call_forward(module, ...)
   return module:forward(...)
 end
 
+--- The mode is a guarded field, so that a compiled function knows which modes its trace saw.
+local function set_field(module, key, value)
+  if key == "training" then return guards.write(module, "_is_evaluating", not value or nil) end
+  rawset(module, key, value)
+end
+
 local function to_text(module)
   return describe(module, {})
 end
@@ -108,7 +115,11 @@ end
 ---@return tycho.nn.Module
 local function make_class(class, base)
   classes[class] = true
-  class.__index, class.__call, class.__tostring = class, call_forward, to_text
+  class.__newindex, class.__call, class.__tostring = set_field, call_forward, to_text
+  function class.__index(module, key)
+    if key == "training" then return not guards.read(module, "_is_evaluating") end
+    return class[key]
+  end
   return setmetatable(class, { __index = base, __call = construct })
 end
 

@@ -1,0 +1,151 @@
+--- Graphs. A symbolic tensor also stands for its node, so nodes have no type of their own.
+local core = require "tycho_core"
+local check = require "tycho.check"
+local named = require "tycho.named"
+
+---@class tycho.Graph
+---@field box userdata
+local Graph = {}
+local metatable = { __index = Graph, __name = "tycho.graph" }
+
+function metatable.__tostring(self)
+  return ("(graph of %d nodes)"):format(core.count_nodes(self.box))
+end
+
+local graph = { placeholder = core.placeholder }
+
+---@return tycho.Graph
+function graph.new()
+  return setmetatable({ box = core.new_graph() }, metatable)
+end
+
+---@param caller string
+---@param value any
+---@return tycho.Graph
+function graph.check(caller, value)
+  if getmetatable(value) ~= metatable then check.fail("%s: needs a graph, not a %s", caller, type(value)) end
+  return value
+end
+
+--- The same values under a name, by which they can be found, fed and fetched.
+---@param x tycho.Tensor
+---@param name string
+---@return tycho.Tensor
+function graph.named(x, name)
+  return core.add_node(nil, "identity", name or false, nil, { x }, {}, {}, {})
+end
+
+--- A tensor or a node, given as itself or by its name.
+---@param self tycho.Graph
+---@param caller string
+---@param item tycho.Tensor|string
+---@return tycho.Tensor
+function graph.member(self, caller, item)
+  if type(item) ~= "string" then return item end
+  return core.find(self.box, item) or check.fail("%s: the graph has no node '%s'", caller, item)
+end
+
+--- The same for a list of them, or for a single one.
+---@param self tycho.Graph
+---@param caller string
+---@param items any
+---@return tycho.Tensor[]
+function graph.members(self, caller, items)
+  local members = {}
+  for i, item in ipairs(type(items) == "table" and items or { items }) do
+    members[i] = graph.member(self, caller, item)
+  end
+  return members
+end
+
+--- Calls `fn`, in which every op adds a node to this graph, and gives its results.
+---@param fn function
+---@return any ...
+function Graph:build(fn, ...)
+  check.callable("build", fn)
+  return core.build(graph.check("build", self).box, false, fn, ...)
+end
+
+---@class tycho.NodeDescription
+---@field op string
+---@field name string?
+---@field inputs tycho.Operand[]?
+---@field attrs table<string, any>?
+---@field device string?
+---@field control_inputs (tycho.Tensor|string)[]?
+---@field colocate_with (tycho.Tensor|string)[]?
+
+--- Adds one node, and gives its outputs, or the node itself if it has none.
+---@param description tycho.NodeDescription
+---@return tycho.Tensor ...
+function Graph:node(description)
+  local given = check.options("node", description, {
+    op = check.none, name = check.none, device = check.none,
+    inputs = {}, attrs = {}, control_inputs = {}, colocate_with = {},
+  })
+  return core.add_node(graph.check("node", self).box, given.op, given.name, given.device, given.inputs, given.attrs,
+    graph.members(self, "node", given.control_inputs), graph.members(self, "node", given.colocate_with))
+end
+
+--- The node of that name, or with "name:1" its second output; nil if there is none.
+---@param name string
+---@return tycho.Tensor?
+function Graph:find(name)
+  return core.find(graph.check("find", self).box, name)
+end
+
+--- The nodes in the order in which they were added.
+---@return tycho.Tensor[]
+function Graph:nodes()
+  return core.list_nodes(graph.check("nodes", self).box, 1, false)
+end
+
+--- Adds the gradients of the sum of `results` for each of `sources`, and gives them under the same keys.
+---@param results tycho.Tensor|tycho.Tensor[]
+---@param sources tycho.Tensor|table<any, tycho.Tensor> tensors and variables
+---@param options { seeds: (tycho.Operand|false)[]|tycho.Tensor? }? the gradient of each result; ones unless given
+---@return any
+function Graph:gradients(results, sources, options)
+  local seeds = check.options("gradients", options, { seeds = check.none }).seeds
+  local keyed = type(sources) == "table" and sources or { sources }
+  local keys, listed, gradients = named.sorted_keys(keyed), {}, {}
+  for i, key in ipairs(keys) do
+    listed[i] = graph.member(graph.check("gradients", self), "gradients", keyed[key])
+  end
+  local outputs = graph.members(self, "gradients", results)
+  local found = { self:build(core.gradients, outputs, type(seeds) == "table" and seeds or { seeds }, listed) }
+  for i, key in ipairs(keys) do
+    gradients[key] = found[i]
+  end
+  return keyed == sources and gradients or gradients[1]
+end
+
+---@class tycho.ImportOptions
+---@field prefix string? names become "prefix/name"
+---@field device string? for nodes that name none
+---@field inputs table<string, tycho.Tensor>? what stands in for tensors of the source
+---@field control_inputs (tycho.Tensor|string)[]?
+---@field outputs string[]? the tensors of the source to give back
+
+--- Copies another graph into this one, or changes nothing.
+---@param source tycho.Graph
+---@param options tycho.ImportOptions?
+---@return tycho.Tensor[] outputs
+function Graph:import(source, options)
+  local given = check.options("import", options,
+    { prefix = check.none, device = check.none, inputs = {}, control_inputs = {}, outputs = {} })
+  local names, inputs = named.sorted_keys(given.inputs), {}
+  for i, name in ipairs(names) do
+    inputs[i] = graph.member(graph.check("import", self), "import", given.inputs[name])
+  end
+  return { self:build(core.import, self.box, graph.check("import", source).box, given.prefix, given.device, names, inputs,
+    graph.members(self, "import", given.control_inputs), given.outputs) }
+end
+
+--- The graph in Graphviz's language.
+---@return string
+function Graph:todot()
+  return core.to_dot(graph.check("todot", self).box)
+end
+
+return graph
