@@ -12,10 +12,7 @@
 #define TY_REQUIRE(pointers_are_set) \
   if (!(pointers_are_set)) return ty_fail_null(__func__)
 
-static inline ty_status ty_fail_null(const char *function) {
-  ty_fail(TY_INVALID_ARGUMENT, "%s: an argument is null", function);
-  return TY_INVALID_ARGUMENT;
-}
+static inline ty_status ty_fail_null(const char *function) { return TY_INVALID("%s: an argument is null", function); }
 
 static inline int64_t ty_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t ty_max(int64_t a, int64_t b) { return a > b ? a : b; }

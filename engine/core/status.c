@@ -15,16 +15,13 @@ const char *ty_status_name(ty_status status) {
 
 const char *ty_error_message(void) { return message; }
 
-ty_status ty_fail(ty_status status, const char *format, ...) {
+const char *ty_set_error(const char *format, ...) {
+  if (!format) return message;
   char draft[sizeof message];
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(draft, sizeof draft, format ? format : "", arguments);
+  vsnprintf(draft, sizeof draft, format, arguments);
   va_end(arguments);
   memcpy(message, draft, strlen(draft) + 1);
-  return status;
-}
-
-ty_status ty_fail_within(ty_status status, const char *context) {
-  return status == TY_OK || !context ? status : ty_fail(status, "%s: %s", context, message);
+  return message;
 }

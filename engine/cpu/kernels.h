@@ -14,16 +14,28 @@ typedef struct ty_cpu {
 } ty_cpu;
 
 /* The kernel's name, and the ops that it runs. */
-#define TY_CPU_KERNELS(X)                                                                                              \
-  X(program, "fused")                                                                                                  \
-  X(update_slice, "update_slice")                                                                                      \
-  X(concat, "concat") X(range, "range") X(random, "rand", "randn", "randint") X(multinomial, "multinomial")            \
-      X(reduce, "sum", "prod", "mean", "min", "max", "argmin", "argmax", "var", "std", "norm") X(cumsum, "cumsum")     \
-          X(take, "take", "put", "put_add") X(gather, "gather", "scatter", "scatter_add") X(find, "find")              \
-              X(topk, "topk") X(matmul, "matmul") X(conv, "conv2d") X(conv_transpose, "conv_transpose2d")              \
-                  X(conv_weight, "conv2d_weight_gradient") X(pool, "max_pool2d", "max_pool2d_positions", "avg_pool2d", \
-                                                             "max_pool2d_gradient", "avg_pool2d_gradient")             \
-                      X(softmax, "softmax", "log_softmax") X(normalize, "layer_norm", "rms_norm")
+/* clang-format off */
+#define TY_CPU_KERNELS(X) \
+  X(program, "fused") \
+  X(update_slice, "update_slice") \
+  X(concat, "concat") \
+  X(range, "range") \
+  X(random, "rand", "randn", "randint") \
+  X(multinomial, "multinomial") \
+  X(reduce, "sum", "prod", "mean", "min", "max", "argmin", "argmax", "var", "std", "norm") \
+  X(cumsum, "cumsum") \
+  X(take, "take", "put", "put_add") \
+  X(gather, "gather", "scatter", "scatter_add") \
+  X(find, "find") \
+  X(topk, "topk") \
+  X(matmul, "matmul") \
+  X(conv, "conv2d") \
+  X(conv_transpose, "conv_transpose2d") \
+  X(conv_weight, "conv2d_weight_gradient") \
+  X(pool, "max_pool2d", "max_pool2d_positions", "avg_pool2d", "max_pool2d_gradient", "avg_pool2d_gradient") \
+  X(softmax, "softmax", "log_softmax") \
+  X(normalize, "layer_norm", "rms_norm")
+/* clang-format on */
 
 #define TY_DECLARE_KERNEL(name, ...) extern const ty_kernel ty_cpu_##name##_kernel;
 TY_CPU_KERNELS(TY_DECLARE_KERNEL)

@@ -12,11 +12,20 @@ extern "C" {
 
 /* ---- Failing and allocating ---- */
 
-/* Sets this thread's error message and returns `status`. The arguments may include the present message. */
-TY_API ty_status ty_fail(ty_status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* ty_fail(status, format, ...) sets this thread's error message and gives `status`. The arguments may include the
+ * present message. It is a macro so that compilers can see which status it gives. */
+#define ty_fail(status, ...) ty_failed(status, ty_set_error(__VA_ARGS__))
+TY_API const char *ty_set_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+static inline ty_status ty_failed(ty_status status, const char *message) {
+  (void)message;
+  return status;
+}
 
 /* Puts "context: " before the present message. */
-TY_API ty_status ty_fail_within(ty_status status, const char *context);
+static inline ty_status ty_fail_within(ty_status status, const char *context) {
+  return status == TY_OK || !context ? status : ty_fail(status, "%s: %s", context, ty_error_message());
+}
 
 /* Refuses a position, counted from `origin`, that is not on an axis of that length. */
 TY_API ty_status ty_fail_position(int64_t position, int64_t length, int64_t origin);

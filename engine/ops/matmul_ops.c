@@ -22,9 +22,10 @@ static ty_status infer_matmul(const ty_call *call, ty_layout *out) {
 
 static ty_tensor *transposed(ty_scope *s, ty_tensor *x) { return OP("transpose", x); }
 
-/* The gradient of a matrix that was read transposed, as a layer's weight is, comes out in that same order. */
-static bool is_column_major(const ty_tensor *matrix) {
-  return matrix && matrix->buffer && matrix->layout.shape.rank == 2 && matrix->layout.strides[0] == 1;
+/* Merging the batch into the rows makes one long product of a sum of many. */
+static ty_tensor *as_rows(ty_scope *s, ty_tensor *x) {
+  int rank = ty_tensor_shape(x)->rank;
+  return rank == 2 ? x : OP_WITH("flatten", (rank > 2 ? x : ty_unsqueeze(s, x, 0)), TY_INT("last", -2));
 }
 
 static void matmul_gradient(const ty_backward *back) {
@@ -35,12 +36,8 @@ static void matmul_gradient(const ty_backward *back) {
   if (a_rank == 1) a = ty_unsqueeze(s, a, 0), g = ty_unsqueeze(s, g, -2);
   if (back->wanted[0]) back->gradients[0] = OP("matmul", g, transposed(s, b));
   if (!back->wanted[1]) return;
-  if (b_rank <= 2 && a_rank > 2) { /* one long product in place of a sum of many */
-    a = OP_WITH("flatten", (a), TY_INT("last", -2));
-    g = OP_WITH("flatten", (g), TY_INT("last", -2));
-  }
-  ty_tensor *db =
-      is_column_major(b) ? transposed(s, OP("matmul", transposed(s, g), a)) : OP("matmul", transposed(s, a), g);
+  if (b_rank <= 2) a = as_rows(s, a), g = as_rows(s, g);
+  ty_tensor *db = OP("matmul", transposed(s, a), g);
   back->gradients[1] = b_rank == 1 ? OP_WITH("squeeze", (db), TY_INT("axes", -1)) : db;
 }
 
@@ -65,13 +62,23 @@ static void linear_parts(ty_scope *s, const ty_call *call, const ty_layout *infe
   outputs[0] = call->inputs[2] ? ADD(SPENT(product), call->inputs[2]) : product;
 }
 
+/* The weight's gradient comes out row-major, as the weight is, which a rule for its transpose would not give. */
+static void linear_gradient(const ty_backward *back) {
+  ty_scope *s = back->scope;
+  ty_tensor *g = back->seeds[0];
+  if (back->wanted[1])
+    back->gradients[1] = OP("matmul", transposed(s, as_rows(s, g)), as_rows(s, back->call->inputs[0]));
+  if (back->wanted[0]) back->gradients[0] = OP("matmul", g, back->call->inputs[1]);
+  back->gradients[2] = g;
+}
+
 static const ty_op rows[] = {
     {"matmul",
      "The matrix product over the last two axes; the others broadcast. A vector is a row or a column as needed.",
      INPUTS(TENSOR("a"), TENSOR("b")), .output_count = 1, .infer = infer_matmul, .gradient = matmul_gradient},
     {"linear", "x times the transpose of weight [out, in], plus bias [out].",
      INPUTS(TENSOR("x"), TENSOR("weight"), {"bias", TY_OPTIONAL}), .output_count = 1, .infer = infer_linear,
-     .decompose = linear_parts},
+     .gradient = linear_gradient, .decompose = linear_parts},
 };
 
 TY_DEFINE_FAMILY(matmul)

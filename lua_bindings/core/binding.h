@@ -16,11 +16,16 @@ typedef struct ty_pacing {
   size_t unchecked_bytes, settled_bytes, byte_allowance;
 } ty_pacing;
 
+typedef struct ty_link {
+  struct ty_link *previous, *next;
+} ty_link;
+
 /* One for each Lua state: the first upvalue of every function. */
 typedef struct ty_lua {
   ty_runtime *runtime;
   const void *metatable;
   ty_pacing pacing;
+  ty_link handles;   /* a ring, because Lua never finalizes those that are made while it closes */
   lua_State *caller; /* the coroutine that called the engine, where callbacks run */
 
   /* The address of each of these two is also a key in the registry, for the value named. */
@@ -49,6 +54,7 @@ void ty_lua_add_functions(lua_State *L, const luaL_Reg *functions);
 
 /* The userdata. It holds a tensor, a variable, or neither once it is freed or donated. */
 typedef struct ty_handle {
+  ty_link link; /* while it holds something */
   ty_tensor *tensor;
   ty_variable *variable;
   ty_node *node;     /* in their place, a node with no output; it holds the graph */

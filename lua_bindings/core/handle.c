@@ -21,7 +21,11 @@ ty_handle *ty_lua_handle(const ty_lua *lua, lua_State *L, int index) {
   return is_ours ? handle : NULL;
 }
 
-static void count_handle(ty_pacing *pacing, const ty_shape *shape) {
+static void enlist(ty_lua *lua, ty_handle *handle, const ty_shape *shape) {
+  ty_pacing *pacing = &lua->pacing;
+  handle->link = (ty_link){&lua->handles, lua->handles.next};
+  lua->handles.next->previous = &handle->link;
+  lua->handles.next = &handle->link;
   pacing->handles++;
   int64_t count = ty_shape_count(shape);
   if (count > 0) pacing->unchecked_bytes += (size_t)count * sizeof(float);
@@ -29,12 +33,12 @@ static void count_handle(ty_pacing *pacing, const ty_shape *shape) {
 
 void ty_lua_fill(ty_lua *lua, ty_handle *handle, ty_tensor *tensor) {
   handle->tensor = tensor;
-  count_handle(&lua->pacing, ty_tensor_shape(tensor));
+  enlist(lua, handle, ty_tensor_shape(tensor));
 }
 
 void ty_lua_fill_variable(ty_lua *lua, ty_handle *handle, ty_variable *variable) {
   handle->variable = variable;
-  if (variable) count_handle(&lua->pacing, ty_variable_shape(variable));
+  if (variable) enlist(lua, handle, ty_variable_shape(variable));
 }
 
 void ty_lua_push_tensor(lua_State *L, ty_tensor *tensor) {
@@ -47,7 +51,9 @@ void ty_lua_push_node(lua_State *L, ty_node *node) {
     ty_lua_push_tensor(L, ty_node_output(node, 0));
     return;
   }
-  ty_lua_push_handle(L)->node = node;
+  ty_handle *handle = ty_lua_push_handle(L);
+  handle->node = node;
+  enlist(ty_lua_of(L), handle, ty_tensor_shape(NULL));
   ty_graph_retain(ty_node_graph(node));
 }
 
@@ -56,18 +62,15 @@ ty_node *ty_lua_node(const ty_handle *handle) {
 }
 
 void ty_lua_empty(ty_lua *lua, ty_handle *handle) {
-  if (handle->node) {
-    ty_graph *graph = ty_node_graph(handle->node);
-    handle->node = NULL;
-    ty_graph_release(graph);
-  }
-  ty_tensor *tensor = handle->tensor;
-  ty_variable *variable = handle->variable;
-  handle->tensor = NULL;
-  handle->variable = NULL;
-  if (tensor || variable) lua->pacing.handles--;
-  ty_tensor_release(tensor);
-  if (variable) ty_variable_release(variable);
+  ty_handle held = *handle;
+  if (!held.link.next) return;
+  *handle = (ty_handle){.is_donated = held.is_donated};
+  held.link.previous->next = held.link.next;
+  held.link.next->previous = held.link.previous;
+  lua->pacing.handles--;
+  ty_tensor_release(held.tensor);
+  if (held.variable) ty_variable_release(held.variable);
+  if (held.node) ty_graph_release(ty_node_graph(held.node));
 }
 
 ty_status ty_lua_check_alive(const ty_handle *handle) {

@@ -7,6 +7,7 @@ local WITHOUT_CASES = {
   ["read assign assign_add assign_slice next_random_key"] = "they act on variables, not on tensors",
   ["fused custom_gradient"] = "their attributes are C objects",
   ["to"] = "it places every input of the table, and computes nothing",
+  ["placeholder recall while_loop cond assert_shape"] = "they belong to graphs, whose specs cover them",
   ["find"] = "nonzero is this op, given the count that it needs",
   ["randperm multinomial"] = "random_spec.lua checks their distributions",
 }

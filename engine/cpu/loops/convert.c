@@ -22,17 +22,17 @@
   }
 
 /* The preprocessor cannot run through one list inside itself, so the targets and the sources each have their own. */
-#define TARGETS(X, ...)                                                                                      \
-  X(FLOAT32, float, __VA_ARGS__)                                                                             \
-  X(FLOAT64, double, __VA_ARGS__) X(INT8, int8_t, __VA_ARGS__) X(INT16, int16_t, __VA_ARGS__)                \
-      X(INT32, int32_t, __VA_ARGS__) X(INT64, int64_t, __VA_ARGS__) X(UINT8, uint8_t, __VA_ARGS__)           \
-          X(UINT16, uint16_t, __VA_ARGS__) X(UINT32, uint32_t, __VA_ARGS__) X(UINT64, uint64_t, __VA_ARGS__) \
-              X(BOOL, uint8_t, __VA_ARGS__)
-#define PAIRS(X)                                                                                                      \
-  TARGETS(X, FLOAT32, float)                                                                                          \
-  TARGETS(X, FLOAT64, double) TARGETS(X, INT8, int8_t) TARGETS(X, INT16, int16_t) TARGETS(X, INT32, int32_t)          \
-      TARGETS(X, INT64, int64_t) TARGETS(X, UINT8, uint8_t) TARGETS(X, UINT16, uint16_t) TARGETS(X, UINT32, uint32_t) \
-          TARGETS(X, UINT64, uint64_t) TARGETS(X, BOOL, uint8_t)
+/* clang-format off */
+#define TARGETS(X, ...) \
+  X(FLOAT32, float, __VA_ARGS__) X(FLOAT64, double, __VA_ARGS__) X(INT8, int8_t, __VA_ARGS__) \
+  X(INT16, int16_t, __VA_ARGS__) X(INT32, int32_t, __VA_ARGS__) X(INT64, int64_t, __VA_ARGS__) \
+  X(UINT8, uint8_t, __VA_ARGS__) X(UINT16, uint16_t, __VA_ARGS__) X(UINT32, uint32_t, __VA_ARGS__) \
+  X(UINT64, uint64_t, __VA_ARGS__) X(BOOL, uint8_t, __VA_ARGS__)
+#define PAIRS(X) \
+  TARGETS(X, FLOAT32, float) TARGETS(X, FLOAT64, double) TARGETS(X, INT8, int8_t) TARGETS(X, INT16, int16_t) \
+  TARGETS(X, INT32, int32_t) TARGETS(X, INT64, int64_t) TARGETS(X, UINT8, uint8_t) TARGETS(X, UINT16, uint16_t) \
+  TARGETS(X, UINT32, uint32_t) TARGETS(X, UINT64, uint64_t) TARGETS(X, BOOL, uint8_t)
+/* clang-format on */
 
 #define DEFINE_PAIR(target, to, source, from)                              \
   DEFINE_LOOP(source##_to_##target, from, to,                              \
