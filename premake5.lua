@@ -59,7 +59,7 @@ project "tycho"
   excludes { "engine/cpu/loops/*.c" }
   includedirs { "engine" }
   for _, set in ipairs(instruction_sets) do links { "loops_" .. set.name } end
-  links { "sleef", "pthreadpool", "jansson", "zip", "z", "csv", "pthread", "m" }
+  links { "sleef", "jansson", "zip", "z", "csv", "pthread", "m" }
   linkoptions { "-Wl,-soname,libtycho.so -Wl,--no-undefined -Wl,-Bsymbolic-functions" }
   if _OPTIONS["no-blas"] then
     defines { "TY_NO_BLAS" }

@@ -39,6 +39,10 @@ class Tycho:
             self.ask(f"{name} = ty.load {json.dumps(str(self.path))} collectgarbage()")
             if layout == "transposed":
                 self.ask(f"{name} = {name}:transpose()")
+        self.ask("weights = {}")
+        for name, stored in row.weights.items():
+            np.save(self.path, stored)
+            self.ask(f"weights[{json.dumps(name)}] = ty.load {json.dumps(str(self.path))}")
         self.ask(row.setup.get("Tycho", ""))
 
     def answer(self):
@@ -56,6 +60,7 @@ class PythonPeer:
         self.expression = row.code[self.name]
         self.scope = dict(self.modules)
         self.scope.update({name: self.convert(*given) for name, given in row.inputs.items()})
+        self.scope["weights"] = {name: self.convert(stored, "plain") for name, stored in row.weights.items()}
         exec(row.setup.get(self.name, ""), self.scope)
 
     def answer(self):
@@ -91,20 +96,28 @@ class PyTorch(PythonPeer):
         return eval(self.expression, self.scope).detach().numpy()
 
 
+class TorchCompile(PyTorch):
+    name = "torch.compile"
+
+
 class Jax(PythonPeer):
+    """An expression is compiled, unless the row has a set-up that sees to it."""
+
     name = "JAX"
 
     def __init__(self, threads):
         import jax
 
         jax.config.update("jax_platforms", "cpu")
-        self.modules, self.version = {"jax": jax}, jax.__version__
+        self.modules, self.version = {"jax": jax, "jnp": jax.numpy}, jax.__version__
 
     def convert(self, stored, layout):
         return self.modules["jax"].numpy.asarray(as_view(stored, layout))
 
     def load(self, row):
         super().load(row)
+        if self.name in row.setup:
+            return
         arguments = ", ".join(row.inputs)
         exec(f"compiled = jax.jit(lambda {arguments}: {self.expression})", self.scope)
         self.expression = f"compiled({arguments}).block_until_ready()"
@@ -123,15 +136,16 @@ class OnnxRuntime(PythonPeer):
         self.options.intra_op_num_threads = threads
 
     def load(self, row):
-        from onnx import parser
+        from onnx import numpy_helper, parser
 
         feeds = {name: stored for name, (stored, _) in row.inputs.items()}
         types = {name: f"float[{', '.join(map(str, stored.shape))}]" for name, stored in feeds.items()}
         arguments = ", ".join(f"{kind} {name}" for name, kind in types.items())
         graph = f"row ({arguments}) => (float[] out) {{ {row.code[self.name]} }}"
         model = parser.parse_model(f'<ir_version: 9, opset_import: ["": 20]> {graph}')
+        model.graph.initializer.extend(numpy_helper.from_array(array, name.replace(".", "_")) for name, array in row.weights.items())
         session = self.runtime.InferenceSession(model.SerializeToString(), self.options, ["CPUExecutionProvider"])
         self.expression, self.scope = "run(None, feeds)[0]", {"run": session.run, "feeds": feeds}
 
 
-PEERS = [PyTorch, NumPy, OnnxRuntime, Jax]
+PEERS = [PyTorch, TorchCompile, OnnxRuntime, Jax, NumPy]

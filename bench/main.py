@@ -14,7 +14,9 @@ SETTLING_SECONDS = 0.05  # lets one engine's threads stop spinning before the ne
 def check_answers(row, engines):
     import numpy as np
 
-    ours, *theirs = [engine.answer().astype(np.float64) for engine in engines]
+    # A training row's third loss shows whether the first two steps agreed.
+    repeats = 3 if row.name.startswith("train") else 1
+    ours, *theirs = [[engine.answer() for _ in range(repeats)][-1].astype(np.float64) for engine in engines]
     for engine, answer in zip(engines[1:], theirs):
         if answer.shape != ours.shape:
             raise SystemExit(f"{row.name}: {engine.name} gives the shape {answer.shape}, and Tycho {ours.shape}")
@@ -32,7 +34,7 @@ def count_filling(engine, seconds):
 
 def measure(row, engines, rounds, seconds):
     """The median seconds per evaluation on each engine, over rounds that take the engines in turn."""
-    row.inputs = {name: given for name, given in row.make_inputs().items() if row.mentions(name)}
+    row.load()
     for engine in engines:
         engine.load(row)
     check_answers(row, engines)
@@ -42,7 +44,7 @@ def measure(row, engines, rounds, seconds):
         for engine, count in zip(engines, counts):
             time.sleep(SETTLING_SECONDS if len(os.sched_getaffinity(0)) > 1 else 0)
             samples[engine.name].append(engine.seconds(count) / count)
-    row.inputs = None
+    row.inputs = row.weights = None
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
@@ -53,27 +55,33 @@ def microseconds(seconds):
 def run(threads, families, pattern):
     # Every engine gets the same cores. That is also what sizes the pools of NumPy and JAX, so it precedes their import.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-threads:])
+    import compiled_rows
+    import eager_rows
     import engines
-    import rows
 
-    chosen = [row for row in (rows.family_rows() if families else rows.MAIN_ROWS) if re.search(pattern, row.name)]
+    every_row = eager_rows.family_rows() if families else [*eager_rows.ROWS, *compiled_rows.ROWS, eager_rows.EPOCH]
+    chosen = [row for row in every_row if re.search(pattern, row.name)]
     if not chosen:
         raise SystemExit(f"no row matches {pattern!r}")
     kinds = [kind for kind in [engines.Tycho, *engines.PEERS] if any(kind.name in row.code for row in chosen)]
     started = [kind(threads) for kind in kinds]
+    width = max(len(row.name) for row in chosen)
     print(f"\n{threads} thread{'s' if threads > 1 else ''}; microseconds;", end=" ")
     print(", ".join(f"{engine.name} {engine.version}" for engine in started))
-    print(f"{'':32}" + "".join(f"{engine.name:>14}" for engine in started) + f"{'x PyTorch':>11}{'x fastest':>11}")
+    print(" " * width + "".join(f"{engine.name:>14}" for engine in started) + f"{'ratio':>8}")
     ratios = []
     for row in chosen:
-        rounds, seconds = (3, 0.03) if families or row.name == "epoch" else (11, 0.1)
+        rounds, seconds = (3, 0.02) if families or row is eager_rows.EPOCH else (9, 0.08)
         times = measure(row, [engine for engine in started if engine.name in row.code], rounds, seconds)
         cells = "".join(f"{microseconds(times[e.name]) if e.name in times else '':>14}" for e in started)
-        ours = times.pop("Tycho")
-        ratios.append(min(times.values()) / ours)
-        print(f"{row.name:32}{cells}{times['PyTorch'] / ours:11.2f}{ratios[-1]:11.2f}", flush=True)
-    behind = sum(ratio < 1 for ratio in ratios)
-    print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x the fastest peer; behind on {behind} of {len(ratios)}")
+        rivals = [taken for name, taken in times.items() if name != "Tycho" and (families or name != "NumPy")]
+        ratio = min(rivals) / times["Tycho"]
+        ratios += [] if row is eager_rows.EPOCH else [ratio]
+        print(f"{row.name:{width}}{cells}{ratio:8.2f}", flush=True)
+    print(f"The ratio is to the fastest {'peer' if families else 'peer other than NumPy'}.", end=" ")
+    if ratios:
+        mean, behind = statistics.geometric_mean(ratios), sum(ratio < 1 for ratio in ratios)
+        print(f"Geometric mean {mean:.2f}{'' if families else ' without epoch'}; behind on {behind} of {len(ratios)}.")
 
 
 def main():

@@ -112,6 +112,7 @@ void ty_launch_init(ty_launch *launch, const ty_call *call, ty_device *device) {
   launch->stream = device->def.stream ? device->def.stream(device->context) : NULL;
   launch->threads = rt->threads;
   launch->may_allocate_outside = !rt->heap->is_hosts && !rt->heap->limit;
+  launch->runs_often = false;
   launch->input_count = call->input_count;
   launch->output_count = call->output_count;
   launch->scratch_size = launch->state_size = launch->packed_size = 0;

@@ -53,6 +53,7 @@ static const ty_kernel *find_kernel(void *context, const ty_op *op) {
 static void destroy(void *context) {
   ty_cpu *cpu = context;
   ty_threads_stop(&cpu->threads);
+  ty_native_pages_free(&cpu->native);
   ty_free(cpu);
 }
 
@@ -61,7 +62,8 @@ ty_status ty_cpu_register(ty_runtime *rt) {
   TY_TRY(choose_instruction_set(&isa));
   ty_cpu *cpu = ty_allocate(rt, sizeof *cpu);
   if (!cpu) return TY_OUT_OF_MEMORY;
-  *cpu = (ty_cpu){.threads.is_busy = ATOMIC_FLAG_INIT};
+  *cpu = (ty_cpu){.threads.is_busy = ATOMIC_FLAG_INIT,
+                  .native = {isa.fill != ty_fill_loops_baseline, PTHREAD_MUTEX_INITIALIZER}};
   isa.fill(&cpu->loops);
   ty_device_def def = {
       .version = TY_PLUGIN_VERSION, .description = isa.name, .find_kernel = find_kernel, .destroy = destroy};

@@ -4,6 +4,7 @@
 
 #include "core/shape.h"
 #include "cpu/loops.h"
+#include "cpu/native.h"
 #include "cpu/threads.h"
 
 #include <string.h>
@@ -11,6 +12,7 @@
 typedef struct ty_cpu {
   ty_loops loops;
   ty_threads threads;
+  ty_native_pages native;
 } ty_cpu;
 
 /* The kernel's name, and the ops that it runs. */

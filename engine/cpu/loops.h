@@ -47,7 +47,10 @@ typedef struct ty_tile_step {
  */
 typedef struct ty_tile {
   const void *a[TY_TILE_ROWS], *b;
-  const ty_tile_step *steps;
+  const ty_tile_step *steps; /* or null, if they are the multiples of `stride` */
+  ty_tile_step stride;
+  const void *ahead; /* without `steps`: memory to start fetching, that many bytes further at each step */
+  int64_t ahead_step;
   int64_t depth, panel_stride;
   void *c;
   int64_t c_stride, columns;

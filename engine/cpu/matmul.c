@@ -11,12 +11,16 @@ enum {
   GROUP_STRIDE = DEPTH_BLOCK + 16, /* not a power of two, so that they fall in different cache sets */
   TASK_ROWS = 43 * ROW_GROUP,
   STREAMING_DEPTH = 8,
+  SMALL_MATRIX = 8192, /* elements that stay in the first cache however they lie */
+  PANEL_ROWS = 256,
+  LONGEST_SUM = 2048,
   BLAS_SIDE = 1536 /* below this the tile is as fast */
 };
 
 typedef enum method {
   PACKED_TILE,
-  STREAMING_TILE, /* too few rows to repay packing, so b is read once, in memory order */
+  PREPACKED_TILE,
+  STREAMING_TILE, /* b is read where it lies: it is small, or there are too few rows to repay packing */
   DOT_PRODUCTS,   /* the same when b's columns are what is contiguous */
   BLAS
 } method;
@@ -61,12 +65,19 @@ static void describe(const ty_launch *launch, state *st) {
   p->c = (ty_matrix){NULL, launch->outputs->dtype, p->columns, 1};
 }
 
+static bool gathers_rows(const ty_product *p) {
+  return p->a.dtype != p->c.dtype || (p->a.step != 1 && ty_abs(p->a.step) * p->depth > SMALL_MATRIX);
+}
+
 static method choose_method(const ty_launch *launch, const ty_product *p, bool packs_once) {
   bool is_wide = p->b.dtype == p->c.dtype;
-  if (packs_once) return PACKED_TILE;
+  if (packs_once) return PREPACKED_TILE;
   if (is_wide && p->a.dtype == p->c.dtype && p->rows <= 3 && p->a.step == 1 && p->b.row_stride == 1)
     return DOT_PRODUCTS;
-  if (is_wide && p->rows <= TY_TILE_ROWS && p->b.step == 1) return STREAMING_TILE;
+  if (is_wide && p->b.step == 1 &&
+      (p->rows <= TY_TILE_ROWS ||
+       (p->b.row_stride * p->depth <= SMALL_MATRIX && p->columns % ((const state *)launch->state)->panel == 0)))
+    return STREAMING_TILE;
   bool is_large = ty_min(ty_min(p->rows, p->columns), p->depth) >= BLAS_SIDE;
   return is_large && launch->may_allocate_outside && ty_blas_takes(p) ? BLAS : PACKED_TILE;
 }
@@ -80,7 +91,7 @@ static void plan_tasks(const ty_launch *launch, state *st) {
   /* Every thread gets the same number of tasks. Splitting the longer side repeats the least packing. */
   while (st->method != BLAS && batches * st->across * st->down % launch->threads &&
          batches * st->across * st->down < 8L * launch->threads &&
-         (double)p->rows * (double)p->columns * (double)p->depth > 1e6) {
+         (double)p->rows * (double)p->columns * (double)p->depth > 4e5) {
     if (p->rows / st->down > p->columns / st->across) st->down++;
     else st->across++;
   }
@@ -117,7 +128,8 @@ static ty_status prepare(ty_launch *launch) {
   int64_t packed_columns = packs_once ? 0 : st->method == STREAMING_TILE ? st->panel : st->task_columns;
   st->worker_size = 0;
   ty_scratch_take(&st->worker_size, ty_min(p->depth, DEPTH_BLOCK) * packed_columns, ty_width(dtype));
-  st->group_offset = ty_scratch_take(&st->worker_size, ty_min(p->rows, ROW_GROUP) * GROUP_STRIDE, ty_width(dtype));
+  st->group_offset = ty_scratch_take(&st->worker_size, gathers_rows(p) ? ty_min(p->rows, ROW_GROUP) * GROUP_STRIDE : 1,
+                                     ty_width(dtype));
   ty_scratch_take(&launch->scratch_size, ty_workers(launch, st->tasks), (int64_t)st->worker_size);
   return TY_OK;
 }
@@ -163,40 +175,67 @@ static void pack_panels(const ty_launch *launch, char *panels, int64_t panel_str
 /* Runs a tile that is set up for its part of b over all the rows of `p`, from the column `first` of a. */
 static void sweep_rows(const ty_launch *launch, const ty_product *p, int64_t first, ty_tile *tile, char *group) {
   void (*multiply)(const ty_tile *) = ty_loops_of(launch)->typed[p->c.dtype].tile;
+  bool gathers = gathers_rows(p);
   for (int64_t top = 0; top < p->rows; top += ROW_GROUP) {
     int64_t rows = ty_min(ROW_GROUP, p->rows - top);
     ty_matrix a = ty_matrix_from(p->a, top, first), gathered = {group, p->c.dtype, GROUP_STRIDE, 1};
-    if (a.step != 1 || a.dtype != p->c.dtype) {
-      gather(launch, gathered, a, rows, tile->depth);
-      a = gathered;
-    }
+    if (gathers) gather(launch, gathered, a, rows, tile->depth), a = gathered;
+    int64_t width = ty_width(a.dtype);
+    tile->stride.a = a.step;
     for (int64_t row = 0; row < rows; row += tile->rows) {
       tile->rows = ty_strip_rows(rows - row);
-      for (int i = 0; i < tile->rows; i++) tile->a[i] = ty_matrix_from(a, row + i, 0).data;
-      tile->c = ty_matrix_from(p->c, top + row, 0).data;
+      for (int i = 0; i < tile->rows; i++) tile->a[i] = a.data + (row + i) * a.row_stride * width;
+      tile->c = p->c.data + (top + row) * p->c.row_stride * width;
       multiply(tile);
+      tile->ahead = (const char *)tile->ahead + tile->depth * tile->ahead_step;
     }
   }
 }
 
-/* `prepacked` is null, or holds these columns of b as panels of its whole depth. */
-static void multiply_on_tile(const ty_launch *launch, const ty_product *p, bool streams, char *prepacked,
-                             char *scratch) {
+static int64_t even_blocks(int64_t depth, int64_t longest) {
+  return depth <= longest ? depth : ty_ceil_div(depth, ty_ceil_div(depth, longest));
+}
+
+static void multiply_on_tile(const ty_launch *launch, const ty_product *p, bool streams, char *scratch) {
   const state *st = launch->state;
-  int64_t block = streams ? STREAMING_DEPTH : ty_ceil_div(p->depth, ty_ceil_div(p->depth, DEPTH_BLOCK));
-  if (streams && p->columns * p->depth <= 8192) block = DEPTH_BLOCK;
-  ty_tile_step steps[DEPTH_BLOCK];
-  for (int64_t i = 0; i < ty_min(block, p->depth); i++)
-    steps[i] = (ty_tile_step){i, i * (streams ? p->b.row_stride : st->panel)};
-  ty_tile tile = {.steps = steps, .c_stride = p->c.row_stride, .columns = p->columns};
+  int64_t block =
+      even_blocks(p->depth, streams && p->columns * p->depth > SMALL_MATRIX ? STREAMING_DEPTH : DEPTH_BLOCK);
+  ty_tile tile = {.stride.b = streams ? p->b.row_stride : st->panel,
+                  .ahead = p->a.data,
+                  .c_stride = p->c.row_stride,
+                  .columns = p->columns};
   for (int64_t first = 0; first < p->depth; first += block) {
     ty_matrix b = ty_matrix_from(p->b, first, 0);
     tile.depth = ty_min(block, p->depth - first);
     tile.accumulates = first > 0;
-    tile.panel_stride = st->panel * (streams ? 1 : prepacked ? p->depth : tile.depth);
-    tile.b = streams ? b.data : prepacked ? prepacked + first * st->panel * ty_width(p->c.dtype) : scratch;
-    if (tile.b == scratch) pack_panels(launch, scratch, tile.panel_stride, b, tile.depth, p->columns);
+    tile.panel_stride = st->panel * (streams ? 1 : tile.depth);
+    tile.b = streams ? b.data : scratch;
+    if (!streams) pack_panels(launch, scratch, tile.panel_stride, b, tile.depth, p->columns);
     sweep_rows(launch, p, first, &tile, scratch + st->group_offset);
+  }
+}
+
+/* The panels have b's whole depth and follow each other in memory. Weights are often too many for any cache, so each
+ * panel is taken through all the rows in turn while the next is being fetched. */
+static void multiply_prepacked(const ty_launch *launch, const ty_product *p, const char *panels, char *scratch) {
+  const state *st = launch->state;
+  bool is_by_panels =
+      p->rows > 2 && p->rows <= PANEL_ROWS && p->depth * st->product.columns > SMALL_MATRIX && !gathers_rows(p);
+  int64_t width = ty_width(p->c.dtype),
+          block = even_blocks(p->depth, gathers_rows(p) || (!is_by_panels && p->rows > 2) ? DEPTH_BLOCK : LONGEST_SUM);
+  ty_tile tile = {.stride.b = st->panel, .panel_stride = st->panel * p->depth, .c_stride = p->c.row_stride};
+  tile.ahead_step = is_by_panels ? ty_ceil_div(st->panel * width, ty_ceil_div(p->rows, TY_TILE_ROWS)) : 0;
+  ty_product part = *p;
+  for (int64_t column = 0; column < p->columns; column += tile.columns) {
+    tile.columns = is_by_panels ? ty_min(st->panel, p->columns - column) : p->columns;
+    part.c = ty_matrix_from(p->c, 0, column);
+    for (int64_t first = 0; first < p->depth; first += block) {
+      tile.depth = ty_min(block, p->depth - first);
+      tile.accumulates = first > 0;
+      tile.b = panels + (column * p->depth + first * st->panel) * width;
+      tile.ahead = (const char *)tile.b + tile.depth * st->panel * width;
+      sweep_rows(launch, &part, first, &tile, scratch + st->group_offset);
+    }
   }
 }
 
@@ -207,8 +246,8 @@ static void multiply_streaming(const ty_launch *launch, ty_product p, char *scra
   p.columns -= edge.columns;
   edge.b = ty_matrix_from(p.b, 0, p.columns);
   edge.c = ty_matrix_from(p.c, 0, p.columns);
-  if (p.columns) multiply_on_tile(launch, &p, true, NULL, scratch);
-  if (edge.columns) multiply_on_tile(launch, &edge, false, NULL, scratch);
+  if (p.columns) multiply_on_tile(launch, &p, true, scratch);
+  if (edge.columns) multiply_on_tile(launch, &edge, false, scratch);
 }
 
 static void multiply_by_dots(const ty_launch *launch, const ty_product *p) {
@@ -225,8 +264,9 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, int worke
   const state *st = launch->state;
   char *scratch = launch->scratch ? (char *)launch->scratch + (size_t)worker * st->worker_size : NULL;
   for (int64_t task = begin; task < end; task++) {
-    int64_t column = task % st->across * st->task_columns, row = task / st->across % st->down * st->task_rows;
-    int64_t batch = task / st->across / st->down, offsets[TY_MAX_PROGRAM_INPUTS];
+    int64_t strip = task < st->across ? 0 : task / st->across, batch = strip < st->down ? 0 : strip / st->down;
+    int64_t column = (task - strip * st->across) * st->task_columns, row = (strip - batch * st->down) * st->task_rows;
+    int64_t offsets[TY_MAX_PROGRAM_INPUTS];
     ty_walk_offsets(&st->batches, 0, batch, offsets);
     ty_product p = st->product;
     p.a.data = ty_element_at(&launch->inputs[st->is_swapped], offsets[st->is_swapped]);
@@ -238,9 +278,11 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, int worke
                      ty_min(st->task_rows, p.rows - row),
                      ty_min(st->task_columns, p.columns - column),
                      p.depth};
-    char *prepacked = launch->packed_size ? (char *)launch->packed + column * p.depth * ty_width(p.c.dtype) : NULL;
     switch (st->method) {
-    case PACKED_TILE: multiply_on_tile(launch, &p, false, prepacked, scratch); break;
+    case PACKED_TILE: multiply_on_tile(launch, &p, false, scratch); break;
+    case PREPACKED_TILE:
+      multiply_prepacked(launch, &p, (char *)launch->packed + column * p.depth * ty_width(p.c.dtype), scratch);
+      break;
     case STREAMING_TILE: multiply_streaming(launch, p, scratch); break;
     case DOT_PRODUCTS: multiply_by_dots(launch, &p); break;
     case BLAS: ty_blas_multiply(&p); break;

@@ -106,7 +106,7 @@ static ty_status run(const ty_launch *launch) {
   const state *st = launch->state;
   double taps =
       (double)(st->band_rows * st->pool.small_width) * (double)(st->pool.window[0].size * st->pool.window[1].size);
-  return ty_parallel(launch, st->tasks, 100 + 3 * taps, run_tasks, launch);
+  return ty_parallel(launch, st->tasks, 100 + 2 * taps, run_tasks, launch);
 }
 
 const ty_kernel ty_cpu_pool_kernel = {.prepare = prepare, .run = run};

@@ -25,7 +25,7 @@ static void load_inputs(const job *j, ty_patch patch, const int64_t *offsets, wo
     const ty_layout *input = &j->inputs[slot];
     const int64_t *strides = st->walk.strides[slot];
     char *source = ty_element_at(input, offsets[slot]);
-    bool is_gathered = st->gathered[slot] >= 0 && (patch.rows > 1 || (strides[0] != 0 && strides[0] != 1));
+    bool is_gathered = st->gathered[slot] >= 0 && (patch.rows > 1 || strides[0] != 1);
     char *block = is_gathered ? w->blocks + (ptrdiff_t)st->gathered[slot] * st->block_size : NULL;
     if (block)
       j->loops->moving[ty_width(input->dtype)].copy(
@@ -35,35 +35,59 @@ static void load_inputs(const job *j, ty_patch patch, const int64_t *offsets, wo
   }
 }
 
+static char *place_of(const job *j, const ty_loop_call *call, int64_t index, workspace *w) {
+  return call->output >= 0 ? ty_element_at(&j->outputs[call->output], index)
+                           : w->blocks + (ptrdiff_t)call->block * j->st->block_size;
+}
+
+/* Runs one call on the elements of a block from `first` on. False if it refused them. */
+static bool run_call(const job *j, int i, int64_t index, int64_t first, int64_t count, workspace *w) {
+  const ty_loop_call *call = &j->st->code.instructions[i];
+  const void *operands[3] = {NULL};
+  unsigned scalars = 0;
+  int64_t width = ty_width(call->dtype);
+  for (int k = 0; k < call->arity; k++) {
+    bool is_scalar = w->is_scalar[call->operands[k]];
+    operands[k] = (const char *)w->data[call->operands[k]] + (is_scalar ? 0 : first * width);
+    scalars |= (unsigned)is_scalar << k;
+  }
+  int value = j->st->code.input_count + i;
+  bool is_scalar = w->is_scalar[value] = scalars == (1U << call->arity) - 1;
+  char *out = place_of(j, call, index, w);
+  w->data[value] = out;
+  const char *refusal =
+      call->loop ? call->loop(out + first * width, operands, scalars, is_scalar ? 1 : count - first) : NULL;
+  if (!call->loop) j->loops->convert[call->from][call->dtype](out, operands[0], is_scalar ? 1 : count);
+  if (refusal) *j->refusal = refusal;
+  if (is_scalar && call->output >= 0 && count > 1)
+    j->loops->moving[width].copy((ty_block){out + width, 0, 1}, (ty_block){out, 0, 0}, 1, count - 1);
+  return !refusal;
+}
+
+/* Gives how many of the block's elements it has done. */
+static int64_t run_native(const job *j, int first, int64_t index, int64_t count, workspace *w) {
+  const ty_code *code = &j->st->code;
+  const ty_loop_call *call = &code->instructions[first];
+  int64_t width = ty_width(call->dtype), size = count * width & -TY_NATIVE_BYTES;
+  for (int i = first; i < call->native_end; i++) {
+    w->data[code->input_count + i] = place_of(j, &code->instructions[i], index, w);
+    w->is_scalar[code->input_count + i] = false;
+  }
+  if (size) call->native(w->data, size);
+  return width == sizeof(float) ? size / (int64_t)sizeof(float) : size / (int64_t)sizeof(double);
+}
+
 static void run_block(const job *j, ty_patch patch, const int64_t *offsets, workspace *w) {
   const ty_code *code = &j->st->code;
   int64_t count = patch.rows * patch.columns;
   load_inputs(j, patch, offsets, w);
-  for (int i = 0; i < code->count; i++) {
-    const ty_loop_call *instruction = &code->instructions[i];
-    if (instruction->output < 0 && instruction->block < 0) continue;
-    const void *operands[3] = {NULL};
-    unsigned scalars = 0;
-    for (int k = 0; k < instruction->arity; k++) {
-      operands[k] = w->data[instruction->operands[k]];
-      scalars |= (unsigned)w->is_scalar[instruction->operands[k]] << k;
-    }
-    bool is_scalar = scalars == (1U << instruction->arity) - 1;
-    char *out = instruction->output >= 0 ? ty_element_at(&j->outputs[instruction->output], patch.index)
-                                         : w->blocks + (ptrdiff_t)instruction->block * j->st->block_size;
-    const char *refusal = instruction->loop ? instruction->loop(out, operands, scalars, is_scalar ? 1 : count) : NULL;
-    if (!instruction->loop)
-      j->loops->convert[instruction->from][instruction->dtype](out, operands[0], is_scalar ? 1 : count);
-    if (refusal) {
-      *j->refusal = refusal;
-      return;
-    }
-    if (is_scalar && instruction->output >= 0 && count > 1) {
-      int64_t width = ty_width(instruction->dtype);
-      j->loops->moving[width].copy((ty_block){out + width, 0, 1}, (ty_block){out, 0, 0}, 1, count - 1);
-    }
-    w->data[code->input_count + i] = out;
-    w->is_scalar[code->input_count + i] = is_scalar;
+  for (int i = 0; i < code->count;) {
+    const ty_loop_call *call = &code->instructions[i];
+    int end = call->native ? call->native_end : i + 1;
+    int64_t done = call->native ? run_native(j, i, patch.index, count, w) : 0;
+    for (; i < end && done < count && (call->output >= 0 || call->block >= 0); i++)
+      if (!run_call(j, i, patch.index, done, count, w)) return;
+    i = end;
   }
 }
 

@@ -14,6 +14,9 @@ typedef struct ty_loop_call {
   int8_t output; /* where the value goes, or -1 for its block */
   int8_t block;  /* -1 if nothing needs the value */
   uint8_t operands[3];
+  uint8_t element;        /* the op's code */
+  uint8_t native_end;     /* with `native`: the index after the last call that it does */
+  ty_native_loop *native; /* does this call and the next few, but for their last few elements */
 } ty_loop_call;
 
 typedef struct ty_code {
@@ -42,6 +45,7 @@ typedef struct ty_program_state {
 
 _Static_assert(sizeof(ty_program_state) + 2048 <= TY_KERNEL_STATE_SIZE, "an epilogue must fit beside its kernel");
 
+void ty_add_native_loops(const ty_launch *launch, ty_program_state *st);
 ty_status ty_prepare_program(ty_launch *launch);
 ty_status ty_compile_program(const ty_launch *launch, ty_code *code);
 

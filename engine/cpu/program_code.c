@@ -44,7 +44,7 @@ static int compile_step(compiler *c, const ty_step *step, const uint8_t *registe
     return convert(c, registers[step->operands[0]], step->dtype);
   ty_dtype arithmetic = ty_arithmetic_dtype(step->operand_dtype);
   ty_loop_call instruction = {c->loops->typed[arithmetic].element[code], .dtype = (int8_t)arithmetic,
-                              .arity = (int8_t)step->op->input_count};
+                              .arity = (int8_t)step->op->input_count, .element = (uint8_t)code};
   for (int i = 0; i < instruction.arity; i++)
     instruction.operands[i] =
         (uint8_t)convert(c, convert(c, registers[step->operands[i]], step->operand_dtype), arithmetic);

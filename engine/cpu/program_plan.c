@@ -2,7 +2,7 @@
 #include "cpu/program.h"
 
 enum {
-  LONGEST_BLOCK = 1024,
+  LONGEST_BLOCK = 2048,
   LONGEST_RUN = 16384, /* for a program with nothing to keep in cache */
   SHORT_ROW = 128,     /* rows shorter than this share a block */
   WORTH_TRANSPOSING = 2048
@@ -39,7 +39,7 @@ static void align_inputs(ty_launch *launch) {
   }
 }
 
-static void plan_blocks(const ty_launch *launch, ty_program_state *st) {
+static void plan_blocks(const ty_launch *launch, ty_program_state *st, bool is_epilogue) {
   const ty_walk *walk = &st->walk;
   bool spans_rows = walk->dims[0] < SHORT_ROW && walk->dims[1] > 1;
   int blocks = st->code.block_count, widest = st->code.widest;
@@ -49,9 +49,16 @@ static void plan_blocks(const ty_launch *launch, ty_program_state *st) {
     st->gathered[slot] = (int8_t)(is_direct ? -1 : blocks++);
     if (!is_direct) widest = (int)ty_max(widest, ty_width(launch->inputs[slot].dtype));
   }
-  int64_t length = blocks || st->code.count > 1 ? LONGEST_BLOCK : LONGEST_RUN;
+  if (st->code.count > 1) ty_add_native_loops(launch, st);
+  /* One native loop over whole rows keeps nothing in blocks. */
+  bool is_one_pass =
+      st->code.count == 1 || (st->code.instructions->native && st->code.instructions->native_end == st->code.count);
+  int64_t length = LONGEST_BLOCK;
   while (length * widest * blocks > TY_PROGRAM_ARENA) length /= 2;
   st->block_size = (int)length * widest;
+  if (is_one_pass && blocks == st->code.block_count && !is_epilogue &&
+      (!blocks || walk->dims[0] % TY_NATIVE_BYTES == 0))
+    length = LONGEST_RUN;
   int64_t columns = ty_max(1, ty_min(walk->dims[0], length));
   st->tiling = ty_walk_tiling(walk, spans_rows ? length / columns : 1, columns);
 }
@@ -91,13 +98,13 @@ static ty_program_form form_of(ty_launch *launch, ty_program_state *st) {
   return is_clone && launch->inputs->dtype == launch->outputs->dtype ? TY_ONE_COPY : TY_GENERAL;
 }
 
-static ty_status plan_walk(ty_launch *launch, ty_program_state *st, bool may_reorder) {
+static ty_status plan_walk(ty_launch *launch, ty_program_state *st, bool is_epilogue) {
   TY_TRY(ty_compile_program(launch, &st->code));
   int space[TY_MAX_RANK];
-  const int *order = may_reorder ? choose_order(launch, space) : NULL;
+  const int *order = is_epilogue ? NULL : choose_order(launch, space);
   align_inputs(launch);
   ty_walk_over(&st->walk, &launch->outputs->shape, order, launch->inputs, launch->input_count);
-  plan_blocks(launch, st);
+  plan_blocks(launch, st, is_epilogue);
   return TY_OK;
 }
 
@@ -109,7 +116,7 @@ ty_status ty_prepare_program(ty_launch *launch) {
   ty_program_state *st = ty_claim_state(launch, offsetof(ty_program_state, gathered));
   st->form = form_of(launch, st);
   if (st->form != TY_GENERAL) return TY_OK;
-  TY_TRY(plan_walk(launch, st, true));
+  TY_TRY(plan_walk(launch, st, false));
   offer_buffers(launch, &st->code);
   launch->state_size = used_size(st);
   return TY_OK;
@@ -121,7 +128,7 @@ ty_status ty_prepare_epilogue(ty_launch *launch) {
   own.inputs += launch->op->input_count;
   own.input_count -= launch->op->input_count;
   ty_program_state *st = (ty_program_state *)((char *)launch->state + launch->state_size);
-  TY_TRY(plan_walk(&own, st, false));
+  TY_TRY(plan_walk(&own, st, true));
   launch->state_size += used_size(st);
   return TY_OK;
 }

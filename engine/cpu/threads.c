@@ -1,86 +1,148 @@
-/* Splitting a kernel's work over a pool whose threads start at the first large op and sleep between ops. */
+/* Splitting a kernel's work among threads. The caller always works, and waits only for a helper that has taken some of
+ * the work, so one that is asleep, crowded out or lost to a fork costs nothing. Helpers start at the first large op,
+ * spin briefly after each, and then sleep. */
 #include "cpu/kernels.h"
 
-#include <pthread.h>
-#include <pthreadpool.h>
+#include <sched.h>
 #include <signal.h>
 #include <unistd.h>
 
-/* In nanoseconds. Waking the pool takes about 8,000; see docs/architecture.md. */
-enum { GRAIN = 40000, LEAST_CHUNK = 5000, POLLING_INTERVAL = 500000, CHUNKS_PER_WORKER = 8 };
+/* In nanoseconds; docs/architecture.md has the measurements. */
+enum { AWAKE_GRAIN = 8000, WAKING_GRAIN = 40000, SPIN = 100000, LEAST_CHUNK = 2000, POLLING_INTERVAL = 500000 };
+enum { CHUNKS_PER_WORKER = 8, IS_OPEN = 1 << 30 };
 
-typedef struct work {
+struct ty_work {
   ty_task *task;
   const void *job;
   const int *cancelled;
   int64_t count, chunk;
-  _Atomic int64_t next;
-  atomic_int finished;
-} work;
+  int workers;
+  ty_cursor *cursors; /* each worker starts on its own share, which keeps data in one cache from op to op */
+};
 
-static void take_chunks(void *context, size_t worker) {
-  work *w = context;
-  atomic_load_explicit(&w->finished, memory_order_acquire); /* the pool orders these too, but TSan cannot see it */
-  while (!w->cancelled || !__atomic_load_n(w->cancelled, __ATOMIC_RELAXED)) {
-    int64_t begin = atomic_fetch_add_explicit(&w->next, w->chunk, memory_order_relaxed);
-    if (begin >= w->count) break;
-    w->task(w->job, begin, ty_min(begin + w->chunk, w->count), (int)worker);
+static int64_t share_start(const ty_work *w, int worker) {
+  return w->count / w->workers * worker + ty_min(worker, w->count % w->workers);
+}
+
+/* False if it was cancelled. */
+static bool take_chunks(const ty_work *w, int worker) {
+  for (int turn = 0; turn < w->workers; turn++) {
+    int share = (worker + turn) % w->workers;
+    for (int64_t begin, end = share_start(w, share + 1);;) {
+      if (w->cursors[share].next >= end) break;
+      if (w->cancelled && __atomic_load_n(w->cancelled, __ATOMIC_RELAXED)) return false;
+      if ((begin = atomic_fetch_add(&w->cursors[share].next, w->chunk)) < end)
+        w->task(w->job, begin, ty_min(begin + w->chunk, end), worker);
+    }
   }
-  atomic_fetch_add_explicit(&w->finished, 1, memory_order_release);
+  return true;
 }
 
-static void *do_nothing(void *argument) { return argument; }
+/* ---- The helpers ---- */
 
-/* pthreadpool waits forever for a thread that could not start, so this finds out how many can. */
-static int startable_threads(int wanted) {
-  pthread_t threads[TY_MAX_THREADS];
-  int started = 0;
-  while (started < wanted && pthread_create(&threads[started], NULL, do_nothing, NULL) == 0) started++;
-  for (int i = 0; i < started; i++) pthread_join(threads[i], NULL);
-  return started;
+static void pause_briefly(void) {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
 }
 
-void ty_threads_stop(ty_threads *threads) {
-  /* After a fork the workers are gone, and waiting for them would never end. */
-  if (threads->pool && threads->process == getpid()) pthreadpool_destroy(threads->pool);
-  threads->pool = NULL;
+static void await_round(ty_threads *t, unsigned seen) {
+  for (double until = ty_now() + 1e-9 * SPIN; ty_now() < until;)
+    for (int i = 0; i < 16; i++, pause_briefly())
+      if (t->round != seen) return;
+  pthread_mutex_lock(&t->lock);
+  t->sleepers++;
+  while (t->round == seen) pthread_cond_wait(&t->wake, &t->lock);
+  t->sleepers--;
+  pthread_mutex_unlock(&t->lock);
 }
 
-static pthreadpool_t pool_of(ty_threads *threads, int count) {
-  if (threads->asked == count && threads->process == getpid()) return threads->pool;
-  ty_threads_stop(threads);
+static void *help(void *context) {
+  ty_threads *t = context;
+  int worker = ++t->named;
+  for (unsigned seen = t->round; !t->is_stopping; await_round(t, seen), seen = t->round) {
+    int seats = t->seats;
+    while (seats & IS_OPEN && !atomic_compare_exchange_weak(&t->seats, &seats, seats + 1)) pause_briefly();
+    if (!(seats & IS_OPEN)) continue;
+    if (worker < t->work->workers) take_chunks(t->work, worker);
+    t->seats--;
+  }
+  return NULL;
+}
+
+static void announce(ty_threads *t) {
+  t->round++;
+  if (!t->sleepers) return;
+  pthread_mutex_lock(&t->lock);
+  pthread_cond_broadcast(&t->wake);
+  pthread_mutex_unlock(&t->lock);
+}
+
+static void start_helpers(ty_threads *t, int wanted) {
+  if (t->process != getpid()) { /* the first time, or after a fork, which keeps no other thread */
+    t->process = getpid();
+    t->count = t->tried = t->named = t->sleepers = t->seats = 0;
+    pthread_mutex_init(&t->lock, NULL);
+    pthread_cond_init(&t->wake, NULL);
+  }
+  if (wanted <= t->tried) return;
+  t->tried = wanted;
   sigset_t all, before; /* the host's signals are for the host's threads */
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  threads->pool = pthreadpool_create((size_t)startable_threads(count - 1) + 1);
+  while (t->count < wanted && pthread_create(&t->helpers[t->count], NULL, help, t) == 0) t->count++;
   pthread_sigmask(SIG_SETMASK, &before, NULL);
-  threads->asked = count;
-  threads->process = getpid();
-  return threads->pool;
+}
+
+void ty_threads_stop(ty_threads *t) {
+  if (t->process != getpid()) return;
+  t->is_stopping = true;
+  announce(t);
+  while (t->count) pthread_join(t->helpers[--t->count], NULL);
+  pthread_cond_destroy(&t->wake);
+  pthread_mutex_destroy(&t->lock);
+}
+
+/* ---- The caller ---- */
+
+static bool share_out(ty_threads *t, ty_work *w) {
+  start_helpers(t, w->workers - 1);
+  w->cursors = t->cursors;
+  for (int worker = 0; worker < w->workers; worker++) w->cursors[worker].next = share_start(w, worker);
+  t->work = w;
+  t->seats = IS_OPEN;
+  announce(t);
+  bool is_done = take_chunks(w, 0);
+  t->seats -= IS_OPEN;
+  for (int spins = 0; t->seats; spins++) spins < 4096 ? pause_briefly() : (void)sched_yield();
+  return is_done;
+}
+
+/* Middling work repays only helpers that are awake, or that a run of such work is about to keep awake. */
+static bool repays_helpers(ty_threads *t, double total) {
+  double now = ty_now();
+  bool repays = total >= WAKING_GRAIN || (t->count && !t->sleepers) || now - t->last_wanted < 1e-9 * SPIN;
+  t->last_wanted = now;
+  return repays;
 }
 
 static ty_status run(const ty_launch *launch, int workers, int64_t count, double nanoseconds, ty_task *task,
                      const void *job) {
   double total = (double)count * nanoseconds;
-  if (total < GRAIN) {
+  if (total < (workers > 1 ? AWAKE_GRAIN : POLLING_INTERVAL)) {
     if (count > 0) task(job, 0, count, 0);
     return TY_OK;
   }
-  ty_threads *threads = &((ty_cpu *)launch->device)->threads;
-  if (workers > 1 && atomic_flag_test_and_set(&threads->is_busy)) workers = 1;
+  ty_threads *t = &((ty_cpu *)launch->device)->threads;
+  bool has_helpers = workers > 1 && !atomic_flag_test_and_set(&t->is_busy);
+  if (!has_helpers || !repays_helpers(t, total)) workers = 1;
   double share = workers > 1 ? total / (workers * CHUNKS_PER_WORKER) : total;
   share = share < LEAST_CHUNK ? LEAST_CHUNK : share > POLLING_INTERVAL ? POLLING_INTERVAL : share;
-  work w = {task, job, launch->cancelled, count, ty_max(1, (int64_t)(share / nanoseconds)), 0, 0};
-  atomic_store_explicit(&w.finished, 0, memory_order_release);
-  if (workers > 1) {
-    pthreadpool_parallelize_1d(pool_of(threads, launch->threads), take_chunks, &w, (size_t)workers,
-                               PTHREADPOOL_FLAG_YIELD_WORKERS);
-    atomic_flag_clear(&threads->is_busy);
-  } else {
-    take_chunks(&w, 0);
-  }
-  atomic_load_explicit(&w.finished, memory_order_acquire);
-  return w.next >= count ? TY_OK : ty_fail(TY_CANCELLED, "cancelled");
+  ty_work w = {task,           job, launch->cancelled, count, ty_max(1, (int64_t)(share / nanoseconds)), workers,
+               &(ty_cursor){0}};
+  bool is_done = workers > 1 ? share_out(t, &w) : take_chunks(&w, 0);
+  if (has_helpers) atomic_flag_clear(&t->is_busy);
+  return is_done ? TY_OK : ty_fail(TY_CANCELLED, "cancelled");
 }
 
 ty_status ty_parallel(const ty_launch *launch, int64_t count, double nanoseconds, ty_task *task, const void *job) {

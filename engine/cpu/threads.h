@@ -3,13 +3,32 @@
 
 #include "core/base.h"
 
+#include <pthread.h>
 #include <sys/types.h>
 
+/* One to a cache line. */
+typedef struct ty_cursor {
+  _Atomic int64_t next;
+  char padding[56];
+} ty_cursor;
+
+typedef struct ty_work ty_work;
+
 typedef struct ty_threads {
-  atomic_flag is_busy; /* whoever sets it owns the rest; other callers work alone meanwhile */
-  struct pthreadpool *pool;
-  int asked; /* the count that the pool was made for, which it may not have got */
+  atomic_flag is_busy; /* whoever sets it owns the helpers; other callers work alone meanwhile */
   pid_t process;
+  int count, tried;
+  double last_wanted;
+  pthread_t helpers[TY_MAX_THREADS];
+  ty_cursor cursors[TY_MAX_THREADS];
+
+  /* Shared with the helpers. `seats` counts those at work, and says whether more may join. */
+  const ty_work *work;
+  atomic_uint round;
+  atomic_int seats, sleepers, named;
+  atomic_bool is_stopping;
+  pthread_mutex_t lock;
+  pthread_cond_t wake;
 } ty_threads;
 
 void ty_threads_stop(ty_threads *threads);

@@ -253,7 +253,7 @@ TY_API ty_status ty_step_of_call(const ty_call *call, ty_step *out);
 
 /* ---- Kernels ---- */
 
-#define TY_KERNEL_STATE_SIZE 8192
+#define TY_KERNEL_STATE_SIZE 12288
 
 /* One kernel call. `prepare` fills in its answers once; `run` may then be called many times with other data. */
 typedef struct ty_launch {
@@ -268,6 +268,7 @@ typedef struct ty_launch {
   void *stream; /* the queue to run on, for a device that has one */
   int threads;
   bool may_allocate_outside; /* false if the host caps or supplies memory: no library may then allocate its own */
+  bool runs_often;           /* it is prepared for a plan, so preparing may take longer */
   uint32_t constant;         /* a bit for each input that is the same in every run */
 
   /* An absent input has TY_NO_DTYPE. Outputs start packed. In `prepare` only TY_ON_HOST inputs have data, and it may

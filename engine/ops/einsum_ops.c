@@ -158,8 +158,19 @@ static ty_tensor *as_matrices(ty_scope *s, const term *t, const term *batch, con
   return rows->rank ? x : ty_unsqueeze(s, x, -2);
 }
 
+/* A length that is not known yet may turn out to be 1, and a matrix product does not broadcast the axis that it sums.
+ */
+static void match_length(ty_scope *s, term *t, const term *other, int label) {
+  int axis = place_in(t, label);
+  if (ty_dim_at(ty_tensor_shape(t->tensor), axis) != TY_UNKNOWN) return;
+  ty_tensor *own = ty_dim_of(s, t->tensor, axis);
+  ty_tensor *length = WHERE(OP("eq", own, WHOLE(1)), ty_dim_of(s, other->tensor, place_in(other, label)), own);
+  t->tensor =
+      OP("broadcast_to", t->tensor, OP("update_slice", ty_shape_of(s, t->tensor), length, WHOLE(axis), WHOLE(1)));
+}
+
 /* Replaces a with its product with b. */
-static void contract(ty_scope *s, equation *e, term *a, const term *b) {
+static void contract(ty_scope *s, equation *e, term *a, term *b) {
   term batch = {0}, left = {0}, summed = {0}, right = {0};
   for (int axis = 0; axis < a->rank; axis++) {
     int label = (unsigned char)a->labels[axis];
@@ -167,6 +178,7 @@ static void contract(ty_scope *s, equation *e, term *a, const term *b) {
     term *group = !is_shared ? &left : is_needed ? &batch : &summed;
     group->labels[group->rank++] = (char)label;
     e->uses[label] -= is_shared;
+    if (group == &summed) match_length(s, a, b, label), match_length(s, b, a, label);
   }
   for (int axis = 0; axis < b->rank; axis++)
     if (place_in(a, b->labels[axis]) < 0) right.labels[right.rank++] = b->labels[axis];

@@ -11,6 +11,7 @@ static ty_status prepare(ty_planner *p, ty_instruction *instruction, const ty_la
   ty_launch_init(launch, &instruction->call, p->device);
   launch->outputs = launch->inputs + inputs;
   launch->program = program;
+  launch->runs_often = true;
   if (p->options->threads) launch->threads = p->options->threads;
   for (int slot = 0; slot < ty_min(inputs, 32) && ty_optimizes(p, TY_PACKING); slot++) {
     const ty_storage *storage = instruction->inputs[slot] ? instruction->inputs[slot]->storage : NULL;

@@ -22,28 +22,66 @@ INLINE void transpose_4x4(uint32_t *to, int64_t to_stride, const uint32_t *from,
   *(quad *)(to + 3 * to_stride) = SHUFFLE(ab_high, cd_high, 2, 3, 6, 7);
 }
 
+#ifdef __AVX2__
+#include <immintrin.h>
+
+/* Four rows of eight: the same shuffles, on two squares at once. */
+INLINE void transpose_4x8(uint32_t *to, int64_t to_stride, const uint32_t *from, int64_t from_stride) {
+  __m256 lines[4];
+  for (int i = 0; i < 4; i++)
+    lines[i] = _mm256_loadu2_m128((const float *)from + (i + 4) * from_stride, (const float *)from + i * from_stride);
+  __m256 ab_low = _mm256_unpacklo_ps(lines[0], lines[1]), ab_high = _mm256_unpackhi_ps(lines[0], lines[1]);
+  __m256 cd_low = _mm256_unpacklo_ps(lines[2], lines[3]), cd_high = _mm256_unpackhi_ps(lines[2], lines[3]);
+  _mm256_storeu_ps((float *)to, _mm256_shuffle_ps(ab_low, cd_low, 0x44));
+  _mm256_storeu_ps((float *)to + to_stride, _mm256_shuffle_ps(ab_low, cd_low, 0xee));
+  _mm256_storeu_ps((float *)to + 2 * to_stride, _mm256_shuffle_ps(ab_high, cd_high, 0x44));
+  _mm256_storeu_ps((float *)to + 3 * to_stride, _mm256_shuffle_ps(ab_high, cd_high, 0xee));
+}
+#else
+INLINE void transpose_4x8(uint32_t *to, int64_t to_stride, const uint32_t *from, int64_t from_stride) {
+  transpose_4x4(to, to_stride, from, from_stride);
+  transpose_4x4(to + 4, to_stride, from + 4 * from_stride, from_stride);
+}
+#endif
+
 /* For at least four rows and columns. The last squares overlap their neighbours. */
 static void transpose(uint32_t *to, int64_t to_stride, const uint32_t *from, int64_t from_stride, int64_t rows,
                       int64_t columns) {
-  enum { BAND = 16 }; /* a cache line of the rows that are written */
-  for (int64_t band = 0; band < columns; band += BAND) {
-    for (int64_t next_row = 0, end = ty_min(band + BAND, columns); next_row < rows; next_row += 4) {
-      for (int64_t next_column = band, row = ty_min(next_row, rows - 4); next_column < end; next_column += 4) {
-        int64_t column = ty_min(next_column, columns - 4);
-        transpose_4x4(to + row * to_stride + column, to_stride, from + column * from_stride + row, from_stride);
-      }
+  /* A band is a cache line of the rows that are written, where there are that many columns left. */
+  for (int64_t next = 0, band; next < columns; next += band) {
+    band = columns - next >= 16 ? 16 : columns - next >= 8 ? 8 : 4;
+    int64_t column = ty_min(next, columns - 4);
+    for (int64_t next_row = 0; next_row < rows; next_row += 4) {
+      int64_t row = ty_min(next_row, rows - 4);
+      uint32_t *out = to + row * to_stride + column;
+      const uint32_t *in = from + column * from_stride + row;
+      if (band == 4) transpose_4x4(out, to_stride, in, from_stride);
+      else transpose_4x8(out, to_stride, in, from_stride);
+      if (band == 16) transpose_4x8(out + 8, to_stride, in + 8 * from_stride, from_stride);
     }
   }
 }
 
-/* Short rows are common in images, and a call to memcpy costs more than they do. */
-INLINE void copy_bytes(char *to, const char *from, size_t size) {
-  if (size > 256 || size < 16) {
-    memcpy(to, from, size);
-    return;
+/* Short rows are common in images, and a call to memcpy costs more than they do. `piece` is a constant. */
+INLINE void copy_short_rows(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t rows,
+                            size_t size, size_t piece) {
+  typedef char bytes __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+  for (; rows; rows--, to += to_stride, from += from_stride) {
+    for (size_t i = 0;; i += piece) {
+      size_t at = i + piece < size ? i : size - piece;
+      if (piece == VECTOR_BYTES) *(bytes *)(to + at) = *(const bytes *)(from + at);
+      else memcpy(to + at, from + at, piece);
+      if (i + piece >= size) break;
+    }
   }
-  for (size_t i = 0; i + 16 < size; i += 16) memcpy(to + i, from + i, 16);
-  memcpy(to + size - 16, from + size - 16, 16);
+}
+
+static void copy_rows(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t rows, size_t size) {
+  if (size > 512 || size < 8)
+    for (int64_t row = 0; row < rows; row++) memcpy(to + row * to_stride, from + row * from_stride, size);
+  else if (size >= VECTOR_BYTES) copy_short_rows(to, to_stride, from, from_stride, rows, size, VECTOR_BYTES);
+  else if (size >= 16) copy_short_rows(to, to_stride, from, from_stride, rows, size, 16);
+  else copy_short_rows(to, to_stride, from, from_stride, rows, size, 8);
 }
 
 INLINE void copy_row(size_t width, char *restrict to, int64_t to_step, const char *restrict from, int64_t from_step,
@@ -63,11 +101,15 @@ INLINE void copy(size_t width, ty_block to, ty_block from, int64_t rows, int64_t
                rows);
     return;
   }
+  if (to.step == 1 && from.step == 1) {
+    copy_rows(to.data, to.row_stride * (int64_t)width, from.data, from.row_stride * (int64_t)width, rows,
+              (size_t)columns * width);
+    return;
+  }
   for (int64_t row = 0; row < rows; row++) {
     char *out = AT(to.data, row * to.row_stride);
     const char *in = AT(from.data, row * from.row_stride);
-    if (to.step == 1 && from.step == 1) copy_bytes(out, in, (size_t)columns * width);
-    else if (to.step == 1 && from.step == 0) copy_row(width, out, 1, in, 0, columns);
+    if (to.step == 1 && from.step == 0) copy_row(width, out, 1, in, 0, columns);
     else if (to.step == 1 && from.step == 2) copy_row(width, out, 1, in, 2, columns);
     else if (to.step == 1 && from.step == -1) copy_row(width, out, 1, in, -1, columns);
     else copy_row(width, out, to.step, in, from.step, columns);

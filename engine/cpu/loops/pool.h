@@ -1,69 +1,98 @@
 /* Pooling with one plane in each lane, which makes every window and stride run at vector speed. */
 
-/* The taps of one window along an axis that fall inside the image: first, first + dilation, ... below end. */
+/* The taps of one window along an axis that fall inside the image: `count` of them from `first`. */
 typedef struct taps {
-  int64_t first, end;
+  int64_t first, count;
   scalar divisor;
 } taps;
 
 INLINE taps taps_at(const ty_window_axis *axis, int64_t place, int64_t length, bool counts_padding) {
   int64_t start = place * axis->stride - axis->before, end = start + ty_window_span(axis), first = start;
   if (first < 0) first += ty_round_up(-first, axis->dilation);
-  int64_t counted = counts_padding ? ty_min(end, length + axis->after) - start : ty_min(end, length) - first;
-  return (taps){first, ty_min(end, length), (scalar)counted};
+  int64_t inside = ty_min(end, length) - first,
+          counted = counts_padding ? ty_min(end, length + axis->after) - start : inside;
+  return (taps){first, axis->dilation == 1 ? inside : ty_ceil_div(inside, axis->dilation), (scalar)counted};
 }
 
-#define EACH_TAP(at)                                                                                             \
-  for (int64_t y = rows.first; y < rows.end; y += p->window[0].dilation)                                         \
-    for (int64_t line = (y - p->first_large_row) * p->width, at = line + columns.first; at < line + columns.end; \
-         at += p->window[1].dilation)
+/* Counts pixels from the start of `large`. */
+typedef struct window {
+  int64_t first, rows, columns, row_step, step;
+  scalar divisor;
+} window;
 
-/* The first of equal values wins, and NaN beats every number. *winner counts pixels from the start of `large`. */
-INLINE vector window_max(const ty_pool *p, taps rows, taps columns, mask *winner) {
+#define EACH_TAP(w)                      \
+  for (int64_t y = 0; y < (w).rows; y++) \
+    for (int64_t x = 0, tap = (w).first + y * (w).row_step; x < (w).columns; x++, tap += (w).step)
+
+INLINE vector window_max(const vector *large, window w) {
+  vector best = large[w.first];
+  mask has_nan = {0};
+  EACH_TAP(w) best = greater(large[tap], best), has_nan |= nan_lanes(large[tap]);
+  return (vector)((mask)best | has_nan);
+}
+
+INLINE mask is_best(vector value, vector best) { return (value == best) | nan_lanes(value); }
+
+/* The first of equal values wins, and NaN beats every number. */
+INLINE void pool_window(const ty_pool *p, ty_pooling mode, window w, vector *small) {
   const vector *large = p->large;
-  int64_t first = (rows.first - p->first_large_row) * p->width + columns.first;
-  vector best = large[first];
-  *winner = (scalar_mask)first - (mask){0};
-  EACH_TAP(at) {
-    mask wins = (large[at] > best) | (large[at] != large[at]);
-    best = pick(wins, large[at], best);
-    *winner = (mask)pick(wins, (vector)((scalar_mask)at - (mask){0}), (vector)*winner);
-  }
-  return best;
-}
-
-INLINE void pool_window(const ty_pool *p, ty_pooling mode, taps rows, taps columns, vector *small) {
-  vector *spread = p->spread, sum = K(0);
-  mask winner;
+  vector *spread = p->spread, sum = K(0),
+         best = mode == TY_POOL_AVERAGE || mode == TY_UNPOOL_AVERAGE ? sum : window_max(large, w);
+  mask is_open = ~(mask){0}, winner = {0};
   switch (mode) {
-  case TY_POOL_MAX: *small = window_max(p, rows, columns, &winner); break;
+  case TY_POOL_MAX: *small = best; break;
   case TY_POOL_POSITIONS:
-    window_max(p, rows, columns, &winner);
+    EACH_TAP(w) winner |= is_open & is_best(large[tap], best) & (scalar_mask)tap, is_open &= ~is_best(large[tap], best);
     *small = (vector)(winner + (scalar_mask)(p->first_large_row * p->width));
     break;
   case TY_POOL_AVERAGE:
-    EACH_TAP(at) sum += ((const vector *)p->large)[at];
-    *small = sum / (rows.divisor * columns.divisor);
+    EACH_TAP(w) sum += large[tap];
+    *small = sum / w.divisor;
     break;
   case TY_UNPOOL_MAX:
-    window_max(p, rows, columns, &winner);
     sum = *small;
-    EACH_TAP(at) spread[at] += pick(winner == (scalar_mask)at, sum, K(0));
+    EACH_TAP(w) {
+      mask wins = is_best(large[tap], best);
+      spread[tap] += (vector)(wins & (mask)sum);
+      sum = (vector)(~wins & (mask)sum);
+    }
     break;
   case TY_UNPOOL_AVERAGE:
-    sum = *small / (rows.divisor * columns.divisor);
-    EACH_TAP(at) spread[at] += sum;
+    sum = *small / w.divisor;
+    EACH_TAP(w) spread[tap] += sum;
     break;
   }
 }
 
-/* `p` is a copy, so that stores to pixels cannot alias it. */
+/* `side` is a constant for the commonest windows, whose loops then unroll, and otherwise 0. */
+INLINE void pool_run(const ty_pool *p, ty_pooling mode, window w, int64_t side, int64_t count, vector *small) {
+  if (side) w.rows = w.columns = side;
+  for (int64_t i = 0; i < count; i++, w.first += p->window[1].stride) pool_window(p, mode, w, small + i);
+}
+
+/* `p` is a copy, so that stores to pixels cannot alias it. The windows of a row that lie wholly inside it are one run.
+ */
 INLINE void pool_as(ty_pool p, ty_pooling mode) {
+  const ty_window_axis *along = &p.window[1];
+  int64_t first_whole = ty_ceil_div(along->before, along->stride);
+  int64_t end_whole =
+      ty_min(p.small_width, ty_floor_div(p.width + along->before - ty_window_span(along), along->stride) + 1);
   vector *small = p.small;
   for (int64_t row = p.first_row; row < p.end_row; row++) {
     taps rows = taps_at(&p.window[0], row, p.height, p.counts_padding);
-    for (int64_t column = 0; column < p.small_width; column++)
-      pool_window(&p, mode, rows, taps_at(&p.window[1], column, p.width, p.counts_padding), small++);
+    for (int64_t column = 0, count; column < p.small_width; column += count, small += count) {
+      taps columns = taps_at(along, column, p.width, p.counts_padding);
+      window w = {(rows.first - p.first_large_row) * p.width + columns.first,
+                  rows.count,
+                  columns.count,
+                  p.window[0].dilation * p.width,
+                  along->dilation,
+                  rows.divisor * columns.divisor};
+      count = column == first_whole ? ty_max(end_whole - first_whole, 1) : 1;
+      if (w.rows == 2 && w.columns == 2) pool_run(&p, mode, w, 2, count, small);
+      else if (w.rows == 3 && w.columns == 3) pool_run(&p, mode, w, 3, count, small);
+      else pool_run(&p, mode, w, 0, count, small);
+    }
   }
 }
 

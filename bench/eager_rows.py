@@ -1,40 +1,13 @@
-"""What the benchmark times. A row has an expression for each engine that takes part."""
+"""The rows that run one op at a time."""
 
 import functools
 import gzip
-import re
-from dataclasses import dataclass, field
-from typing import Callable
 
 import numpy as np
 
+from row import Row, everywhere, normal, plain
+
 DATASET = "/usr/share/datasets/fashion-mnist"
-
-
-@dataclass
-class Row:
-    name: str
-    make_inputs: Callable[[], dict]  # name: (array as stored, layout)
-    code: dict
-    setup: dict = field(default_factory=dict)
-    tolerance: float = 1e-4  # of the answer's largest value; None for answers that are random
-    inputs: dict = None
-
-    def mentions(self, name):
-        return re.search(rf"\b{name}\b", self.code["Tycho"] + self.setup.get("Tycho", ""))
-
-
-def normal(*shape, seed=0):
-    return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
-
-
-def plain(**shapes):
-    return lambda: {name: (normal(*shape, seed=seed), "plain") for seed, (name, shape) in enumerate(shapes.items())}
-
-
-def everywhere(tycho, torch, numpy, onnx, jax):
-    code = {"Tycho": tycho, "PyTorch": torch, "NumPy": numpy, "ONNX Runtime": onnx, "JAX": jax}
-    return {engine: text for engine, text in code.items() if text}
 
 
 def read_idx(name, offset):
@@ -89,7 +62,7 @@ def epoch():
     return torch.tensor(sum(losses) / len(losses))
 """
 
-MAIN_ROWS = [
+ROWS = [
     Row("add16", plain(x=[16]), everywhere("x + x", "x + x", "x + x", "out = Add(x, x)", "x + x")),
     Row(
         "softmax",
@@ -112,14 +85,15 @@ MAIN_ROWS = [
         plain(x=[1024, 1024], y=[1024, 1024]),
         everywhere("x:matmul(y)", "x @ y", "x @ y", "out = MatMul(x, y)", "x @ y"),
     ),
-    Row(
-        "epoch",
-        epoch_inputs,
-        {"Tycho": "epoch()", "PyTorch": "epoch()"},
-        {"Tycho": TYCHO_EPOCH, "PyTorch": PYTORCH_EPOCH},
-        tolerance=0.02,  # rounding grows over 938 steps
-    ),
 ]
+
+EPOCH = Row(
+    "epoch",
+    epoch_inputs,
+    {"Tycho": "epoch()", "PyTorch": "epoch()"},
+    {"Tycho": TYCHO_EPOCH, "PyTorch": PYTORCH_EPOCH},
+    tolerance=0.02,  # rounding grows over 938 steps
+)
 
 # Name, Tycho, PyTorch, NumPy. x and y are square, p is positive, `row` has one row, and `rows` counts from 0.
 FAMILIES = [
