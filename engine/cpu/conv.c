@@ -20,6 +20,13 @@ typedef struct pass {
   size_t workers_offset, strip_offset, worker_size, scratch_size;
 } pass;
 
+typedef struct state {
+  ty_window_axis window[2];
+  pass first_pass; /* without its launch */
+} state;
+
+static const ty_window_axis *window_of(const ty_launch *launch) { return ((const state *)launch->state)->window; }
+
 static bool is_transposed(const ty_launch *launch) { return launch->op->input_count > BIAS + 1; }
 
 static void plan_transposed_axis(const ty_window_axis *window, int64_t remainder, ty_stage_axis *axis, placing *place) {
@@ -36,7 +43,7 @@ static void plan_transposed_axis(const ty_window_axis *window, int64_t remainder
 }
 
 static int64_t passes_along(const ty_launch *launch, int axis) {
-  const ty_window_axis *window = launch->state;
+  const ty_window_axis *window = window_of(launch);
   return is_transposed(launch) ? ty_min(window[axis].stride, launch->outputs->shape.dims[2 + axis]) : 1;
 }
 
@@ -50,8 +57,9 @@ static void plan_tasks(pass *p) {
   int64_t phases = ty_min(p->stage.y.taps, p->stage.y.step) * ty_min(p->stage.x.taps, p->stage.x.step);
   ty_stage_plan(&p->stage,
                 ty_max(LEAST_PIXELS, ty_min(STAGED_BYTES / width / ty_max(p->inputs * phases, 1), MOST_PIXELS)));
-  int64_t rectangles = images * p->stage.rectangles, wanted = launch->threads > 1 ? 4 * launch->threads : 1;
-  p->block = ty_round_up(ty_ceil_div(p->outputs, ty_ceil_div(wanted, rectangles)), 4 * TY_TILE_ROWS);
+  int64_t rectangles = images * p->stage.rectangles, wanted = launch->threads;
+  if (wanted > 1 && p->outputs >= 64 * wanted) wanted *= 4; /* enough channels to stage for more than once */
+  p->block = ty_max(ty_round_up(ty_ceil_div(p->outputs, ty_ceil_div(wanted, rectangles)), 2), 2L * TY_TILE_ROWS);
   p->blocks = ty_ceil_div(p->outputs, p->block);
   p->tasks = rectangles * p->blocks;
 
@@ -63,7 +71,7 @@ static void plan_tasks(pass *p) {
 }
 
 static pass plan_pass(const ty_launch *launch, int64_t number) {
-  const ty_window_axis *window = launch->state;
+  const ty_window_axis *window = window_of(launch);
   const int64_t *source = launch->inputs[X].shape.dims, *result = launch->outputs->shape.dims;
   pass p = {launch, .y = {0, 1, 0, 1}, .x = {0, 1, 0, 1}, .groups = TY_ATTR(launch, "groups").integer};
   p.stage.y = ty_stage_axis_of(&window[0], source[2], result[2]);
@@ -83,19 +91,21 @@ static pass plan_pass(const ty_launch *launch, int64_t number) {
 }
 
 static ty_status prepare(ty_launch *launch) {
-  ty_window_axis *window = ty_claim_state(launch, 2 * sizeof *window);
+  state *st = ty_claim_state(launch, sizeof *st);
+  ty_window_axis *window = st->window;
   TY_TRY(ty_window_read(launch->op, launch->attrs, window));
   for (int axis = 0; axis < 2; axis++) window[axis].size = launch->inputs[WEIGHT].shape.dims[2 + axis];
   ty_want_conv_operands(launch, BIAS + 1);
   TY_TRY(ty_prepare_epilogue(launch));
-  for (int64_t number = 0; number < pass_count(launch); number++)
-    launch->scratch_size =
-        (size_t)ty_max((int64_t)launch->scratch_size, (int64_t)plan_pass(launch, number).scratch_size);
+  for (int64_t number = pass_count(launch) - 1; number >= 0; number--) {
+    st->first_pass = plan_pass(launch, number);
+    launch->scratch_size = (size_t)ty_max((int64_t)launch->scratch_size, (int64_t)st->first_pass.scratch_size);
+  }
   return TY_OK;
 }
 
 static void list_steps(const pass *p, ty_tile_step *steps) {
-  const ty_window_axis *window = p->launch->state;
+  const ty_window_axis *window = window_of(p->launch);
   const ty_stage *stage = &p->stage;
   int64_t taps = stage->y.taps * stage->x.taps, channel_size = stage->y.phases * stage->x.phases * stage->plane;
   for (int64_t tap = 0; tap < taps; tap++) {
@@ -119,10 +129,9 @@ static void deliver(const pass *p, ty_rectangle r, int64_t plane, char *computed
 static void finish_planes(const pass *p, ty_rectangle r, int64_t first_plane, int64_t planes) {
   const int64_t *strides = p->launch->outputs->strides;
   int64_t first = first_plane * strides[1] + r.top * strides[2] + r.left;
-  if (r.columns == strides[2])
-    ty_run_epilogue(p->launch, sizeof(ty_window_axis[2]), first, planes, strides[1], r.rows * r.columns);
+  if (r.columns == strides[2]) ty_run_epilogue(p->launch, sizeof(state), first, planes, strides[1], r.rows * r.columns);
   for (int64_t i = 0; i < planes && r.columns < strides[2]; i++)
-    ty_run_epilogue(p->launch, sizeof(ty_window_axis[2]), first + i * strides[1], r.rows, strides[2], r.columns);
+    ty_run_epilogue(p->launch, sizeof(state), first + i * strides[1], r.rows, strides[2], r.columns);
 }
 
 static void run_tasks(const void *context, int64_t begin, int64_t end, int worker) {
@@ -159,7 +168,8 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, int worke
 
 static ty_status run(const ty_launch *launch) {
   for (int64_t number = 0; number < pass_count(launch); number++) {
-    pass p = plan_pass(launch, number);
+    pass p = number ? plan_pass(launch, number) : ((const state *)launch->state)->first_pass;
+    p.launch = launch;
     list_steps(&p, launch->scratch);
     double results = (double)(p.stage.y.span * p.stage.pitch * ty_min(p.block, p.outputs));
     TY_TRY(ty_parallel(launch, p.tasks, 100 + results * (0.2 + 0.025 * (double)p.depth), run_tasks, &p));

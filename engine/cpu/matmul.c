@@ -69,11 +69,12 @@ static bool gathers_rows(const ty_product *p) {
   return p->a.dtype != p->c.dtype || (p->a.step != 1 && ty_abs(p->a.step) * p->depth > SMALL_MATRIX);
 }
 
-static method choose_method(const ty_launch *launch, const ty_product *p, bool packs_once) {
+static method choose_method(const ty_launch *launch, const ty_product *p, bool may_pack_once) {
   bool is_wide = p->b.dtype == p->c.dtype;
-  if (packs_once) return PREPACKED_TILE;
-  if (is_wide && p->a.dtype == p->c.dtype && p->rows <= 3 && p->a.step == 1 && p->b.row_stride == 1)
-    return DOT_PRODUCTS;
+  bool suits_dots = is_wide && p->a.dtype == p->c.dtype && p->rows <= 3 && p->a.step == 1 && p->b.row_stride == 1;
+  /* A single row needs several panels to keep the tile busy. */
+  if (may_pack_once && !(suits_dots && p->columns < 4 * ((const state *)launch->state)->panel)) return PREPACKED_TILE;
+  if (suits_dots) return DOT_PRODUCTS;
   if (is_wide && p->b.step == 1 &&
       (p->rows <= TY_TILE_ROWS ||
        (p->b.row_stride * p->depth <= SMALL_MATRIX && p->columns % ((const state *)launch->state)->panel == 0)))
@@ -116,10 +117,11 @@ static ty_status prepare(ty_launch *launch) {
   TY_TRY(ty_prepare_epilogue(launch));
   describe(launch, st);
   const ty_product *p = &st->product;
-  bool packs_once = ty_has_bit(launch->constant, 1) && launch->inputs[1].shape.rank == 2 &&
-                    launch->inputs[1].dtype == given && !st->is_swapped && p->depth > 0;
+  bool may_pack_once = ty_has_bit(launch->constant, 1) && launch->inputs[1].shape.rank == 2 &&
+                       launch->inputs[1].dtype == given && !st->is_swapped && p->depth > 0;
   st->panel = TY_TILE_VECTORS * ty_loops_of(launch)->typed[dtype].lanes;
-  st->method = choose_method(launch, p, packs_once);
+  st->method = choose_method(launch, p, may_pack_once);
+  bool packs_once = st->method == PREPACKED_TILE;
   plan_tasks(launch, st);
   launch->packed_input = packs_once ? 1U << 1 : 0;
   if (packs_once) ty_scratch_take(&launch->packed_size, p->depth * ty_round_up(p->columns, st->panel), ty_width(dtype));

@@ -28,8 +28,12 @@ static void plan_axis(ty_stage_axis *axis, int64_t longest) {
 void ty_stage_plan(ty_stage *stage, int64_t pixels) {
   plan_axis(&stage->x, ty_min(ty_max(pixels, WIDEST_RECTANGLE / 4), WIDEST_RECTANGLE));
   plan_axis(&stage->y, pixels / stage->x.span);
-  stage->pitch = stage->x.span + stage->x.margin;
-  stage->plane = times(stage->pitch, stage->y.span + stage->y.margin);
+  /* Where a rectangle has whole rows, the zeros after one row can be those before the next. */
+  const ty_stage_axis *x = &stage->x;
+  int64_t padding = ty_min(-x->first, x->first + x->results + x->margin - x->length);
+  int64_t shared = x->step == 1 && x->span == x->results ? ty_max(0, ty_min(padding, x->margin)) : 0;
+  stage->pitch = x->span + x->margin - shared;
+  stage->plane = times(stage->pitch, stage->y.span + stage->y.margin) + shared;
   if (stage->plane % 64 == 0) stage->plane += 16; /* channels a power of two apart would share cache sets */
   stage->across = ty_ceil_div(stage->x.results, stage->x.span);
   stage->rectangles = stage->across * ty_ceil_div(stage->y.results, stage->y.span);

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* In nanoseconds; docs/architecture.md has the measurements. */
-enum { AWAKE_GRAIN = 8000, WAKING_GRAIN = 40000, SPIN = 100000, LEAST_CHUNK = 2000, POLLING_INTERVAL = 500000 };
+enum { AWAKE_GRAIN = 15000, WAKING_GRAIN = 40000, SPIN = 100000, LEAST_CHUNK = 2000, POLLING_INTERVAL = 500000 };
 enum { CHUNKS_PER_WORKER = 8, IS_OPEN = 1 << 30 };
 
 struct ty_work {
@@ -129,7 +129,7 @@ static bool repays_helpers(ty_threads *t, double total) {
 static ty_status run(const ty_launch *launch, int workers, int64_t count, double nanoseconds, ty_task *task,
                      const void *job) {
   double total = (double)count * nanoseconds;
-  if (total < (workers > 1 ? AWAKE_GRAIN : POLLING_INTERVAL)) {
+  if (total < (workers > 1 ? AWAKE_GRAIN : WAKING_GRAIN)) {
     if (count > 0) task(job, 0, count, 0);
     return TY_OK;
   }
