@@ -55,11 +55,11 @@ end
 
 project "tycho"
   kind "SharedLib"
-  files { "engine/**.c" }
+  files { "engine/**.c", "build/generated/onnx.pb-c.c" }
   excludes { "engine/cpu/loops/*.c" }
-  includedirs { "engine" }
+  includedirs { "engine", "build/generated" }
   for _, set in ipairs(instruction_sets) do links { "loops_" .. set.name } end
-  links { "sleef", "jansson", "zip", "z", "csv", "pthread", "m" }
+  links { "sleef", "jansson", "zip", "z", "csv", "protobuf-c", "pthread", "m" }
   linkoptions { "-Wl,-soname,libtycho.so -Wl,--no-undefined -Wl,-Bsymbolic-functions" }
   if _OPTIONS["no-blas"] then
     defines { "TY_NO_BLAS" }

@@ -1,7 +1,48 @@
 /* Copying one graph into another by dispatching its nodes again, so that shapes are inferred anew from mapped inputs.
  */
+#include "graph/import.h"
+
 #include "core/text.h"
-#include "graph/graph.h"
+
+/* ---- Loops and branches ---- */
+
+/* Building one adds a read of each variable that it uses. In a copy those exist, and new ones could take the names of
+ * later nodes. The children's own builders come before this interceptor, so it sees only those reads. */
+typedef struct read_reuser {
+  ty_interceptor interceptor;
+  ty_tensor *const *next, *const *end;
+} read_reuser;
+
+static bool is_read_of(const ty_call *call, const void *variable) {
+  return call && strcmp(call->op->name, "read") == 0 && call->attrs[0].object == variable;
+}
+
+static ty_status reuse_read(ty_interceptor *self, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
+  read_reuser *reuser = (read_reuser *)self;
+  if (reuser->next == reuser->end || !(call->op->flags & TY_OP_STATEFUL) ||
+      !is_read_of(ty_node_call(ty_node_of(*reuser->next++)), call->attrs[0].object))
+    return ty_interceptor_pass(self, call, inferred, outputs);
+  outputs[0] = ty_tensor_retain(reuser->next[-1]);
+  return TY_OK;
+}
+
+ty_node *ty_copy_control(ty_scope *s, const ty_control_copy *copy) {
+  const ty_node_def *def = copy->def;
+  int own_count = (int)ty_max(copy->parameter_count, 1), first_read = def->input_count - copy->variable_count;
+  ty_control_extras extras = {{copy->mirrors[0], copy->mirrors[1]}, def->inputs + own_count, 0, def};
+  if (copy->mirrors[1]) extras.dependency_count = first_read - own_count;
+  ty_tensor **outputs = ty_scope_slots(s, own_count);
+  if (s->status != TY_OK) return NULL;
+  read_reuser reuser = {{reuse_read, NULL}, def->inputs + first_read, def->inputs + def->input_count};
+  ty_interceptor_push(&reuser.interceptor);
+  ty_loop_def loop = {copy->bodies[0], copy->bodies[1], copy->context, def->inputs, own_count, copy->shapes};
+  if (copy->parameter_count) ty_build_while(s, &loop, &extras, outputs);
+  else ty_build_cond(s, def->inputs[0], copy->bodies, copy->context, &extras, &outputs);
+  ty_interceptor_remove(&reuser.interceptor);
+  return s->status == TY_OK ? ty_node_of(outputs[0]) : NULL;
+}
+
+/* ---- Importing ---- */
 
 typedef struct importer {
   ty_graph *graph;
@@ -53,23 +94,16 @@ static void copy_second_child(ty_scope *s, void *job, ty_tensor *const *paramete
 }
 
 static ty_node *copy_control(ty_scope *s, importer *im, const ty_node *node, const ty_node_def *def) {
-  const ty_call *call = &node->record.call;
   const ty_graph *body = ty_node_child(node, TY_SECOND_CHILD);
-  child_copy job = {im, node};
-  ty_control_extras extras = {{copy_of(im, ty_node_child(node, 0)->mirror), copy_of(im, body->mirror)}, .def = def};
-  if (body->mirror) extras.dependencies = def->inputs, extras.dependency_count = def->input_count;
-  ty_tensor **outputs = ty_scope_slots(s, call->output_count);
   ty_shape *shapes =
       (ty_shape *)ty_scope_slots(s, body->parameter_count * (int)(sizeof(ty_shape) / sizeof(ty_tensor *)));
   if (s->status != TY_OK) return NULL;
   for (int i = 0; i < body->parameter_count; i++) shapes[i] = ty_parameter(body, i)->layout.shape;
-  if (node->kind == TY_COND_NODE)
-    ty_build_cond(s, def->inputs[0], (ty_graph_body *[]){copy_first_child, copy_second_child}, &job, &extras, &outputs);
-  else
-    ty_build_while(
-        s, &(ty_loop_def){copy_first_child, copy_second_child, &job, def->inputs, body->parameter_count, shapes},
-        &extras, outputs);
-  return s->status == TY_OK ? ty_node_of(outputs[0]) : NULL;
+  ty_control_copy copy = {def, {copy_first_child, copy_second_child}, &(child_copy){im, node}, .shapes = shapes};
+  for (int which = 0; which < 2; which++) copy.mirrors[which] = copy_of(im, ty_node_child(node, which)->mirror);
+  copy.parameter_count = body->parameter_count;
+  copy.variable_count = (int)node->record.call.attrs[TY_VARIABLE_COUNT].integer;
+  return ty_copy_control(s, &copy);
 }
 
 static bool depends_on_import(const importer *im, const ty_node_def *copied) {

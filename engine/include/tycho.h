@@ -618,6 +618,35 @@ TY_API ty_tensor *ty_contents_find(const ty_contents *contents, const char *name
 /* Only for contents from ty_load or ty_decode. */
 TY_API void ty_contents_release(ty_contents *contents);
 
+/* ---- Graphs as ONNX files ---- */
+
+/* What to save of a graph: these, and the nodes that they need. */
+typedef struct ty_graph_part {
+  ty_tensor *const *outputs;
+  int output_count;
+  ty_node *const *targets;
+  int target_count;
+} ty_graph_part;
+
+/* A null part means every node, with the tensors that no node reads as the outputs. Saving replaces the file in one
+ * step, or leaves it as it was. ty_encoded_release frees the bytes. */
+TY_API ty_status ty_graph_save(ty_graph *graph, const char *path, const ty_graph_part *part);
+TY_API ty_status ty_graph_encode(ty_graph *graph, void **bytes, size_t *size, const ty_graph_part *part);
+
+/* A loaded graph, which has variables of its own. Retain the graph to keep it and its tensors past this. */
+typedef struct ty_graph_file {
+  ty_graph *graph;
+  ty_tensor *const *inputs;
+  int input_count;
+  ty_tensor *const *outputs;
+  int output_count;
+} ty_graph_file;
+
+/* A damaged file is TY_DATA_LOSS. One from another program or a later release is TY_UNIMPLEMENTED. */
+TY_API ty_status ty_graph_load(ty_runtime *rt, ty_graph_file **out, const char *path);
+TY_API ty_status ty_graph_decode(ty_runtime *rt, ty_graph_file **out, const void *bytes, size_t size);
+TY_API void ty_graph_file_release(ty_graph_file *file);
+
 #ifdef __cplusplus
 }
 #endif

@@ -154,10 +154,10 @@ int ty_lua_empty_box(lua_State *L);
 extern const ty_box_kind ty_lua_text_kind, ty_lua_graph_kind, ty_lua_request_kind;
 int ty_lua_push_text(lua_State *L, ty_status status);
 
-/* ---- graph.c, node.c, control.c, session.c and compiled.c ---- */
+/* ---- graph.c, graph_files.c, node.c, control.c, session.c and compiled.c ---- */
 
 extern const luaL_Reg ty_lua_graph_functions[], ty_lua_control_functions[], ty_lua_session_functions[],
-    ty_lua_compile_functions[];
+    ty_lua_compile_functions[], ty_lua_graph_file_functions[];
 int ty_lua_push_node_property(lua_State *L, ty_node *node, const ty_tensor *tensor, const char *name);
 
 /* A list of lengths with -1 for any, or nil or false for any rank. */

@@ -81,6 +81,7 @@ static int build_module(lua_State *L) {
   ty_lua_add_functions(L, ty_lua_runtime_functions);
   ty_lua_add_functions(L, ty_lua_terminal_functions);
   ty_lua_add_functions(L, ty_lua_graph_functions);
+  ty_lua_add_functions(L, ty_lua_graph_file_functions);
   ty_lua_add_functions(L, ty_lua_control_functions);
   ty_lua_add_functions(L, ty_lua_session_functions);
   ty_lua_add_functions(L, ty_lua_compile_functions);

@@ -5,6 +5,8 @@ local named = require "tycho.named"
 
 ---@class tycho.Graph
 ---@field box userdata
+---@field inputs tycho.Tensor[]? of a loaded graph: its placeholders
+---@field outputs tycho.Tensor[]? of a loaded graph
 local Graph = {}
 local metatable = { __index = Graph, __name = "tycho.graph" }
 
@@ -127,13 +129,14 @@ end
 ---@field control_inputs (tycho.Tensor|string)[]?
 ---@field outputs string[]? the tensors of the source to give back
 
---- Copies another graph into this one, or changes nothing.
----@param source tycho.Graph
+--- Copies another graph, or the one in a file, into this one, or changes nothing.
+---@param source tycho.Graph|string
 ---@param options tycho.ImportOptions?
 ---@return tycho.Tensor[] outputs
 function Graph:import(source, options)
   local given = check.options("import", options,
     { prefix = check.none, device = check.none, inputs = {}, control_inputs = {}, outputs = {} })
+  if type(source) == "string" then source = graph.load(source) end
   local names, inputs = named.sorted_keys(given.inputs), {}
   for i, name in ipairs(names) do
     inputs[i] = graph.member(graph.check("import", self), "import", given.inputs[name])
@@ -146,6 +149,73 @@ end
 ---@return string
 function Graph:todot()
   return core.to_dot(graph.check("todot", self).box)
+end
+
+--- The variables that the nodes read or write, in the order of their first use.
+---@return tycho.Variable[]
+function Graph:variables()
+  return core.list_variables(graph.check("variables", self).box)
+end
+
+--- The tensors and the nodes to save, or nothing for the whole graph. A loaded graph keeps its outputs.
+---@param self tycho.Graph
+---@param caller string
+---@param outputs any
+---@return tycho.Tensor[]? tensors, tycho.Tensor[]? nodes
+local function part_to_save(self, caller, outputs)
+  if outputs == nil then return self.outputs, self.outputs and self:nodes() end
+  local members, tensors, nodes = graph.members(self, caller, outputs), {}, {}
+  if #members == 0 or (type(outputs) == "table" and #named.sorted_keys(outputs) ~= #members) then
+    check.fail("%s: the outputs must be a list of tensors, nodes or names", caller)
+  end
+  for _, member in ipairs(members) do
+    table.insert(core.is_node(member) and nodes or tensors, member)
+  end
+  return tensors, nodes
+end
+
+--- Writes an ONNX file of the outputs and the nodes that they need, or of every node.
+---@param path string
+---@param outputs (tycho.Tensor|string)[]|tycho.Tensor|string|nil
+function Graph:save(path, outputs)
+  core.save_graph(graph.check("save", self).box, path, part_to_save(self, "save", outputs))
+end
+
+---@param box userdata
+---@param inputs tycho.Tensor[]
+---@param outputs tycho.Tensor[]
+---@return tycho.Graph
+local function loaded(box, inputs, outputs)
+  return setmetatable({ box = box, inputs = inputs, outputs = outputs }, metatable)
+end
+
+--- The graph in an ONNX file that Tycho saved.
+---@param path string
+---@return tycho.Graph
+function graph.load(path)
+  return loaded(core.load_graph(path))
+end
+
+--- `ty.decode`, which gives a graph for the format "onnx".
+---@param bytes string
+---@param format string
+---@param options table?
+---@return any value, any names
+function graph.decode(bytes, format, options, ...)
+  if format ~= "onnx" then return core.decode(bytes, format, options, ...) end
+  check.options("decode", options, {})
+  return loaded(core.decode_graph(bytes))
+end
+
+--- `ty.encode`, which takes a graph and the option `outputs` for the format "onnx".
+---@param value any
+---@param format string
+---@param options table?
+---@return string
+function graph.encode(value, format, options, ...)
+  if format ~= "onnx" then return core.encode(value, format, options, ...) end
+  local outputs = check.options("encode", options, { outputs = check.none }).outputs
+  return core.encode_graph(graph.check("encode", value).box, nil, part_to_save(value, "encode", outputs))
 end
 
 return graph

@@ -25,7 +25,7 @@ end
 for name in ("tensor frombytes variable is_tensor is_variable seed random_state"):gmatch "%S+" do
   ty[name] = core[name]
 end
-for name in ("configure memory trim devices ops now load save decode encode"):gmatch "%S+" do
+for name in ("configure memory trim devices ops now load save"):gmatch "%S+" do
   ty[name] = core[name]
 end
 for _, functions in ipairs { autodiff, control } do
@@ -34,6 +34,7 @@ for _, functions in ipairs { autodiff, control } do
   end
 end
 ty.graph, ty.placeholder, ty.session, ty.compile = graph.new, graph.placeholder, session.new, compile
+ty.load_graph, ty.decode, ty.encode = graph.load, graph.decode, graph.encode
 add_methods { named = graph.named }
 
 core.install(debug and debug.getinfo(1, "S").source:match "^(.*)init%.lua$" or "", function(tensor)

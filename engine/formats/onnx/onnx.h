@@ -1,0 +1,56 @@
+/* Graphs as ONNX files. A file says everything twice: as ONNX operators, for other programs, and as a description of
+ * Tycho's own nodes in its metadata, which is what Tycho loads. The two share the initializers, and a checksum of the
+ * operators shows that they still agree. docs/files.md defines the description. */
+#ifndef TY_FORMATS_ONNX_H
+#define TY_FORMATS_ONNX_H
+
+#include "formats/stream.h"
+#include "graph/graph.h"
+
+#include <onnx.pb-c.h>
+
+/* The format's version goes up with any change that an earlier release would misread. Every earlier one must load. */
+enum { TY_ONNX_FORMAT_VERSION = 1, TY_ONNX_IR_VERSION = 8, TY_ONNX_OPSET = 18 };
+
+/* Protobuf's C++ parser stops at 100 nested messages, and each child graph takes three. */
+enum { TY_ONNX_MAX_NESTING = 30 };
+
+#define TY_ONNX_DOMAIN "tycho"
+#define TY_ONNX_VERSION_KEY "tycho.version"
+#define TY_ONNX_DESCRIPTION_KEY "tycho.graph"
+#define TY_ONNX_DESCRIPTION_SUM_KEY "tycho.graph.crc32"
+#define TY_ONNX_OPERATOR_SUM_KEY "tycho.operators.crc32"
+
+/* ---- onnx_model.c ---- */
+
+int32_t ty_onnx_data_type(ty_dtype dtype);
+
+/* Protobuf's limit on a file. */
+ty_status ty_onnx_check_size(uint64_t size);
+ty_status ty_onnx_pack(ty_stream *stream, const Onnx__ModelProto *model);
+ty_status ty_onnx_unpack(ty_runtime *rt, Onnx__ModelProto **out, const void *bytes, size_t size);
+void ty_onnx_release(Onnx__ModelProto *model);
+
+/* Null if the key is absent. */
+const char *ty_onnx_metadata(const Onnx__ModelProto *model, const char *key);
+
+/* Checksums as they are written. The second covers a graph's nodes and the names of its inputs and outputs. */
+ty_text ty_onnx_sum_text(const char *text);
+ty_text ty_onnx_sum_operators(const Onnx__GraphProto *graph);
+
+/* ---- onnx_export.c ---- */
+
+ty_status ty_onnx_export(ty_stream *stream, ty_graph *graph, const ty_graph_part *part);
+
+/* ---- onnx_rebuild.c ---- */
+
+/* A reader only adds to this; its caller cleans up after a failure. */
+typedef struct ty_loaded_graph {
+  ty_graph_file file;
+  ty_tensor **inputs, **outputs;
+} ty_loaded_graph;
+
+/* Adds the described nodes to the loaded graph, which is being built, and lists its outputs. */
+ty_status ty_onnx_rebuild(ty_loaded_graph *loaded, const Onnx__GraphProto *proto, const char *description);
+
+#endif
