@@ -2,32 +2,33 @@
 #include "graph/graph.h"
 #include "ops/compose.h"
 
-static ty_status note_variable(ty_graph *child, ty_map *listed, ty_variable_use use) {
-  if (!ty_map_find(listed, use.variable)) {
-    TY_TRY(ty_reserve(child->runtime, &child->variables, (size_t)child->variable_count + 1, sizeof use));
-    TY_TRY(ty_map_add(child->runtime, listed, use.variable));
-    child->variables[child->variable_count++] = use;
-  } else if (use.is_written) {
-    ty_variable_use *same = child->variables;
-    while (same->variable != use.variable) same++;
-    same->is_written = true;
-  }
-  return TY_OK;
+typedef struct variable_sets {
+  ty_map used, written;
+} variable_sets;
+
+static ty_status note_variable(ty_graph *child, variable_sets *sets, ty_variable_use use) {
+  if (use.is_written) TY_TRY(ty_map_add(child->runtime, &sets->written, use.variable));
+  if (ty_map_find(&sets->used, use.variable)) return TY_OK;
+  TY_TRY(ty_reserve(child->runtime, &child->variables, (size_t)child->variable_count + 1, sizeof use));
+  child->variables[child->variable_count++] = use;
+  return ty_map_add(child->runtime, &sets->used, use.variable);
 }
 
 /* Gathers up what the child's nodes, and their own children, do to variables and recall. */
-static ty_status summarize(ty_graph *child, ty_map *listed) {
+static ty_status summarize(ty_graph *child, variable_sets *sets) {
   for (int i = 0; i < child->node_count; i++) {
     const ty_node *node = child->nodes[i];
     const ty_call *call = &node->record.call;
     if (call->op->flags & TY_OP_STATEFUL)
-      TY_TRY(note_variable(child, listed, (ty_variable_use){call->attrs[0].object, node->writes}));
+      TY_TRY(note_variable(child, sets, (ty_variable_use){call->attrs[0].object, node->writes}));
     for (int which = 0; which < 2 && ty_node_has_children(node); which++) {
       const ty_graph *inner = ty_node_child(node, which);
       child->has_recalls |= inner->has_recalls;
-      for (int k = 0; k < inner->variable_count; k++) TY_TRY(note_variable(child, listed, inner->variables[k]));
+      for (int k = 0; k < inner->variable_count; k++) TY_TRY(note_variable(child, sets, inner->variables[k]));
     }
   }
+  for (int i = 0; i < child->variable_count; i++)
+    child->variables[i].is_written = ty_map_find(&sets->written, child->variables[i].variable) != NULL;
   return TY_OK;
 }
 
@@ -35,9 +36,10 @@ static ty_status keep_results(ty_graph *child, ty_tensor *const *results, int co
   TY_TRY(ty_region_copy(&child->root->memory, &child->results, results, (size_t)count * sizeof(ty_tensor *)));
   for (; child->result_count < count; child->result_count++)
     if (results[child->result_count]->buffer) ty_tensor_retain(results[child->result_count]);
-  ty_map listed = {0};
-  ty_status status = summarize(child, &listed);
-  ty_free(listed.entries);
+  variable_sets sets = {0};
+  ty_status status = summarize(child, &sets);
+  ty_free(sets.used.entries);
+  ty_free(sets.written.entries);
   return status;
 }
 
@@ -76,8 +78,10 @@ static ty_graph *build_child(ty_scope *s, ty_graph *parent, child_def def) {
   child->parameter_count = child->node_count;
   if (s->status == TY_OK) def.body(s, def.context, parameters, results);
   if (def.is_condition) results[0] = as_test(s, results[0]);
+  /* A number becomes an ordinary tensor, so that it promotes alike whether or not a planner sees through the node. */
   for (; count < (def.is_condition ? 1 : room) && results[count]; count++)
-    results[count] = ty_graph_resolve(s, child, results[count]);
+    results[count] =
+        ty_graph_resolve(s, child, results[count]->is_number ? OP("clone", results[count]) : results[count]);
   ty_graph_leave(child);
   return s->status == TY_OK && ty_scope_check(s, keep_results(child, results, count)) ? child : NULL;
 }

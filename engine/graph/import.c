@@ -107,8 +107,10 @@ static ty_node *copy_control(ty_scope *s, importer *im, const ty_node *node, con
 }
 
 static bool depends_on_import(const importer *im, const ty_node_def *copied) {
-  for (int slot = 0; slot < copied->input_count; slot++)
-    if (ty_node_of(copied->inputs[slot]) && copy_of(im, ty_node_of(copied->inputs[slot]))) return true;
+  for (int slot = 0; slot < copied->input_count; slot++) {
+    ty_tensor *input = copied->inputs[slot]; /* a mapped one does not come from the copy of its node */
+    if (ty_node_of(input) && ty_node_of(copy_of(im, input)) == copy_of(im, ty_node_of(input))) return true;
+  }
   return copied->control_count > 0;
 }
 

@@ -54,7 +54,9 @@ void ty_infer_known_values(const ty_call *call, ty_symbolic *output) {
   run.inputs = inputs;
   ty_interceptor *interceptors = ty_interceptor_swap(NULL);
   if (is_enough) ty_scope_dispatch(&scope, &run, &result);
+  /* As bytes, which keeps the mark of an unknown element. A failure here is one for the run to report. */
+  if (result && ty_tensor_read(call->runtime, result, output->known.values, ty_layout_size(layout)) == TY_OK)
+    output->known.count = (int)ty_count(&layout->shape);
   ty_interceptor_swap(interceptors);
-  if (result) ty_tensor_known_ints(result, &output->known); /* a failure here is one for the run to report */
   ty_scope_close(&scope, NULL, NULL);
 }

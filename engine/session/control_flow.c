@@ -63,11 +63,12 @@ static ty_status list_passage(ty_planner *p, const ty_node *node, passage *pass)
           outputs + ty_node_child(node, 0)->variable_count + ty_node_child(node, 1)->variable_count);
   for (int which = 0; which < 2; which++) {
     const ty_graph *child = ty_node_child(node, which);
-    for (int i = 0, listed = pass->count; i < child->variable_count; i++) {
-      int earlier = outputs;
-      while (earlier < listed && pass->variables[earlier] != child->variables[i].variable) earlier++;
-      if (child->variables[i].is_written && earlier == listed)
-        pass->variables[pass->count++] = child->variables[i].variable;
+    for (int i = 0; i < child->variable_count; i++) {
+      ty_variable_state *state;
+      if (!child->variables[i].is_written) continue;
+      TY_TRY(ty_variable_state_of(p, &state, child->variables[i].variable));
+      if (state->listed_in != pass->variables) pass->variables[pass->count++] = child->variables[i].variable;
+      state->listed_in = pass->variables;
     }
   }
   return TY_OK;
@@ -125,13 +126,29 @@ static ty_status next_count(ty_planner *p, ty_value **out, const ty_value *count
   return ty_scope_close(s, NULL, NULL);
 }
 
+/* What the condition writes holds also when it ends the loop, so it is put aside before the way out. */
+static ty_status lower_condition(ty_planner *p, const passage *pass, ty_value **carried, int count, ty_value **last) {
+  const ty_graph *condition = ty_node_child(pass->node, TY_FIRST_CHILD);
+  ty_value *test, **written;
+  TY_TRY(lower_child(p, condition, carried));
+  TY_TRY(ty_value_of(p, &test, condition->results[0]));
+  TY_TRY(gather(p, pass, NULL, &written));
+  for (int i = 0; i < count; i++) {
+    last[i] = carried[i];
+    if (!written[i] || written[i] == carried[i]) continue;
+    TY_TRY(ty_new_value(p, &last[i], carried[i]->layout.dtype, &carried[i]->layout.shape));
+    TY_TRY(ty_append_move(p, last[i], written[i]));
+  }
+  return jump_unless(p, test, p->block->end);
+}
+
 /* Lowers the loop as if each value kept the shape in `shapes`. If one does not, gives it its declared shape for another
  * try. */
 static ty_status try_loop(ty_planner *p, const passage *pass, ty_value **initial, int count, ty_shape *shapes,
-                          ty_value **carried, bool *has_changed) {
-  const ty_graph *condition = ty_node_child(pass->node, TY_FIRST_CHILD),
-                 *body = ty_node_child(pass->node, TY_SECOND_CHILD);
-  ty_value *test, **next;
+                          ty_value **last, bool *has_changed) {
+  const ty_graph *body = ty_node_child(pass->node, TY_SECOND_CHILD);
+  ty_value **carried, **next;
+  TY_TAKE(&p->transient, carried, count);
   for (int i = 0; i < count; i++) {
     TY_TRY(ty_new_value(p, &carried[i], initial[i]->layout.dtype, &shapes[i]));
     TY_TRY(ty_append_move(p, carried[i], initial[i]));
@@ -139,13 +156,7 @@ static ty_status try_loop(ty_planner *p, const passage *pass, ty_value **initial
   TY_TRY(open_block(p, true));
   for (int i = 0; i < count; i++) carried[i]->block = p->block;
   TY_TRY(set_variables(p, pass, carried));
-  TY_TRY(lower_child(p, condition, carried));
-  TY_TRY(ty_value_of(p, &test, condition->results[0]));
-  TY_TRY(gather(p, pass, NULL, &next)); /* what the condition wrote holds also when it ends the loop */
-  for (int i = pass->outputs; i < pass->count; i++)
-    if (next[i] != carried[i])
-      return ty_fail(TY_UNIMPLEMENTED, "a loop's condition may not write a variable or draw random numbers");
-  TY_TRY(jump_unless(p, test, p->block->end));
+  TY_TRY(lower_condition(p, pass, carried, count, last));
   TY_TRY(lower_child(p, body, carried));
   TY_TRY(gather(p, pass, body->results, &next));
   if (count > pass->count) TY_TRY(next_count(p, &next[pass->count], carried[pass->count]));
@@ -166,13 +177,13 @@ static ty_status try_loop(ty_planner *p, const passage *pass, ty_value **initial
 
 ty_status ty_lower_while(ty_planner *p, const ty_node *node) {
   passage pass;
-  ty_value **initial, **carried;
+  ty_value **initial, **last;
   ty_shape *shapes;
   TY_TRY(list_passage(p, node, &pass));
   TY_TRY(gather(p, &pass, node->record.call.inputs, &initial));
   int count = pass.count + ty_note_of(p, node->record.outputs[pass.outputs])->is_needed, start = p->plan->count;
   if (count > pass.count) TY_TRY(next_count(p, &initial[pass.count], NULL));
-  TY_TAKE(&p->transient, carried, pass.count + 1);
+  TY_TAKE(&p->transient, last, pass.count + 1);
   TY_TAKE(&p->transient, shapes, count);
   for (int i = 0; i < count; i++) {
     shapes[i] = initial[i]->layout.shape;
@@ -185,10 +196,10 @@ ty_status ty_lower_while(ty_planner *p, const ty_node *node) {
   for (bool has_changed = true; has_changed;) {
     has_changed = false;
     p->plan->count = start;
-    TY_TRY(try_loop(p, &pass, initial, count, shapes, carried, &has_changed));
+    TY_TRY(try_loop(p, &pass, initial, count, shapes, last, &has_changed));
   }
-  for (int i = 0; i < count; i++) carried[i]->block = p->block;
-  return set_outputs(p, &pass, carried, carried[pass.count]);
+  for (int i = 0; i < count; i++) last[i]->block = p->block;
+  return set_outputs(p, &pass, last, last[pass.count]);
 }
 
 /* ---- Branches ---- */

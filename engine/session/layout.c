@@ -30,6 +30,14 @@ static ty_status prepare(ty_planner *p, ty_instruction *instruction, const ty_la
   return TY_OK;
 }
 
+static ty_status new_value_like(ty_planner *p, ty_value **out, const ty_layout *layout) {
+  TY_TRY(ty_new_value(p, out, layout->dtype, &layout->shape));
+  memcpy((*out)->layout.strides, layout->strides, sizeof layout->strides);
+  return TY_OK;
+}
+
+static ty_status append_copy(ty_planner *p, ty_value *to, ty_value *from);
+
 /* The copy kernel writes row-major, so both sides are seen with their axes in the order of the destination. */
 static ty_status prepare_move(ty_planner *p, ty_instruction *move) {
   const ty_layout *from = &move->inputs[0]->layout, *to = &move->outputs[0]->layout;
@@ -50,20 +58,24 @@ static ty_status prepare_move(ty_planner *p, ty_instruction *move) {
   *step = (ty_step){move->call.op, to->dtype, to->dtype, {0}};
   *program = (ty_program){1, 1, 1, step, {1}};
   move->launch.program = program;
-  return prepare(p, move, layouts);
+  TY_TRY(prepare(p, move, layouts));
+  if (ty_layout_same_strides(move->launch.inputs, layouts)) return TY_OK;
+
+  /* One that converts may want its input in the destination's order first. */
+  ty_value *given = move->inputs[0];
+  ty_layout reordered = *to;
+  reordered.dtype = from->dtype;
+  TY_TRY(new_value_like(p, move->inputs, &reordered));
+  return append_copy(p, move->inputs[0], given);
 }
 
 static ty_status append_copy(ty_planner *p, ty_value *to, ty_value *from) {
-  TY_TRY(ty_append_move(p, to, from));
-  ty_instruction *copy = p->plan->instructions[p->plan->count - 1];
-  copy->kind = TY_KERNEL; /* it is the first write to its storage */
-  return prepare_move(p, copy);
-}
-
-static ty_status new_value_like(ty_planner *p, ty_value **out, const ty_layout *layout) {
-  TY_TRY(ty_new_value(p, out, layout->dtype, &layout->shape));
-  memcpy((*out)->layout.strides, layout->strides, sizeof layout->strides);
-  return TY_OK;
+  ty_instruction *copy;
+  TY_TRY(ty_new_instruction(p, &copy, TY_KERNEL, 1, 1)); /* no move, as it is the first write to its storage */
+  copy->inputs[0] = from;
+  copy->outputs[0] = to;
+  TY_TRY(prepare_move(p, copy));
+  return ty_append(p, copy);
 }
 
 static ty_status lay_out_view(ty_planner *p, ty_instruction *instruction) {

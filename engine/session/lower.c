@@ -25,7 +25,7 @@ ty_status ty_variable_state_of(ty_planner *p, ty_variable_state **out, ty_variab
         (ty_storage){TY_VARIABLE_STORAGE, initial->storage->size, plan->variable_count, .number = plan->variable_count};
     ty_map_find(&p->variable_places, variable)->value = initial->tensor;
     p->variables[plan->variable_count++] =
-        (ty_variable_state){initial, initial, {variable, variable->dtype, false, false}};
+        (ty_variable_state){initial, initial, {variable, variable->dtype, false, false}, NULL};
   }
   const ty_value *initial = ty_as_symbolic(ty_map_find(&p->variable_places, variable)->value)->meaning;
   *out = &p->variables[initial->storage->index];
@@ -176,8 +176,12 @@ static ty_status lower_plain(ty_planner *p, const ty_node *node) {
   if (scope.status == TY_OK) ty_scope_dispatch(&scope, &call, outputs);
   for (int i = 0; i < call.output_count && scope.status == TY_OK; i++) {
     ty_tensor_note *note = ty_note_of(p, node->record.outputs[i]);
-    if (outputs[i]->layout.dtype != node->record.outputs[i]->layout.dtype)
-      scope.status = ty_fail(TY_FAILED_PRECONDITION, "a variable's dtype has changed since the graph was built");
+    ty_dtype dtype = outputs[i]->layout.dtype, built = node->record.outputs[i]->layout.dtype;
+    if (dtype != built)
+      scope.status = ty_fail(TY_FAILED_PRECONDITION, "gives %s, but gave %s when the graph was built: %s",
+                             ty_dtype_name(dtype), ty_dtype_name(built),
+                             call.op->flags & TY_OP_STATEFUL ? "its variable's dtype has changed"
+                                                             : "a scalar was declared with an unknown rank");
     else if (!note->is_fed) scope.status = ty_value_of(p, &note->value, outputs[i]);
   }
   return ty_scope_close(&scope, NULL, NULL);
@@ -229,8 +233,11 @@ ty_status ty_lower_nodes(ty_planner *p, const ty_graph *graph) {
     const ty_node *node = p->node = graph->nodes[i];
     ty_status status = p->needed_nodes[node->id] ? lower_node(p, node) : TY_OK;
     if (status != TY_OK) return ty_fail(status, "node '%s': %s", node->name, ty_error_message());
-    for (int k = 0; k < node->record.call.output_count; k++)
-      TY_TRY(push_for_recalls(p, ty_note_of(p, node->record.outputs[k])));
+    for (int k = 0; k < node->record.call.output_count; k++) {
+      const ty_tensor_note *note = ty_note_of(p, node->record.outputs[k]);
+      if (note->is_demanded && note->value) note->value->uses++;
+      TY_TRY(push_for_recalls(p, note));
+    }
   }
   p->node = outer;
   return TY_OK;
@@ -244,8 +251,9 @@ static ty_status lower_feeds(ty_planner *p, ty_tensor *const *values) {
     const ty_tensor *fed = p->request->feeds[i];
     const ty_layout *given = &values[i]->layout;
     ty_shape shape = fed->layout.shape;
-    if (given->dtype != fed->layout.dtype || !ty_shape_is_known(&given->shape) ||
-        !ty_shape_merge(&shape, &given->shape))
+    if (!ty_shape_is_known(&given->shape))
+      return TY_INVALID("the feed '%s' is symbolic, and its shape is not known", ty_node_of(fed)->name);
+    if (given->dtype != fed->layout.dtype || !ty_shape_merge(&shape, &given->shape))
       return TY_INVALID("the feed '%s' must be %s %s, not %s %s", ty_node_of(fed)->name,
                         ty_dtype_name(fed->layout.dtype), ty_shape_text(&fed->layout.shape).chars,
                         ty_dtype_name(given->dtype), ty_shape_text(&given->shape).chars);

@@ -95,6 +95,13 @@ static bool can_vanish(const ty_instruction *move, int end_of_moves, int last_he
          (destination->latest == writer->position && may_overwrite(writer, output_in(writer, source), destination));
 }
 
+/* The destination may be moved on in turn, and must then be known by the instruction that really writes it. */
+static void vanish(const ty_instruction *move) {
+  ty_storage *source = ty_storage_of(move->inputs[0]), *destination = ty_storage_of(move->outputs[0]);
+  if (destination->writer == move) destination->writer = source->writer;
+  source->merged = destination;
+}
+
 static void remove_moves(ty_plan *plan) {
   for (int i = 0, end_of_moves = 0, stretch = 0, last_heavy = -1; i < plan->count; i++) {
     ty_instruction *instruction = plan->instructions[i];
@@ -103,7 +110,7 @@ static void remove_moves(ty_plan *plan) {
     while (end_of_moves <= i || (end_of_moves < plan->count && plan->instructions[end_of_moves]->kind == TY_MOVE))
       end_of_moves++;
     instruction->is_needed = instruction->kind != TY_MOVE || !can_vanish(instruction, end_of_moves, last_heavy);
-    if (!instruction->is_needed) ty_storage_of(instruction->inputs[0])->merged = ty_storage_of(instruction->outputs[0]);
+    if (!instruction->is_needed) vanish(instruction);
     EACH_STORAGE(storage, instruction) storage->latest = i;
   }
   int kept = 0;
@@ -131,11 +138,13 @@ static void forward_buffers(const ty_instruction *instruction) {
 
 /* ---- The arena ---- */
 
-/* The free stretches below its top, in order. */
+/* The free stretches below its top, in order. Beyond this many the smallest is given up, to keep planning linear. */
+enum { MAX_GAPS = 256 };
+
 typedef struct arena {
   struct gap {
     size_t offset, size;
-  } * gaps;
+  } gaps[MAX_GAPS];
   int count;
   size_t top;
 } arena;
@@ -161,9 +170,15 @@ static void occupy(arena *a, ty_storage *storage) {
   else a->gaps[best] = (struct gap){a->gaps[best].offset + size, a->gaps[best].size - size};
 }
 
-static ty_status vacate(ty_runtime *rt, arena *a, const ty_storage *storage) {
-  if (storage->size == 0) return TY_OK;
-  TY_TRY(ty_reserve(rt, &a->gaps, (size_t)a->count + 1, sizeof *a->gaps));
+static int smallest_gap(const arena *a) {
+  int smallest = 0;
+  for (int i = 1; i < a->count; i++)
+    if (a->gaps[i].size < a->gaps[smallest].size) smallest = i;
+  return smallest;
+}
+
+static void vacate(arena *a, const ty_storage *storage) {
+  if (storage->size == 0) return;
   int place = a->count++;
   for (; place > 0 && a->gaps[place - 1].offset > storage->offset; place--) a->gaps[place] = a->gaps[place - 1];
   a->gaps[place] = (struct gap){storage->offset, padded_size(storage)};
@@ -173,7 +188,7 @@ static ty_status vacate(ty_runtime *rt, arena *a, const ty_storage *storage) {
     a->gaps[left].size += a->gaps[left + 1].size;
     remove_gap(a, left + 1);
   }
-  return TY_OK;
+  if (a->count == MAX_GAPS) remove_gap(a, smallest_gap(a));
 }
 
 static ty_status fill_arena(ty_planner *p, arena *a) {
@@ -193,7 +208,7 @@ static ty_status fill_arena(ty_planner *p, arena *a) {
     for (ty_storage *storage = born[i]; storage; storage = storage->next_born) occupy(a, storage);
     plan->arena_size = (size_t)ty_max((int64_t)plan->arena_size, (int64_t)a->top);
     for (ty_storage *storage = dying[i]; storage && ty_optimizes(p, TY_ARENA_SHARING); storage = storage->next_dying)
-      TY_TRY(vacate(p->runtime, a, storage));
+      vacate(a, storage);
   }
   return TY_OK;
 }
@@ -206,8 +221,5 @@ ty_status ty_assign_memory(ty_planner *p) {
     find_lifetimes(p->plan);
     for (int i = 0; i < p->plan->count; i++) forward_buffers(p->plan->instructions[i]);
   }
-  arena a = {0};
-  ty_status status = fill_arena(p, &a);
-  ty_free(a.gaps);
-  return status;
+  return fill_arena(p, &(arena){0});
 }

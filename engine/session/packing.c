@@ -4,38 +4,59 @@
 
 static int packed_slot(const ty_instruction *instruction) { return __builtin_ctz(instruction->launch.packed_input); }
 
-static bool is_same_operand(const ty_packed *a, const ty_packed *b) {
-  return a->variable == b->variable && (a->variable || a->constant->buffer == b->constant->buffer) &&
-         a->kernel == b->kernel && a->size == b->size && a->layout.data == b->layout.data &&
+static const void *source_of(const ty_packed *packed) {
+  return packed->variable ? (void *)packed->variable : (void *)packed->constant->buffer;
+}
+
+static bool is_packed_alike(const ty_packed *a, const ty_packed *b) {
+  return a->kernel == b->kernel && a->size == b->size && a->layout.data == b->layout.data &&
          a->layout.dtype == b->layout.dtype && ty_shape_equal(&a->layout.shape, &b->layout.shape) &&
          ty_layout_same_strides(&a->layout, &b->layout);
 }
 
-ty_status ty_share_packed(ty_session *session, ty_plan *plan) {
-  for (int i = 0; i < plan->count; i++) {
-    ty_instruction *instruction = plan->instructions[i];
-    if (!ty_runs_kernel(instruction) || !instruction->launch.packed_input) continue;
-    const ty_value *operand = instruction->inputs[packed_slot(instruction)];
-    const ty_storage *storage = ty_storage_of(operand);
-    ty_packed wanted = {0,
-                        session->packed,
-                        storage->constant ? NULL : plan->variables[storage->index].variable,
-                        storage->constant,
-                        instruction->kernel,
-                        operand->layout,
-                        .size = instruction->launch.packed_size};
-    ty_packed *packed = session->packed;
-    while (packed && !is_same_operand(packed, &wanted)) packed = packed->next;
-    if (!packed) {
-      if (!(packed = ty_allocate(session->graph->runtime, sizeof *packed))) return TY_OUT_OF_MEMORY;
-      *packed = wanted;
-      ty_tensor_retain(packed->constant);
-      session->packed = packed;
-    }
-    packed->users++;
-    instruction->packed = packed;
-  }
+/* `by_source` lists the copies of each variable and constant. */
+static ty_status list_packed(ty_runtime *rt, ty_map *by_source, ty_packed *packed) {
+  TY_TRY(ty_map_add(rt, by_source, source_of(packed)));
+  ty_map_entry *entry = ty_map_find(by_source, source_of(packed));
+  packed->same_source = (ty_packed *)entry->value;
+  entry->value = (ty_tensor *)packed;
   return TY_OK;
+}
+
+static ty_status share(ty_session *session, ty_map *by_source, const ty_plan *plan, ty_instruction *instruction) {
+  const ty_value *operand = instruction->inputs[packed_slot(instruction)];
+  const ty_storage *storage = ty_storage_of(operand);
+  ty_packed wanted = {.next = session->packed,
+                      .variable = storage->constant ? NULL : plan->variables[storage->index].variable,
+                      .constant = storage->constant,
+                      .kernel = instruction->kernel,
+                      .layout = operand->layout,
+                      .size = instruction->launch.packed_size};
+  const ty_map_entry *entry = ty_map_find(by_source, source_of(&wanted));
+  ty_packed *packed = entry ? (ty_packed *)entry->value : NULL;
+  while (packed && !is_packed_alike(packed, &wanted)) packed = packed->same_source;
+  if (!packed) {
+    if (!(packed = ty_allocate(session->graph->runtime, sizeof *packed))) return TY_OUT_OF_MEMORY;
+    *packed = wanted;
+    ty_tensor_retain(packed->constant);
+    session->packed = packed;
+    TY_TRY(list_packed(session->graph->runtime, by_source, packed));
+  }
+  packed->users++;
+  instruction->packed = packed;
+  return TY_OK;
+}
+
+ty_status ty_share_packed(ty_session *session, ty_plan *plan) {
+  ty_map by_source = {0};
+  ty_status status = TY_OK;
+  for (ty_packed *packed = session->packed; packed && status == TY_OK; packed = packed->next)
+    status = list_packed(session->graph->runtime, &by_source, packed);
+  for (int i = 0; i < plan->count && status == TY_OK; i++)
+    if (ty_runs_kernel(plan->instructions[i]) && plan->instructions[i]->launch.packed_input)
+      status = share(session, &by_source, plan, plan->instructions[i]);
+  ty_free(by_source.entries);
+  return status;
 }
 
 void ty_unshare_packed(ty_session *session, ty_plan *plan) {

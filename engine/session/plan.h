@@ -98,7 +98,7 @@ typedef struct ty_bound_variable {
 /* A constant or a variable as a kernel packed it. A session shares these among its plans. */
 struct ty_packed {
   int users;
-  ty_packed *next;
+  ty_packed *next, *same_source;
   ty_variable *variable;
   ty_tensor *constant;
   const ty_kernel *kernel;

@@ -8,6 +8,7 @@
 typedef struct ty_tensor_note ty_tensor_note;
 struct ty_tensor_note {
   bool is_needed, is_fed;
+  bool is_demanded; /* as a target or a control input: it is computed even if nothing reads it */
   ty_value *value;
   ty_tensor_note *recalls, *next_recall; /* the needed recalls of it, as a list */
   ty_instruction *push;                  /* for a recall */
@@ -17,6 +18,7 @@ struct ty_tensor_note {
 typedef struct ty_variable_state {
   ty_value *initial, *current;
   ty_bound_variable binding;
+  const void *listed_in; /* the latest list of a loop's or branch's variables to have it */
 } ty_variable_state;
 
 typedef struct ty_planner {

@@ -6,6 +6,15 @@ static void need(ty_planner *p, const ty_tensor *tensor) {
   if (tensor && !tensor->buffer) ty_note_of(p, tensor)->is_needed = true;
 }
 
+/* A node that writes is wanted for that. Any other can only be wanted for its checks, so its outputs are computed. */
+static void demand(ty_planner *p, const ty_node *node) {
+  p->needed_nodes[node->id] = true;
+  for (int i = 0; i < node->record.call.output_count && !node->writes; i++) {
+    ty_tensor_note *note = ty_note_of(p, node->record.outputs[i]);
+    note->is_needed = note->is_demanded = true;
+  }
+}
+
 static bool has_needed_output(const ty_planner *p, const ty_node *node) {
   for (int i = 0; i < node->record.call.output_count; i++) {
     const ty_tensor_note *note = ty_note_of(p, node->record.outputs[i]);
@@ -32,7 +41,7 @@ static void mark_nodes(ty_planner *p, const ty_graph *graph) {
     const ty_call *call = &node->record.call;
     p->needed_nodes[node->id] |= has_needed_output(p, node) || (graph->parent && node->writes);
     if (!p->needed_nodes[node->id]) continue;
-    for (int k = 0; k < node->control_count; k++) p->needed_nodes[node->controls[k]->id] = true;
+    for (int k = 0; k < node->control_count; k++) demand(p, node->controls[k]);
     for (int slot = 0; slot < (ty_node_has_children(node) ? ty_own_input_count(call) : call->input_count); slot++)
       need(p, call->inputs[slot]);
     if (ty_node_has_children(node)) mark_children(p, node);
@@ -66,7 +75,7 @@ ty_status ty_prune(ty_planner *p) {
   }
   for (int i = 0; i < request->target_count; i++) {
     TY_TRY(check_member(p, request->targets[i], "the target"));
-    p->needed_nodes[request->targets[i]->id] = true;
+    demand(p, request->targets[i]);
   }
   mark_nodes(p, p->graph);
   return TY_OK;

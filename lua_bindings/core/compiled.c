@@ -104,7 +104,7 @@ typedef struct attempt {
   compiled *function;
   int arguments;
   const ty_lua_request *request;
-  bool has_run;
+  bool is_just_found, has_run;
 } attempt;
 
 static ty_status try_last_request(ty_frame *f) {
@@ -112,7 +112,7 @@ static ty_status try_last_request(ty_frame *f) {
   compiled *c = a->function;
   c->key_length = c->tensor_count = 0;
   for (int index = 1; index <= a->arguments; index++) TY_TRY(spell_value(f->lua, f->L, c, index, 0));
-  if (!a->request || a->request != c->last_request->object || c->last_epoch != f->lua->epoch ||
+  if (!a->request || a->request != c->last_request->object || (c->last_epoch != f->lua->epoch && !a->is_just_found) ||
       c->key_length != c->last_key_length || (c->key_length && memcmp(c->key, c->last_key, c->key_length) != 0) ||
       c->tensor_count != (size_t)a->request->request.feed_count)
     return TY_OK;
@@ -127,6 +127,7 @@ static ty_status try_last_request(ty_frame *f) {
 }
 
 static void find_trace(lua_State *L, compiled *c, int arguments) {
+  uint64_t epoch = ty_lua_of(L)->epoch; /* from before the trace, which may change what it has itself read */
   luaL_checkstack(L, arguments + LUA_MINSTACK, NULL);
   lua_pushlstring(L, c->key_length ? c->key : "", c->key_length);
   lua_pushvalue(L, lua_upvalueindex(FIND_TRACE));
@@ -136,13 +137,13 @@ static void find_trace(lua_State *L, compiled *c, int arguments) {
   ty_lua_unbox(L, -2, &ty_lua_request_kind);
   c->last_request = lua_touserdata(L, -2);
   c->last_key = lua_tolstring(L, -3, &c->last_key_length);
-  c->last_epoch = ty_lua_of(L)->epoch;
+  c->last_epoch = epoch;
   for (int upvalue = LAST_ARRANGER; upvalue >= LAST_KEY; upvalue--) lua_replace(L, lua_upvalueindex(upvalue));
 }
 
 static int call(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
-  attempt a = {((ty_box *)lua_touserdata(L, lua_upvalueindex(STATE)))->object, lua_gettop(L), NULL, false};
+  attempt a = {((ty_box *)lua_touserdata(L, lua_upvalueindex(STATE)))->object, .arguments = lua_gettop(L)};
   if (lua->open_tapes || ty_graph_current() || !a.function) { /* its ops belong to what is being recorded */
     lua_pushvalue(L, lua_upvalueindex(ORIGINAL));
     lua_insert(L, 1);
@@ -152,6 +153,7 @@ static int call(lua_State *L) {
   for (int tries = 0; !a.has_run; tries++) {
     lua_settop(L, a.arguments);
     if (tries > 2) ty_lua_check(L, TY_INVALID("compile: tracing the function keeps changing its arguments"));
+    a.is_just_found = tries > 0;
     if (tries) find_trace(L, a.function, a.arguments);
     lua_pushvalue(L, lua_upvalueindex(LAST_ARRANGER));
     a.request = a.function->last_request ? a.function->last_request->object : NULL;

@@ -11,7 +11,7 @@ local MAX_TRACES = 32
 ---@class tycho.Trace
 ---@field request userdata
 ---@field arrange function|false puts the fetched tensors in their places among the results
----@field guards tycho.Guard[]
+---@field guards tycho.Guards
 ---@field objects any[] those whose addresses are in its key
 
 ---@param value any
@@ -90,7 +90,7 @@ end
 ---@return tycho.Trace
 local function make_trace(fn, on, ...)
   local arguments, count = { ... }, select("#", ...)
-  local feeds, fetches, trace = {}, {}, { guards = {}, objects = {} }
+  local feeds, fetches, trace = {}, {}, { guards = guards.new(), objects = {} }
   local first_node = core.count_nodes(on.graph.box) + 1
   local outer_guards = guards.note_in(trace.guards)
   local succeeded, failure = pcall(core.build, on.graph.box, true, function()
@@ -117,7 +117,7 @@ return function(fn, options)
 
   return core.compiled(fn, function(key, ...)
     for _, trace in ipairs(moves == core.count_moves() and traces[key] or {}) do
-      if guards.hold(trace.guards) then return trace.request, trace.arrange end
+      if guards.pass(trace.guards) then return trace.request, trace.arrange end
     end
     if count == MAX_TRACES or moves ~= core.count_moves() then
       on:close()

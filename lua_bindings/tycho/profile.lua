@@ -19,7 +19,8 @@ function metatable.__tostring(self)
   for _, timing in ipairs(self) do
     local share = self.seconds > 0 and 100 * timing.seconds / self.seconds or 0
     local node = ("%q"):format(timing.node):gsub("\n", "n")
-    lines[#lines + 1] = ("%12.1f %5.1f%% %8d  %s %s"):format(1e6 * timing.seconds, share, timing.calls, timing.kernel, node)
+    lines[#lines + 1] = ("%12.1f %5.1f%% %8d  %s %s"):format(
+      1e6 * timing.seconds, share, timing.calls, timing.kernel, node)
   end
   return table.concat(lines, "\n")
 end

@@ -22,7 +22,8 @@ local session = {}
 ---@param options tycho.SessionOptions?
 ---@return tycho.Session
 function session.new(of, options)
-  local given = check.options("session", options, { threads = check.none, soft_placement = false, optimize = check.none })
+  local given = check.options("session", options,
+    { threads = check.none, soft_placement = false, optimize = check.none })
   local defaults = {}
   for _, name in ipairs { core.optimizations() } do
     defaults[name] = given.optimize ~= false
@@ -89,7 +90,9 @@ local function list_feeds(self, caller, feeds)
   local tensors, value_of, values = {}, {}, {}
   for key, value in pairs(feeds or {}) do
     local tensor = graph.member(self.graph, caller, key)
-    if not (core.is_tensor(tensor) and tensor.op) then check.fail("%s: a feed's key must be a name or a symbolic tensor", caller) end
+    if not (core.is_tensor(tensor) and tensor.op) then
+      check.fail("%s: a feed's key must be a name or a symbolic tensor", caller)
+    end
     tensors[#tensors + 1], value_of[tensor] = tensor, value
   end
   table.sort(tensors, function(a, b) return a.name < b.name end)
