@@ -10,6 +10,7 @@ usage: fashion_mnist.lua [OPTION VALUE]...
   --data FOLDER  where the four IDX files are (/usr/share/datasets/fashion-mnist)
   --output FILE  where the weights go (fashion_mnist.safetensors)
   --device NAME  where to compute (cpu)
+  --mode MODE    "compiled" runs each step as one planned graph, and "eager" op by op (compiled)
 ]]
 
 local options = {
@@ -19,11 +20,14 @@ local options = {
   data = "/usr/share/datasets/fashion-mnist",
   output = "fashion_mnist.safetensors",
   device = "cpu",
+  mode = "compiled",
 }
+local MODES = { compiled = ty.compile, eager = function(fn) return fn end }
 for i = 1, #arg, 2 do
   local name, value = arg[i]:match "^%-%-(.+)", arg[i + 1] or ""
   if type(options[name]) == "number" then value = math.tointeger(tonumber(value:match "^%d+$" or "")) end
-  if not options[name] or not value or value == "" or (name == "limit" and value == 0) then
+  local is_allowed = not (name == "limit" and value == 0) and not (name == "mode" and not MODES[value])
+  if not options[name] or not value or value == "" or not is_allowed then
     io.stderr:write(USAGE)
     os.exit(name == "help" and 0 or 2)
   end
@@ -43,14 +47,20 @@ local function standardize(images)
   return (images - 72.94) / 90.02
 end
 
+local train_step = MODES[options.mode](function(model, optimizer, images, labels)
+  return optimizer:minimize(function() return nn.cross_entropy(model(standardize(images)), labels, { origin = 0 }) end)
+end)
+
+local count_correct = MODES[options.mode](function(model, images, labels)
+  return model(standardize(images)):argmax(2, { origin = 0 }):eq(labels):sum()
+end)
+
 local function train_epoch(model, optimizer, examples, label)
   local batches, total = data.batches(examples, 64), 0
   local progress <close> = data.progress(#batches, { label = label })
   model:train()
   for images, labels in batches do
-    local loss = optimizer:minimize(function()
-      return nn.cross_entropy(model(standardize(images)), labels, { origin = 0 })
-    end)
+    local loss = train_step(model, optimizer, images, labels)
     total = total + loss:item() * #images
     progress:advance(("loss %.4f"):format(loss:item()))
   end
@@ -61,7 +71,7 @@ local function accuracy(model, examples)
   local correct = 0
   model:eval()
   for images, labels in data.batches(examples, 64, { shuffle = false }) do
-    correct = correct + model(standardize(images)):argmax(2, { origin = 0 }):eq(labels):sum():item()
+    correct = correct + count_correct(model, images, labels):item()
   end
   return correct / #examples[1]
 end

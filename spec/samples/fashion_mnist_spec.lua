@@ -1,4 +1,5 @@
 local ty = require "tycho"
+local files = require "spec.support.files"
 local t = require "spec.support.training"
 
 describe("the Fashion-MNIST demo", function()
@@ -24,8 +25,18 @@ describe("the Fashion-MNIST demo", function()
     }, t.layout(ty.load(path)))
   end)
 
+  it("reaches the same loss compiled and eagerly", function()
+    local function loss_in(mode)
+      return files.in_folder(function(folder)
+        local output = t.shell(("scripts/demo --epochs 1 --limit 200 --mode %s --output %s/w.npz"):format(mode, folder))
+        return assert(tonumber(output:match "epoch 1/1  loss ([%d.]+)  [%d.]+ s"), output)
+      end)
+    end
+    assert.near(loss_in "eager", loss_in "compiled", 2e-3)
+  end)
+
   it("explains its options when one is wrong", function()
-    for _, arguments in ipairs { "--epoch 1", "--epochs many", "--limit 0", "--output" } do
+    for _, arguments in ipairs { "--epoch 1", "--epochs many", "--limit 0", "--mode lazy", "--output" } do
       local output, status = t.shell("scripts/lua samples/fashion_mnist.lua " .. arguments)
       assert.same({ "usage", 2 }, { output:match "^%a+", status })
     end
