@@ -98,40 +98,6 @@ SPEC("T8: runtime, tensor, view, variable and tape can be released in any order"
 
 /* ---- Failing each allocation in turn ---- */
 
-typedef ty_tensor *scenario(ty_scope *s);
-
-/* Gives the scenario's result, which outlives its runtime, or null if it ran out of memory. */
-static ty_tensor *attempt(ty_runtime *rt, scenario *run) {
-  ty_scope scope;
-  ty_scope_open(&scope, rt);
-  ty_tensor *result = NULL;
-  ty_status status = ty_scope_close(&scope, &result, run(&scope));
-  if (status != TY_OK) assert_status(TY_OUT_OF_MEMORY, "out of memory", status);
-  return result;
-}
-
-/* Afterwards the same runtime must give the right answer. */
-static void fail_each_allocation(ty_runtime *rt, ty_scope *s, scenario *run) {
-  ty_tensor *expected = run(s);
-  for (int onward = 0; onward < 2; onward++) {
-    bool has_refused = true;
-    for (long nth = 0; has_refused; nth++) {
-      ty_device_trim(ty_device_at(rt, 0));
-      long blocks = host.blocks;
-      host.refuse_from = host.requests + nth;
-      host.refuse_until = onward ? LONG_MAX : host.refuse_from + 1;
-      ty_tensor *result = attempt(rt, run);
-      has_refused = host.requests > host.refuse_from;
-      host.refuse_until = 0;
-      if (result || !has_refused) assert_same_bits(result, expected);
-      if (nth == 0) assert_null(result);
-      ty_tensor_release(result);
-      ty_device_trim(ty_device_at(rt, 0));
-      assert_int_equal(blocks, host.blocks);
-    }
-  }
-}
-
 SPEC("S1: making a runtime leaks nothing, whichever allocation fails") {
   for (int onward = 0; onward < 2; onward++) {
     ty_runtime *made = NULL;

@@ -1,6 +1,8 @@
 /* The helpers that spec.h declares. */
 #include "spec.h"
 
+#include <limits.h>
+
 ledger host;
 
 static void *allocate(void *context, size_t size, size_t alignment) {
@@ -66,6 +68,37 @@ const void *address_of(const ty_tensor *tensor) {
 }
 
 ty_memory cpu_memory(ty_runtime *rt) { return ty_device_memory(ty_device_at(rt, 0)); }
+
+/* Gives the scenario's result, which outlives its runtime, or null if it ran out of memory. */
+static ty_tensor *attempt(ty_runtime *rt, scenario *run) {
+  ty_scope scope;
+  ty_scope_open(&scope, rt);
+  ty_tensor *result = NULL;
+  ty_status status = ty_scope_close(&scope, &result, run(&scope));
+  if (status != TY_OK) assert_status(TY_OUT_OF_MEMORY, "out of memory", status);
+  return result;
+}
+
+void fail_each_allocation(ty_runtime *rt, ty_scope *s, scenario *run) {
+  ty_tensor *expected = run(s);
+  for (int onward = 0; onward < 2; onward++) {
+    bool has_refused = true;
+    for (long nth = 0; has_refused; nth++) {
+      ty_device_trim(ty_device_at(rt, 0));
+      long blocks = host.blocks;
+      host.refuse_from = host.requests + nth;
+      host.refuse_until = onward ? LONG_MAX : host.refuse_from + 1;
+      ty_tensor *result = attempt(rt, run);
+      has_refused = host.requests > host.refuse_from;
+      host.refuse_until = 0;
+      if (result || !has_refused) assert_same_bits(result, expected);
+      if (nth == 0) assert_null(result);
+      ty_tensor_release(result);
+      ty_device_trim(ty_device_at(rt, 0));
+      assert_int_equal(blocks, host.blocks);
+    }
+  }
+}
 
 #define FAIL_AT(at, ...) (print_error(__VA_ARGS__), _fail((at).file, (at).line))
 

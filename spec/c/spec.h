@@ -71,6 +71,10 @@ ty_tensor *gradient_at(ty_scope *s, ty_tensor *(*fn)(ty_scope *s, ty_tensor *x),
 
 /* ---- Asking and asserting ---- */
 
+/* Runs a scenario with each of its allocations failing in turn. It may leak nothing, and must otherwise be right. */
+typedef ty_tensor *scenario(ty_scope *s);
+void fail_each_allocation(ty_runtime *rt, ty_scope *s, scenario *run);
+
 const void *address_of(const ty_tensor *tensor);
 ty_memory cpu_memory(ty_runtime *rt);
 

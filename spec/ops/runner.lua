@@ -13,6 +13,7 @@ local compare = require "spec.ops.compare"
 local dtypes = require "spec.ops.reference.dtypes"
 local gradients = require "spec.ops.gradients"
 local inputs = require "spec.ops.inputs"
+local planned = require "spec.ops.planned"
 
 local runner = { ops = {}, cases = {} }
 
@@ -85,6 +86,8 @@ local function check_call(call, size_limit, attempt)
     if layout == "repeated" then expected = array.map(call:expected(layout), compare.evaluate) end
     if layout ~= "mixed" or #call.operands > 1 then attempt(layout, check_layout, expected) end
   end
+  attempt("transposed", planned.check_compiled)
+  attempt("packed", planned.check_unknown_lengths)
   if not call.is_smooth or size > LARGEST_FOR_GRADIENTS or not dtypes.is_float(call.dtype) then return end
   attempt("packed", gradients.check)
   if call.dtype == "float64" then attempt("transposed", gradients.check) end

@@ -1,0 +1,133 @@
+-- What each pass does, as `explain` shows it with the pass on and off.
+local ty = require "tycho"
+local expect = require "spec.support.expect"
+local graphs = require "spec.support.graphs"
+
+local SHAPE = { 32, 32 }
+local BYTES = 32 * 32 * 4
+
+local function explain(fn, optimize)
+  local g, y = graphs.of_x({ -1, 32 }, fn)
+  return ty.session(g, { optimize = optimize }):explain({ x = ty.ones(SHAPE) }, y)
+end
+
+local function kernels(fn, optimize)
+  local names = {}
+  for name in explain(fn, optimize):gmatch "\n +%d+  (.-) of " do
+    names[#names + 1] = name
+  end
+  return table.concat(names, " ")
+end
+
+local function arena(fn, optimize) return tonumber(explain(fn, optimize):match "arena (%d+) bytes") end
+
+describe("the planner", function()
+  it("explains the kernels, the device, the arena and the nodes, whose names stay on their line", function()
+    local g, x = graphs.of_x({ 2 }, function(x) return x end)
+    local y = g:node { op = "exp", name = 'two\n"lines"', inputs = { x } }
+    assert.equal(
+      '1 kernel on cpu:0, arena 0 bytes\n   1  exp of feed 1 -> float32 [2] in result 1  "two\\\\x0a\\"lines\\""\n',
+      ty.session(g):explain({ x = { 1, 2 } }, y))
+  end)
+
+  it("prunes what nothing needs", function()
+    assert.equal("exp", kernels(function(x) return x:exp(), x:cumsum() end))
+    assert.equal("exp", kernels(function(x)
+      return ty.cond(true, function() return x:exp() end, function() return -x end)
+    end))
+  end)
+
+  it("folds constants and shapes", function()
+    local function fn(x) return x * ty.ones(x:shape_of()):cumsum() end
+    assert.equal("mul", kernels(fn))
+    assert.matches("cumsum", kernels(fn, { folding = false }))
+  end)
+
+  it("merges common subexpressions, but not random numbers or reads around a write", function()
+    local function fn(x) return x:cumsum() + x:cumsum() end
+    assert.equal("cumsum add", kernels(fn))
+    assert.equal("cumsum cumsum add", kernels(fn, { merging = false }))
+    assert.equal("cumsum cumsum add", kernels(function(x) return x:cumsum(1) + x:cumsum(2) end))
+    local v = ty.variable(1)
+    local differences = ty.compile(function()
+      local before = v:exp()
+      v:assign(0)
+      return ty.stack { before:ne(v:exp()), ty.rand {}:ne(ty.rand {}) }
+    end)
+    expect.values({ true, true }, differences())
+  end)
+
+  it("fuses elementwise ops", function()
+    local function fn(x) return (x * 2 + 1):relu() * x end
+    assert.equal("mul+add+relu+mul", kernels(fn))
+    assert.equal("mul add relu mul", kernels(fn, { fusion = false }))
+  end)
+
+  it("makes them the epilogue of a product or a convolution that nothing else reads", function()
+    local w, kernel = ty.randn(SHAPE), ty.randn { 4, 1, 3, 3 }
+    local function product(x) return (x:matmul(w) + x):relu() end
+    assert.equal("matmul+add+relu", kernels(product))
+    assert.equal("matmul add+relu", kernels(product, { epilogues = false }))
+    assert.matches("conv2d%+tanh", kernels(function(x) return x:unsqueeze { 1, 2 }:conv2d(kernel):tanh() end))
+    assert.equal("matmul relu", kernels(function(x)
+      local y = x:matmul(w)
+      return { y:relu(), y }
+    end))
+  end)
+
+  it("lets kernels read views as they lie", function()
+    local function fn(x) return x:transpose():matmul(x:flip(1):flip(1)) end
+    assert.equal("matmul", kernels(fn))
+    assert.equal("clone clone clone matmul", kernels(fn, { layouts = false }))
+  end)
+
+  it("converts a large transposed operand", function()
+    local wide, narrow = ty.randn({ 132, 132 }, { dtype = "float64" }), ty.randn { 132, 132 }
+    local function fn(a, b) return a:matmul(b:transpose()) end
+    assert.is_true(ty.allclose(fn(wide, narrow), ty.compile(fn)(wide, narrow)))
+  end)
+
+  it("packs a weight once for all shapes, and again when it is assigned", function()
+    local w = ty.variable(ty.eye(32))
+    local function fn(x) return x:matmul(w) end
+    assert.matches("packed variable 1", explain(fn))
+    assert.not_matches("packed", explain(fn, { packing = false }))
+    local g, y = graphs.of_x({ -1, 32 }, fn)
+    local run = ty.session(g):prepare({ "x" }, y)
+    local function allocations(rows, mean)
+      local x = ty.ones { rows, 32 }
+      local before = ty.memory().allocations
+      local result = run(x)
+      local count = ty.memory().allocations - before
+      expect.values(mean, result:mean())
+      return count
+    end
+    assert.equal(allocations(8, 1) - 1, allocations(9, 1))
+    w:assign(w * 3)
+    assert.same({ 2, 1, 1 }, { allocations(8, 3), allocations(9, 3), allocations(8, 3) })
+  end)
+
+  it("forwards a buffer that dies to the kernel's output", function()
+    local function fn(x) return x:cumsum():softmax():sum() end
+    assert.equal(BYTES, arena(fn) // BYTES * BYTES)
+    assert.equal(2 * BYTES, arena(fn, { forwarding = false }) // BYTES * BYTES)
+  end)
+
+  it("shares the arena by liveness", function()
+    local function fn(x)
+      for _ = 1, 10 do
+        x = ty.concat { x:slice(2, 31), x:slice(1, 1) }
+      end
+      return x
+    end
+    assert.equal(2 * BYTES, arena(fn))
+    assert.equal(9 * BYTES, arena(fn, { arena_sharing = false }))
+  end)
+
+  it("updates a variable in place", function()
+    local v = ty.variable(ty.ones(SHAPE))
+    local g, step = graphs.of_x(SHAPE, function(x) return v:assign(v * 0.9 + x) end)
+    local plan = ty.session(g):explain({ x = ty.ones(SHAPE) }, nil, { targets = step })
+    assert.matches("^1 kernel on cpu:0, arena 0 bytes\n.*mul%+add of variable 1.* in variable 1", plan)
+  end)
+end)
