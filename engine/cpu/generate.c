@@ -9,8 +9,8 @@
 enum { BATCH = 512, BLOCK_BYTES = 16 };
 
 typedef union batch {
-  uint32_t words[BATCH * BLOCK_BYTES / sizeof(uint32_t)];
-  uint64_t naturals[BATCH * BLOCK_BYTES / sizeof(uint64_t)];
+  uint32_t words[BLOCK_BYTES / sizeof(uint32_t) * BATCH];
+  uint64_t naturals[BLOCK_BYTES / sizeof(uint64_t) * BATCH];
   double reals[BATCH];
 } batch;
 

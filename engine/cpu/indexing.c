@@ -45,11 +45,10 @@ static ty_status begin(const ty_launch *launch, index_job *job) {
        wraps = TY_ATTR(launch, "from_end").integer && !is_unsigned;
   const int64_t *positions = launch->inputs[POSITIONS].data;
   int64_t *places = launch->scratch, origin = TY_ATTR(launch, "origin").integer;
-  for (int64_t i = 0; i < job->count; i++) {
-    places[i] = ty_place(positions[i], job->length, origin, wraps);
-    if (places[i] < 0)
-      return ty_fail_position(is_unsigned && positions[i] < 0 ? INT64_MAX : positions[i], job->length, origin);
-  }
+  bool are_inside = ty_loops_of(launch)->find_places(places, positions, job->count, job->length, origin, wraps);
+  for (const int64_t *position = positions; !are_inside; position++)
+    if (ty_place(*position, job->length, origin, wraps) < 0)
+      return ty_fail_position(is_unsigned && *position < 0 ? INT64_MAX : *position, job->length, origin);
   job->places = places;
   return writes(launch) ? ty_cpu_copy_first_input(launch) : TY_OK;
 }
@@ -155,10 +154,11 @@ static void move_elements(const void *context, int64_t begin, int64_t end, int w
   for (int64_t number = begin; number < end; number++) {
     int64_t starts[TY_MAX_PROGRAM_INPUTS], offsets[BATCH];
     ty_patch patch = ty_walk_patch(&job->walk, &job->tiling, number, starts);
+    const int64_t *places = job->places + patch.index;
+    int64_t along = job->walk.strides[0][0], down = job->walk.strides[0][1], axis_stride = x->strides[job->axis];
     for (int64_t row = 0, i = 0; row < patch.rows; row++)
-      for (int64_t column = 0; column < patch.columns; column++, i++)
-        offsets[i] = starts[0] + row * job->walk.strides[0][1] + column * job->walk.strides[0][0] +
-                     job->places[patch.index + i] * x->strides[job->axis];
+      for (int64_t next = i + patch.columns, start = starts[0] + row * down; i < next; i++, start += along)
+        offsets[i] = start + places[i] * axis_stride;
     if (!writes(launch))
       job->moving->read_at(ty_element_at(launch->outputs, patch.index), x->data, offsets, patch.rows * patch.columns);
     for (int64_t row = 0; row < patch.rows && writes(launch); row++)

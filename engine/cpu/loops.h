@@ -104,7 +104,7 @@ typedef struct ty_typed_loops {
   void (*dots)(void *out, const void *row, const void *others, int64_t stride, int64_t count, int64_t depth);
 
   /* Floats. `out` may be x. */
-  void (*softmax)(void *out, const void *x, int64_t length, ty_softmax_form form);
+  void (*softmax)(void *out, const void *x, int64_t rows, int64_t length, ty_softmax_form form);
   void (*normalize)(void *out, const void *x, const void *weight, const void *bias, int64_t length, double eps,
                     bool centers);
   void (*pool)(const ty_pool *pool);
@@ -135,6 +135,10 @@ typedef struct ty_loops {
 
   /* [from][to]. float16 and bfloat16 convert only to and from float32. */
   ty_convert_loop *convert[TY_DTYPE_COUNT][TY_DTYPE_COUNT];
+
+  /* ty_place of each position. False if any is outside. */
+  bool (*find_places)(int64_t *places, const int64_t *positions, int64_t count, int64_t length, int64_t origin,
+                      bool from_end);
 
   /* Philox4x32-10: four words for each of `count` blocks, a multiple of TY_RANDOM_GROUP / 4. */
   void (*random_blocks)(uint32_t *words, uint64_t seed, uint64_t counter, uint64_t first_block, int64_t count);

@@ -80,6 +80,8 @@ static bool is_one_loop(ty_launch *launch, ty_program_state *st) {
       step->op->element->code >= TY_ELEMENT_LOOPS || step->op->input_count != launch->input_count)
     return false;
   st->scalars = 0;
+  int order[TY_MAX_RANK];
+  choose_order(launch, order);
   for (int slot = 0; slot < launch->input_count; slot++) {
     const ty_layout *input = &launch->inputs[slot];
     if (step->operands[slot] != slot) return false;

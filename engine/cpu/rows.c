@@ -61,9 +61,9 @@ static ty_status prepare_softmax(ty_launch *launch) {
 static void softmax_rows(const void *context, int64_t begin, int64_t end, int worker) {
   (void)worker;
   const row_job *job = context;
-  for (int64_t at = begin * job->length; at < end * job->length; at += job->length)
-    job->loops->softmax(ty_element_at(job->launch->outputs, at), ty_element_at(job->launch->inputs, at), job->length,
-                        job->form);
+  int64_t at = begin * job->length;
+  job->loops->softmax(ty_element_at(job->launch->outputs, at), ty_element_at(job->launch->inputs, at), end - begin,
+                      job->length, job->form);
 }
 
 static ty_status run_softmax(const ty_launch *launch) {

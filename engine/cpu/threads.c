@@ -46,21 +46,26 @@ static void pause_briefly(void) {
 #endif
 }
 
-static void await_round(ty_threads *t, unsigned seen) {
+/* Whoever clears `is_asleep` decides whether the semaphore is posted. */
+static void await_call(ty_helper *self, unsigned seen) {
   for (double until = ty_now() + 1e-9 * SPIN; ty_now() < until;)
     for (int i = 0; i < 16; i++, pause_briefly())
-      if (t->round != seen) return;
-  pthread_mutex_lock(&t->lock);
-  t->sleepers++;
-  while (t->round == seen) pthread_cond_wait(&t->wake, &t->lock);
-  t->sleepers--;
-  pthread_mutex_unlock(&t->lock);
+      if (self->calls != seen) return;
+  self->is_asleep = true;
+  if (self->calls != seen && atomic_exchange(&self->is_asleep, false)) return;
+  while (sem_wait(&self->wake) != 0) pause_briefly();
+}
+
+static void call(ty_helper *helper) {
+  helper->calls++;
+  if (helper->is_asleep && atomic_exchange(&helper->is_asleep, false)) sem_post(&helper->wake);
 }
 
 static void *help(void *context) {
-  ty_threads *t = context;
-  int worker = ++t->named;
-  for (unsigned seen = t->round; !t->is_stopping; await_round(t, seen), seen = t->round) {
+  ty_helper *self = context;
+  ty_threads *t = self->team;
+  int worker = (int)(self - t->helpers) + 1;
+  for (unsigned seen = self->calls; !t->is_stopping; await_call(self, seen), seen = self->calls) {
     int seats = t->seats;
     while (seats & IS_OPEN && !atomic_compare_exchange_weak(&t->seats, &seats, seats + 1)) pause_briefly();
     if (!(seats & IS_OPEN)) continue;
@@ -70,37 +75,27 @@ static void *help(void *context) {
   return NULL;
 }
 
-static void announce(ty_threads *t) {
-  t->round++;
-  if (!t->sleepers) return;
-  pthread_mutex_lock(&t->lock);
-  pthread_cond_broadcast(&t->wake);
-  pthread_mutex_unlock(&t->lock);
-}
-
 static void start_helpers(ty_threads *t, int wanted) {
-  if (t->process != getpid()) { /* the first time, or after a fork, which keeps no other thread */
-    t->process = getpid();
-    t->count = t->tried = t->named = t->sleepers = t->seats = 0;
-    pthread_mutex_init(&t->lock, NULL);
-    pthread_cond_init(&t->wake, NULL);
-  }
+  pid_t process = getpid(); /* a fork keeps no other thread; a fork handler would be state outside the runtime */
+  if (t->process != process) t->process = process, t->count = t->tried = t->seats = 0;
   if (wanted <= t->tried) return;
   t->tried = wanted;
   sigset_t all, before; /* the host's signals are for the host's threads */
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  while (t->count < wanted && pthread_create(&t->helpers[t->count], NULL, help, t) == 0) t->count++;
+  for (; t->count < wanted; t->count++) {
+    ty_helper *helper = &t->helpers[t->count];
+    *helper = (ty_helper){.team = t};
+    if (sem_init(&helper->wake, 0, 0) != 0 || pthread_create(&helper->thread, NULL, help, helper) != 0) break;
+  }
   pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void ty_threads_stop(ty_threads *t) {
   if (t->process != getpid()) return;
   t->is_stopping = true;
-  announce(t);
-  while (t->count) pthread_join(t->helpers[--t->count], NULL);
-  pthread_cond_destroy(&t->wake);
-  pthread_mutex_destroy(&t->lock);
+  for (int i = 0; i < t->count; i++) call(&t->helpers[i]);
+  for (int i = 0; i < t->count; i++) pthread_join(t->helpers[i].thread, NULL), sem_destroy(&t->helpers[i].wake);
 }
 
 /* ---- The caller ---- */
@@ -111,7 +106,7 @@ static bool share_out(ty_threads *t, ty_work *w) {
   for (int worker = 0; worker < w->workers; worker++) w->cursors[worker].next = share_start(w, worker);
   t->work = w;
   t->seats = IS_OPEN;
-  announce(t);
+  for (int i = 0; i < ty_min(t->count, w->workers - 1); i++) call(&t->helpers[i]);
   bool is_done = take_chunks(w, 0);
   t->seats -= IS_OPEN;
   for (int spins = 0; t->seats; spins++) spins < 4096 ? pause_briefly() : (void)sched_yield();
@@ -121,7 +116,7 @@ static bool share_out(ty_threads *t, ty_work *w) {
 /* Middling work repays only helpers that are awake, or that a run of such work is about to keep awake. */
 static bool repays_helpers(ty_threads *t, double total) {
   double now = ty_now();
-  bool repays = total >= WAKING_GRAIN || (t->count && !t->sleepers) || now - t->last_wanted < 1e-9 * SPIN;
+  bool repays = total >= WAKING_GRAIN || (t->count && !t->helpers->is_asleep) || now - t->last_wanted < 1e-9 * SPIN;
   t->last_wanted = now;
   return repays;
 }

@@ -4,6 +4,7 @@
 #include "core/base.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/types.h>
 
 /* One to a cache line. */
@@ -14,22 +15,30 @@ typedef struct ty_cursor {
 
 typedef struct ty_work ty_work;
 
-typedef struct ty_threads {
+typedef struct ty_threads ty_threads;
+
+/* Each is called by name, so those that an op does not need stay asleep. */
+typedef struct ty_helper {
+  ty_threads *team;
+  pthread_t thread;
+  atomic_uint calls;
+  atomic_bool is_asleep;
+  sem_t wake;
+} ty_helper;
+
+struct ty_threads {
   atomic_flag is_busy; /* whoever sets it owns the helpers; other callers work alone meanwhile */
   pid_t process;
   int count, tried;
   double last_wanted;
-  pthread_t helpers[TY_MAX_THREADS];
+  ty_helper helpers[TY_MAX_THREADS];
   ty_cursor cursors[TY_MAX_THREADS];
 
   /* Shared with the helpers. `seats` counts those at work, and says whether more may join. */
   const ty_work *work;
-  atomic_uint round;
-  atomic_int seats, sleepers, named;
+  atomic_int seats;
   atomic_bool is_stopping;
-  pthread_mutex_t lock;
-  pthread_cond_t wake;
-} ty_threads;
+};
 
 void ty_threads_stop(ty_threads *threads);
 

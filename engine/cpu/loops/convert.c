@@ -2,10 +2,6 @@
 #include "core/half.h"
 #include "cpu/loops/isa.h"
 
-#ifdef __F16C__
-#include <immintrin.h>
-#endif
-
 #define IS_REAL(type) ((type)0.5 != 0)
 #define MOST(type) ((type)((type)-1 > 0 ? UINT64_MAX : UINT64_MAX >> (65 - 8 * sizeof(type))))
 #define LEAST(type) ((type)((type)-1 > 0 ? 0 : -1 - (int64_t)MOST(type)))

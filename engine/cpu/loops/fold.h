@@ -9,27 +9,33 @@ INLINE wide neutral(ty_reducer reducer) {
 }
 
 INLINE wide merge(ty_reducer reducer, wide a, wide b) {
+  wide lower = b < a ? b : a, higher = b > a ? b : a;
   switch (reducer) {
   case TY_REDUCE_PRODUCT: return a * b;
-  case TY_REDUCE_MIN: return (b < a) | is_nan(b) ? b : a;
-  case TY_REDUCE_MAX: return (b > a) | is_nan(b) ? b : a;
-  case TY_REDUCE_FIRST: return b < a ? b : a;
+  case TY_REDUCE_MIN: return is_nan(b) ? b : lower;
+  case TY_REDUCE_MAX: return is_nan(b) ? b : higher;
+  case TY_REDUCE_FIRST: return lower;
   default: return a + b;
   }
 }
 
 INLINE wide term(ty_reducer reducer, wide x, wide center, wide index) {
-  if (reducer == TY_REDUCE_FIRST) return (x == center) | is_nan(x) ? index : WIDE_MOST;
+  wide if_equal = x == center ? index : WIDE_MOST;
+  if (reducer == TY_REDUCE_FIRST) return is_nan(x) ? index : if_equal;
   return reducer == TY_REDUCE_SQUARES ? (x - center) * (x - center) : x;
 }
 
 /* Enough independent chains to hide the latency of an addition. */
-enum { CHAINS = 4 * VECTOR_BYTES / sizeof(wide), ROWS_AT_ONCE = 4 };
+enum { CHAINS = VECTOR_BYTES / sizeof(wide) * 4, ROWS_AT_ONCE = 4 };
 
 /* An extreme needs no widening, and a search can stop early. Both leave the last few elements to the caller. */
 INLINE int64_t scan_vectors(ty_reducer reducer, wide *result, const scalar *x, int64_t length, wide center) {
   int64_t i = 0;
   if (reducer == TY_REDUCE_FIRST) {
+    for (mask found = {0}; i + 4 * LANES <= length; i += 4 * LANES) {
+      for (int k = 0; k < 4; k++) found |= (load(x + i + k * LANES) == K(center)) | nan_lanes(load(x + i + k * LANES));
+      if (any(found)) break;
+    }
     while (i + LANES <= length && !any((load(x + i) == K(center)) | nan_lanes(load(x + i)))) i += LANES;
     return i;
   }
@@ -46,7 +52,7 @@ INLINE int64_t scan_vectors(ty_reducer reducer, wide *result, const scalar *x, i
   if (any(has_nan)) return 0;
   for (int chain = 1; chain < 4; chain++)
     best[0] = reducer == TY_REDUCE_MAX ? greater(best[0], best[chain]) : lesser(best[0], best[chain]);
-  EACH_LANE(lane) *result = merge(reducer, *result, best[0][lane]);
+  EACH_LANE *result = merge(reducer, *result, best[0][lane]);
   return i;
 }
 
@@ -84,9 +90,12 @@ INLINE void fold_across(ty_reducer reducer, const ty_fold *fold, int64_t i, int 
   wide *restrict accumulators = fold->accumulators, index = (wide)(fold->first_index + i);
   const wide *centers = fold->centers;
   const scalar *x = (const scalar *)fold->x + i * fold->step;
-  for (int64_t column = 0, columns = fold->columns, step = fold->step; column < columns; column++) {
+  int64_t columns = fold->columns, step = fold->step;
+#pragma omp simd
+  for (int64_t column = 0; column < columns; column++) {
     wide center = reducer >= TY_REDUCE_SQUARES ? centers[column] : 0;
     wide result = term(reducer, x[column * column_stride], center, index);
+#pragma GCC unroll 8
     for (int row = 1; row < rows; row++)
       result = merge(reducer, result, term(reducer, x[column * column_stride + row * step], center, index + (wide)row));
     accumulators[column] = merge(reducer, accumulators[column], result);

@@ -5,6 +5,9 @@
 #include "cpu/loops.h"
 
 #include <string.h>
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
 
 #if defined(TY_ISA_AVX512)
 #define FOR_ISA(name) name##_avx512

@@ -23,8 +23,6 @@ INLINE void transpose_4x4(uint32_t *to, int64_t to_stride, const uint32_t *from,
 }
 
 #ifdef __AVX2__
-#include <immintrin.h>
-
 /* Four rows of eight: the same shuffles, on two squares at once. */
 INLINE void transpose_4x8(uint32_t *to, int64_t to_stride, const uint32_t *from, int64_t from_stride) {
   __m256 lines[4];
@@ -124,6 +122,16 @@ INLINE void write_at(size_t width, void *out, const int64_t *offsets, const void
   for (int64_t i = 0; i < count; i++) memcpy(AT(out, offsets[i]), AT(values, i * step), width);
 }
 
+static bool find_places(int64_t *places, const int64_t *positions, int64_t count, int64_t length, int64_t origin,
+                        bool from_end) {
+  int64_t shift = from_end ? length : 0, signs = 0;
+  for (int64_t i = 0; i < count; i++) {
+    int64_t place = places[i] = positions[i] + (positions[i] < 0 ? shift : -origin);
+    signs |= place | (length - 1 - place);
+  }
+  return signs >= 0;
+}
+
 #define WIDTHS(X) X(1) X(2) X(4) X(8)
 #define DEFINE_WIDTH(width)                                                                                          \
   static void copy_##width(ty_block to, ty_block from, int64_t rows, int64_t columns) {                              \
@@ -138,6 +146,7 @@ INLINE void write_at(size_t width, void *out, const int64_t *offsets, const void
 WIDTHS(DEFINE_WIDTH)
 
 FILL(moving) {
+  loops->find_places = find_places;
 #define SET_WIDTH(width) loops->moving[width] = (ty_moving_loops){copy_##width, read_at_##width, write_at_##width};
   WIDTHS(SET_WIDTH)
 }

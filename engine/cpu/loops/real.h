@@ -30,12 +30,12 @@ INLINE vector lesser(vector a, vector b) { return pick(a < b, a, b); }
 #endif
 
 /* The compiler has one instruction for each of these. */
-#define LANEWISE(name)                                                                      \
-  INLINE vector vector_##name(vector x) {                                                   \
-    scalar lanes[LANES];                                                                    \
-    store(lanes, x);                                                                        \
-    _Pragma("omp simd") EACH_LANE(lane) lanes[lane] = BY_WIDTH(name##f, name)(lanes[lane]); \
-    return load(lanes);                                                                     \
+#define LANEWISE(name)                                                                \
+  INLINE vector vector_##name(vector x) {                                             \
+    scalar lanes[LANES];                                                              \
+    store(lanes, x);                                                                  \
+    _Pragma("omp simd") EACH_LANE lanes[lane] = BY_WIDTH(name##f, name)(lanes[lane]); \
+    return load(lanes);                                                               \
   }
 LANEWISE(sqrt)
 LANEWISE(floor)
@@ -74,7 +74,7 @@ INLINE vector vector_pow(vector x, vector exponent) {
 INLINE vector floor_mod(vector a, vector b) {
   vector rest = SLEEF(fmod, )(a, b);
   mask is_ordinary = (vector_fabs(a / b) < K(1e30)) & (vector_fabs(a) < K(1e30)) & (vector_fabs(b) < K(1e30));
-  if (any(~is_ordinary)) EACH_LANE(lane) rest[lane] = BY_WIDTH(fmodf, fmod)(a[lane], b[lane]);
+  if (any(~is_ordinary)) EACH_LANE rest[lane] = BY_WIDTH(fmodf, fmod)(a[lane], b[lane]);
   return pick((rest != K(0)) & ((rest < K(0)) != (b < K(0))), rest + b, rest);
 }
 

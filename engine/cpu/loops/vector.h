@@ -7,7 +7,7 @@ typedef scalar vector __attribute__((vector_size(VECTOR_BYTES)));
 typedef scalar_mask mask __attribute__((vector_size(VECTOR_BYTES)));
 
 #define LANES ((int64_t)(VECTOR_BYTES / sizeof(scalar)))
-#define EACH_LANE(lane) for (int lane = 0; lane < LANES; lane++)
+#define EACH_LANE for (int lane = 0; lane < LANES; lane++)
 
 /* Subtracting zero changes nothing, not even the sign of a zero, so only the broadcast remains. */
 #define K(value) ((scalar)(value) - (vector){0})
@@ -25,11 +25,11 @@ INLINE void store(scalar *to, vector v) { memcpy(to, &v, sizeof v); }
 /* The first `count` lanes, with `filler` in the rest. */
 INLINE vector load_some(const scalar *from, int64_t count, scalar filler) {
   vector v = K(filler);
-  EACH_LANE(lane) if (lane < count) v[lane] = from[lane];
+  EACH_LANE if (lane < count) v[lane] = from[lane];
   return v;
 }
 
-INLINE void store_some(scalar *to, vector v, int64_t count) { EACH_LANE(lane) if (lane < count) to[lane] = v[lane]; }
+INLINE void store_some(scalar *to, vector v, int64_t count) { EACH_LANE if (lane < count) to[lane] = v[lane]; }
 
 INLINE vector pick(mask condition, vector a, vector b) {
   return (vector)((condition & (mask)a) | (~condition & (mask)b));
@@ -41,10 +41,14 @@ INLINE mask nan_lanes(vector v) {
 }
 
 INLINE bool any(mask condition) {
+#if VECTOR_BYTES == 32
+  return !_mm256_testz_si256((__m256i)condition, (__m256i)condition);
+#else
   uint64_t words[VECTOR_BYTES / 8], merged = 0;
   memcpy(words, &condition, sizeof words);
   for (int i = 0; i < VECTOR_BYTES / 8; i++) merged |= words[i];
   return merged != 0;
+#endif
 }
 
 INLINE scalar lane_sum(vector v) {
