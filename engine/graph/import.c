@@ -26,7 +26,7 @@ static ty_status reuse_read(ty_interceptor *self, const ty_call *call, const ty_
   return TY_OK;
 }
 
-ty_node *ty_copy_control(ty_scope *s, const ty_control_copy *copy) {
+static ty_node *build_again(ty_scope *s, const ty_control_copy *copy) {
   const ty_node_def *def = copy->def;
   int own_count = (int)ty_max(copy->parameter_count, 1), first_read = def->input_count - copy->variable_count;
   ty_control_extras extras = {{copy->mirrors[0], copy->mirrors[1]}, def->inputs + own_count, 0, def};
@@ -40,6 +40,15 @@ ty_node *ty_copy_control(ty_scope *s, const ty_control_copy *copy) {
   else ty_build_cond(s, def->inputs[0], copy->bodies, copy->context, &extras, &outputs);
   ty_interceptor_remove(&reuser.interceptor);
   return s->status == TY_OK ? ty_node_of(outputs[0]) : NULL;
+}
+
+/* A scope of its own, since a branch takes much of one. */
+ty_node *ty_copy_control(ty_scope *scope, const ty_control_copy *copy) {
+  if (scope->status != TY_OK) return NULL;
+  ty_scope inner;
+  ty_scope_open(&inner, scope->runtime);
+  ty_node *node = build_again(&inner, copy);
+  return ty_scope_check(scope, ty_scope_close(&inner, NULL, NULL)) ? node : NULL;
 }
 
 /* ---- Importing ---- */

@@ -141,8 +141,8 @@ function Graph:import(source, options)
   for i, name in ipairs(names) do
     inputs[i] = graph.member(graph.check("import", self), "import", given.inputs[name])
   end
-  return { self:build(core.import, self.box, graph.check("import", source).box, given.prefix, given.device, names, inputs,
-    graph.members(self, "import", given.control_inputs), given.outputs) }
+  return { self:build(core.import, self.box, graph.check("import", source).box, given.prefix, given.device, names,
+    inputs, graph.members(self, "import", given.control_inputs), given.outputs) }
 end
 
 --- The graph in Graphviz's language.

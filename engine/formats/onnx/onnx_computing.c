@@ -64,24 +64,40 @@ static const char *write_cumsum(ty_onnx_writer *w, ty_onnx_use *use, const ty_ca
   return EMIT("CumSum", ty_onnx_input(use, 0), ty_onnx_scalar(w, TY_INTEGER(call->attrs[0].integer), TY_INT64));
 }
 
-/* TopK has no place for NaN, so floats are ordered by float64 keys in which it is infinity, and infinity the greatest
- * finite number. */
-static const char *write_topk(ty_onnx_writer *w, ty_onnx_use *use, const ty_call *call) {
-  const char *x = ty_onnx_input(use, 0), *keys = x;
-  if (ty_is_float(use->dtype)) {
-    const char *operands[3] = {ty_onnx_convert(w, x, use->dtype, TY_FLOAT64)};
-    operands[1] = ty_onnx_scalar(w, TY_REAL(INFINITY), TY_FLOAT64);
-    operands[2] = ty_onnx_scalar(w, TY_REAL(DBL_MAX), TY_FLOAT64);
-    keys = ty_onnx_formula(w, "Where(IsNaN(a),b,Min(a,c))", TY_FLOAT64, operands, 3);
-  }
-  ty_scope *s = use->scope;
-  const char *k = ty_onnx_operand(w, OP("flatten", call->inputs[1]), TY_INT64);
-  Onnx__NodeProto *node = ty_onnx_add_node(w, "TopK", NAMES(keys, k), 2);
-  if (!node) return NULL;
+static const char *top_positions(ty_onnx_writer *w, const ty_call *call, const char *keys, const char *count) {
+  Onnx__NodeProto *node = ty_onnx_add_node(w, "TopK", NAMES(keys, count), 2);
   ty_onnx_set(w, node, SAME("axis"));
   ty_onnx_set(w, node, SAME("largest"));
-  use->second = from_origin(w, call, node->output[1]);
-  return keys == x ? node->output[0] : EMIT_WITH("GatherElements", (x, node->output[1]), SAME("axis"));
+  return node ? node->output[1] : "";
+}
+
+#define PICKED(x, positions) EMIT_WITH("GatherElements", (x, positions), SAME("axis"))
+
+/* TopK has no place for NaN. Narrow floats are ordered by float64 keys, which have room for it above their infinity.
+ * float64 is sorted with NaN as infinity, and then again, stably, by which are NaN. */
+static const char *top_float_positions(ty_onnx_use *use, const char *x, const char *count) {
+  ty_onnx_writer *w = use->writer;
+  const ty_call *call = use->call;
+  const char *infinity = ty_onnx_scalar(w, TY_REAL(INFINITY), TY_FLOAT64), *is_nan = EMIT("IsNaN", x);
+  if (use->dtype != TY_FLOAT64) {
+    const char *wide = ty_onnx_convert(w, x, use->dtype, TY_FLOAT64);
+    const char *finite = EMIT("Min", wide, ty_onnx_scalar(w, TY_REAL(DBL_MAX), TY_FLOAT64));
+    return top_positions(w, call, EMIT("Where", is_nan, infinity, finite), count);
+  }
+  const char *length =
+      ty_onnx_value(w, ty_dims_of(use->scope, call->inputs[0], &(ty_ints){1, {call->attrs[0].integer}}));
+  const char *order = top_positions(w, call, EMIT("Where", is_nan, infinity, x), length);
+  return PICKED(order, top_positions(w, call, PICKED(ty_onnx_convert(w, is_nan, TY_BOOL, TY_INT32), order), count));
+}
+
+static const char *write_topk(ty_onnx_writer *w, ty_onnx_use *use, const ty_call *call) {
+  ty_scope *s = use->scope;
+  if (ty_dim_at(&use->result->shape, call->attrs[0].integer) == 0) return NULL;
+  const char *x = ty_onnx_input(use, 0), *count = ty_onnx_operand(w, OP("flatten", call->inputs[1]), TY_INT64);
+  const char *positions =
+      ty_is_float(use->dtype) ? top_float_positions(use, x, count) : top_positions(w, call, x, count);
+  use->second = from_origin(w, call, positions);
+  return PICKED(x, positions);
 }
 
 /* ---- Products and normalization ---- */
@@ -146,12 +162,21 @@ static const char *write_conv_transpose(ty_onnx_writer *w, ty_onnx_use *use, con
                    CONVOLUTION(window), TY_INTS("output_padding", extra[0], extra[1]));
 }
 
-/* Rounding up, ONNX may keep a last window that starts in the padding. Runtimes want less padding than kernel. */
-static bool pools_alike(const ty_call *call, const ty_window_axis *axis, int64_t length, int64_t places) {
-  if (ty_max(axis->before, axis->after) >= axis->size) return false;
-  if (!TY_ATTR(call, "ceil_mode").integer || axis->stride + axis->after <= ty_window_span(axis)) return true;
-  return length != TY_UNKNOWN &&
-         places == ty_ceil_div(length + axis->before + axis->after - ty_window_span(axis), axis->stride) + 1;
+/* Whether ONNX finds as many windows: rounding up, it may keep a last one that starts in the padding. Runtimes also
+ * want less padding than kernel. */
+static bool pools_alike(const ty_onnx_use *use, const ty_window_axis window[2], bool rounds_up) {
+  for (int i = 0; i < 2; i++) {
+    const ty_window_axis *axis = &window[i];
+    int64_t length = ty_input_shape(use->call, 0)->dims[2 + i], span = ty_window_span(axis);
+    int64_t places =
+        (rounds_up ? ty_ceil_div : ty_floor_div)(length + axis->before + axis->after - span, axis->stride) + 1;
+    bool always_agrees =
+        rounds_up == TY_ATTR(use->call, "ceil_mode").integer && (!rounds_up || axis->stride + axis->after <= span);
+    if (ty_max(axis->before, axis->after) >= axis->size ||
+        !(length == TY_UNKNOWN ? always_agrees : places == use->result->shape.dims[2 + i]))
+      return false;
+  }
+  return true;
 }
 
 /* ONNX pools only a batch of channels, so other ranks go through that. */
@@ -173,12 +198,12 @@ static const char *write_pool(ty_onnx_writer *w, ty_onnx_use *use, const ty_call
   }
   ty_window_axis window[2];
   if (ty_window_read(call->op, call->attrs, window) != TY_OK) return NULL;
-  for (int i = 0; i < 2; i++)
-    if (!pools_alike(call, &window[i], x->dims[2 + i], use->result->shape.dims[2 + i])) return NULL;
+  bool rounds_up = !pools_alike(use, window, false);
+  if (rounds_up && !pools_alike(use, window, true)) return NULL;
   if (!ty_is_float(use->dtype)) use->dtype = ty_width(use->result->dtype) < 4 ? TY_FLOAT32 : TY_FLOAT64;
   bool is_max = strcmp(use->type, "MaxPool") == 0;
   return EMIT_WITH(use->type, (ty_onnx_input(use, 0)), PAIR("kernel_shape", window, size), GEOMETRY(window),
-                   SAME("ceil_mode"),
+                   TY_INT("ceil_mode", rounds_up),
                    is_max ? (ty_option)PAIR("dilations", window, dilation) : SAME("count_include_pad"));
 }
 

@@ -140,7 +140,7 @@ static const struct element_rule {
     {"maximum", TY_ONNX_ORDERS, COMPUTES, ALIKE("Max(a,b)"), NULL},
     {"relu", TY_ONNX_ORDERS, COMPUTES, "Relu(a)", NULL, NULL},
     {"sigmoid", TY_ONNX_WRAPS, COMPUTES, "Sigmoid(a)", NULL, NULL},
-    {"softplus", TY_ONNX_WRAPS, COMPUTES, "Softplus(a)", NULL, NULL},
+    {"softplus", TY_ONNX_WRAPS, COMPUTES, "Add(Relu(a),Softplus(Neg(Abs(a))))", NULL, NULL},
     {"eq", TY_ONNX_WRAPS, TESTS, ALIKE("Equal(a,b)"), NULL},
     {"ne", TY_ONNX_WRAPS, TESTS, ALIKE("Not(Equal(a,b))"), NULL},
     {"lt", TY_ONNX_ORDERS, TESTS, ALIKE("Less(a,b)"), NULL},

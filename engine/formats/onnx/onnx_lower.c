@@ -47,6 +47,8 @@ static ty_status intercept(ty_interceptor *self, const ty_call *call, const ty_l
   TY_TRY(w->scope.status);
   if (call->op->flags & TY_OP_STATEFUL) return TY_UNIMPLEMENTED;
   if (is_small_and_constant(call, inferred)) return ty_interceptor_pass(self, call, inferred, outputs);
+  if (call->output_count == 1 && ty_shape_count(&inferred->shape) == 0) /* runtimes stumble on these */
+    return ty_tensor_from_bytes(call->runtime, outputs, inferred->dtype, &inferred->shape, "", 0);
   const ty_onnx_rule *rule = rule_for(call->op);
   ty_tensor *results[2] = {0};
   ty_scope scope;

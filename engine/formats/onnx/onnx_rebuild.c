@@ -178,9 +178,8 @@ static line *next_line(rebuilder *r) {
   return &r->lines[r->line_number += is_sound(r)];
 }
 
-static void read_child(ty_scope *s, void *context, ty_tensor *const *parameters, ty_tensor **results) {
-  rebuilder *r = context;
-  ty_graph *child = ty_graph_required(s, "load");
+static void read_child_lines(rebuilder *r, ty_tensor *const *parameters, ty_tensor **results) {
+  ty_graph *child = ty_graph_required(r->in.scope, "load");
   line *own = next_line(r);
   ty_scan(&r->in, "child");
   if (!child || !ty_scan_require(&r->in, ++r->depth <= TY_ONNX_MAX_NESTING, "less nesting")) return;
@@ -193,6 +192,12 @@ static void read_child(ty_scope *s, void *context, ty_tensor *const *parameters,
   for (int i = 0; i < count && ty_scan_require(&r->in, count <= room, "fewer results"); i++) results[i] = listed[i];
   own->child = child;
   r->depth--;
+}
+
+static void read_child(ty_scope *s, void *context, ty_tensor *const *parameters, ty_tensor **results) {
+  rebuilder *r = context;
+  read_child_lines(r, parameters, results);
+  ty_scope_check(s, r->in.scope->status);
 }
 
 static ty_node *add_control(rebuilder *r, const ty_node_def *def, bool is_loop) {
