@@ -20,13 +20,23 @@ typedef struct ty_link {
   struct ty_link *previous, *next;
 } ty_link;
 
+static inline void ty_link_insert(ty_link *ring, ty_link *link) {
+  *link = (ty_link){ring, ring->next};
+  ring->next->previous = link;
+  ring->next = link;
+}
+
+static inline void ty_link_remove(ty_link link) {
+  link.previous->next = link.next, link.next->previous = link.previous;
+}
+
 /* One for each Lua state: the first upvalue of every function. */
 typedef struct ty_lua {
   ty_runtime *runtime;
   const void *metatable;
   ty_pacing pacing;
-  ty_link handles;   /* a ring, because Lua never finalizes those that are made while it closes */
-  lua_State *caller; /* the coroutine that called the engine, where callbacks run */
+  ty_link handles, boxes; /* rings, because Lua never finalizes those that are made while it closes */
+  lua_State *caller;      /* the coroutine that called the engine, where callbacks run */
 
   /* The address of each of these two is also a key in the registry, for the value named. */
   bool is_in_callback;   /* the function that calls a rule */
@@ -140,6 +150,7 @@ typedef struct ty_box_kind {
 } ty_box_kind;
 
 typedef struct ty_box {
+  ty_link link; /* until it is emptied */
   const ty_box_kind *kind;
   void *object;
 } ty_box;
@@ -148,6 +159,7 @@ ty_box *ty_lua_push_box(lua_State *L, const ty_box_kind *kind);
 
 /* Raises unless the value is a box of that kind with something in it. */
 void *ty_lua_unbox(lua_State *L, int index, const ty_box_kind *kind);
+void ty_box_empty(ty_box *box);
 int ty_lua_empty_box(lua_State *L);
 
 /* Pushes the engine's text that a call leaves in the box at the top of the stack, or raises. */

@@ -3,17 +3,21 @@
 
 static const char metatable_name[] = "tycho.box";
 
+void ty_box_empty(ty_box *box) {
+  ty_box held = *box;
+  *box = (ty_box){.kind = held.kind};
+  if (held.link.next) ty_link_remove(held.link);
+  if (held.object) held.kind->release(held.object);
+}
+
 int ty_lua_empty_box(lua_State *L) {
-  ty_box *box = luaL_checkudata(L, 1, metatable_name);
-  void *object = box->object;
-  box->object = NULL;
-  if (object) box->kind->release(object);
+  ty_box_empty(luaL_checkudata(L, 1, metatable_name));
   return 0;
 }
 
 ty_box *ty_lua_push_box(lua_State *L, const ty_box_kind *kind) {
   ty_box *box = lua_newuserdata(L, sizeof *box);
-  *box = (ty_box){kind, NULL};
+  *box = (ty_box){.kind = kind};
   if (luaL_newmetatable(L, metatable_name)) {
     lua_pushcfunction(L, ty_lua_empty_box);
     lua_setfield(L, -2, "__gc");
@@ -21,6 +25,7 @@ ty_box *ty_lua_push_box(lua_State *L, const ty_box_kind *kind) {
     lua_setfield(L, -2, "__metatable");
   }
   lua_setmetatable(L, -2);
+  ty_link_insert(&ty_lua_of(L)->boxes, &box->link);
   return box;
 }
 

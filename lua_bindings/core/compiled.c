@@ -166,12 +166,18 @@ static int call(lua_State *L) {
   return lua_gettop(L) - a.arguments;
 }
 
+static ty_status make_state(ty_frame *f) {
+  compiled *c = ty_allocate(f->lua->runtime, sizeof *c);
+  if (c) *c = (compiled){0};
+  ((ty_box *)lua_touserdata(f->L, f->arguments))->object = c;
+  return c ? TY_OK : TY_OUT_OF_MEMORY;
+}
+
 /* compiled(fn, find_trace). find_trace(key, ...) gives a request, and a function to arrange its results or false. */
 static int new_compiled(lua_State *L) {
   lua_settop(L, 2);
-  ty_box *box = ty_lua_push_box(L, &compiled_kind);
-  if (!(box->object = ty_allocate(ty_lua_of(L)->runtime, sizeof(compiled)))) return ty_lua_raise(L);
-  *(compiled *)box->object = (compiled){0};
+  ty_lua_push_box(L, &compiled_kind);
+  ty_lua_run(L, "compile", make_state, NULL, 0);
   lua_insert(L, 1);
   lua_settop(L, LAST_ARRANGER - STATE + 1);
   ty_lua_push_function(L, call, lua_gettop(L));

@@ -23,9 +23,7 @@ ty_handle *ty_lua_handle(const ty_lua *lua, lua_State *L, int index) {
 
 static void enlist(ty_lua *lua, ty_handle *handle, const ty_shape *shape) {
   ty_pacing *pacing = &lua->pacing;
-  handle->link = (ty_link){&lua->handles, lua->handles.next};
-  lua->handles.next->previous = &handle->link;
-  lua->handles.next = &handle->link;
+  ty_link_insert(&lua->handles, &handle->link);
   pacing->handles++;
   int64_t count = ty_shape_count(shape);
   if (count > 0) pacing->unchecked_bytes += (size_t)count * sizeof(float);
@@ -65,8 +63,7 @@ void ty_lua_empty(ty_lua *lua, ty_handle *handle) {
   ty_handle held = *handle;
   if (!held.link.next) return;
   *handle = (ty_handle){.is_donated = held.is_donated};
-  held.link.previous->next = held.link.next;
-  held.link.next->previous = held.link.previous;
+  ty_link_remove(held.link);
   lua->pacing.handles--;
   ty_tensor_release(held.tensor);
   if (held.variable) ty_variable_release(held.variable);

@@ -100,6 +100,7 @@ static int build_module(lua_State *L) {
 static int close_binding(lua_State *L) {
   ty_lua *lua = lua_touserdata(L, 1);
   while (lua->handles.next != &lua->handles) ty_lua_empty(lua, (ty_handle *)lua->handles.next);
+  while (lua->boxes.next != &lua->boxes) ty_box_empty((ty_box *)lua->boxes.next);
   ty_runtime_release(lua->runtime);
   lua->runtime = NULL;
   return 0;
@@ -111,7 +112,7 @@ int luaopen_tycho_core(lua_State *L) {
   static const char key = 0; /* a state has one runtime, however often it loads the module */
   if (lua_rawgetp(L, LUA_REGISTRYINDEX, &key) == LUA_TTABLE) return 1;
   ty_lua *lua = lua_newuserdata(L, sizeof *lua);
-  *lua = (ty_lua){.handles = {&lua->handles, &lua->handles}};
+  *lua = (ty_lua){.handles = {&lua->handles, &lua->handles}, .boxes = {&lua->boxes, &lua->boxes}};
   lua_newtable(L);
   lua_pushcfunction(L, close_binding);
   lua_setfield(L, -2, "__gc");
