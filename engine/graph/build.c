@@ -202,7 +202,7 @@ ty_status ty_build_node(ty_interceptor *builder, const ty_call *call, const ty_l
     inputs[slot] = ty_graph_resolve(&scope, graph, call->inputs[slot]);
   ty_node *node = NULL;
   if (scope.status == TY_OK && ty_scope_check(&scope, add_node(graph, &resolved, inferred, def, &node)))
-    for (int i = 0; i < call->output_count; i++) outputs[i] = ty_tensor_retain(node->record.outputs[i]);
+    for (int i = 0; i < call->output_count; i++) outputs[i] = ty_tensor_retain(ty_node_output(node, i));
   return ty_scope_close(&scope, NULL, NULL);
 }
 
@@ -241,7 +241,8 @@ ty_status ty_graph_add(ty_graph *graph, ty_node **out, const ty_node_def *def) {
 
 ty_tensor *ty_placeholder(ty_scope *scope, const char *name, ty_dtype dtype, const ty_shape *shape) {
   ty_graph *graph = ty_graph_required(scope, "placeholder");
-  if (!graph || !ty_scope_check(scope, shape ? ty_shape_check_partial(shape) : ty_fail_null(__func__))) return NULL;
+  if (!graph || !ty_scope_check(scope, shape ? ty_shape_check_partial(shape) : ty_fail_null(__func__)) || !shape)
+    return NULL;
   ty_option options[] = {TY_INT("dtype", dtype), {"shape", TY_ATTR_INTS, {.list.count = shape->rank}}};
   memcpy(options[1].value.list.values, shape->dims, (size_t)ty_max(shape->rank, 0) * sizeof *shape->dims);
   ty_node *node = NULL;

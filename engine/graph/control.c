@@ -212,7 +212,8 @@ void ty_while_loop(ty_scope *scope, const ty_loop_def *loop, ty_tensor **outputs
 
 int ty_cond(ty_scope *scope, ty_tensor *predicate, ty_graph_body *if_true, ty_graph_body *if_false, void *context,
             ty_tensor ***outputs) {
-  if (!ty_scope_check(scope, if_true && if_false && outputs ? TY_OK : ty_fail_null(__func__)) || !outputs) return 0;
+  bool is_whole = if_true && if_false && outputs;
+  if (!ty_scope_check(scope, is_whole ? TY_OK : ty_fail_null(__func__)) || !is_whole) return 0;
   return ty_build_cond(scope, predicate, (ty_graph_body *[]){if_true, if_false}, context, &(ty_control_extras){0},
                        outputs);
 }

@@ -11,7 +11,8 @@ static void rule_by_parts(const ty_backward *back) {
   ty_call call = *back->call;
   ty_tensor **inputs = ty_scope_slots(s, call.input_count), **found = ty_scope_slots(s, call.input_count),
             *result = NULL;
-  for (int slot = 0; inputs && slot < call.input_count; slot++)
+  if (!inputs) return;
+  for (int slot = 0; slot < call.input_count; slot++)
     inputs[slot] = back->wanted[slot] ? OP("identity", call.inputs[slot]) : call.inputs[slot];
   call.inputs = inputs;
   ty_tape *tape = NULL;
@@ -103,7 +104,8 @@ void ty_graph_gradients(ty_scope *s, ty_tensor *const *results, ty_tensor *const
                         const ty_source *sources, int source_count, ty_tensor **gradients) {
   ty_graph *graph = ty_graph_required(s, "gradients");
   ty_tensor **planted = ty_scope_slots(s, result_count);
-  if (!graph || !ty_scope_check(s, results && sources && gradients ? TY_OK : ty_fail_null(__func__))) return;
+  bool is_whole = results && sources && gradients;
+  if (!graph || !ty_scope_check(s, is_whole ? TY_OK : ty_fail_null(__func__)) || !is_whole) return;
   int before = graph->node_count;
   for (int i = 0; i < source_count && s->status == TY_OK; i++) {
     s->status = check_float("a source", sources[i].tensor ? ty_tensor_dtype(sources[i].tensor)

@@ -15,7 +15,8 @@ static void release_nodes(ty_graph *graph) {
 
 static void destroy(ty_object *object) {
   ty_graph *root = (ty_graph *)object;
-  for (ty_graph *graph = root; graph; graph = graph->next_child) release_nodes(graph);
+  release_nodes(root);
+  for (ty_graph *child = root->next_child; child; child = child->next_child) release_nodes(child);
   ty_region_free(&root->memory);
   pthread_mutex_destroy(&root->lock);
   ty_runtime_release(root->runtime);

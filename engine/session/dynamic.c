@@ -67,7 +67,7 @@ ty_status ty_run_dynamic(ty_run *run, const ty_instruction *instruction) {
   for (int slot = 0; inputs && slot < call.input_count; slot++)
     inputs[slot] = tensor_of(s, run, instruction->inputs[slot]);
   call.inputs = inputs;
-  if (s->status != TY_OK) return ty_scope_close(s, NULL, NULL);
+  if (!inputs || s->status != TY_OK) return ty_scope_close(s, NULL, NULL);
 
   ty_layout inferred[TY_FEW];
   if (ty_runs_kernel(instruction)) s->status = call.output_count <= TY_FEW ? ty_infer(&call, inferred) : TY_OK;

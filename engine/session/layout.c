@@ -80,8 +80,8 @@ static ty_status append_copy(ty_planner *p, ty_value *to, ty_value *from) {
 
 static ty_status lay_out_view(ty_planner *p, ty_instruction *instruction) {
   ty_value *source = instruction->inputs[0], *view = instruction->outputs[0];
-  ty_tensor *inputs[TY_FEW] = {NULL};
-  for (int slot = 0; slot < ty_min(instruction->call.input_count, TY_FEW); slot++)
+  ty_tensor *inputs[TY_FEW] = {source->tensor};
+  for (int slot = 1; slot < ty_min(instruction->call.input_count, TY_FEW); slot++)
     inputs[slot] = instruction->inputs[slot] ? instruction->inputs[slot]->tensor : NULL;
   ty_call call = instruction->call;
   call.inputs = inputs;
@@ -110,7 +110,7 @@ static bool is_own_result(const ty_instruction *instruction, int slot) {
 
 static ty_status prepare_kernel(ty_planner *p, ty_instruction *instruction) {
   int inputs = instruction->call.input_count, slots = inputs + instruction->call.output_count;
-  ty_layout few[TY_FEW], *layouts = ty_few_or_allocate(p->runtime, few, slots, sizeof *few);
+  ty_layout few[TY_FEW] = {0}, *layouts = ty_few_or_allocate(p->runtime, few, slots, sizeof *few);
   if (!layouts) return TY_OUT_OF_MEMORY;
   for (int slot = 0; slot < slots; slot++) {
     const ty_value *value = is_own_result(instruction, slot) ? instruction->outputs[0] : instruction->inputs[slot];

@@ -268,9 +268,8 @@ static ty_status lower_feeds(ty_planner *p, ty_tensor *const *values) {
 static ty_status lower_results(ty_planner *p) {
   TY_TAKE(&p->plan->memory, p->plan->results, p->plan->result_count);
   for (int i = 0; i < p->plan->result_count; i++) {
-    ty_value *fetched, *result;
+    ty_value *fetched = ty_note_of(p, p->request->fetches[i])->value, *result;
     p->node = ty_node_of(p->request->fetches[i]);
-    TY_TRY(ty_value_of(p, &fetched, p->request->fetches[i]));
     TY_TRY(ty_new_value(p, &result, fetched->layout.dtype, &fetched->layout.shape));
     if (!ty_is_dynamic(result)) result->storage->kind = TY_RESULT, result->storage->index = i;
     TY_TRY(ty_append_move(p, p->plan->results[i] = result, fetched));

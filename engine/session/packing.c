@@ -5,7 +5,7 @@
 static int packed_slot(const ty_instruction *instruction) { return __builtin_ctz(instruction->launch.packed_input); }
 
 static const void *source_of(const ty_packed *packed) {
-  return packed->variable ? (void *)packed->variable : (void *)packed->constant->buffer;
+  return packed->constant ? (void *)packed->constant->buffer : (void *)packed->variable;
 }
 
 static bool is_packed_alike(const ty_packed *a, const ty_packed *b) {

@@ -32,7 +32,7 @@ SPEC("G1, G2: a wrong description is an ordinary error that adds nothing") {
   ty_graph *graph = graph_of_x(s, TY_SHAPE(2), &x);
   graph_of_x(s, TY_SHAPE(2), &foreign);
   ty_node *node = NULL;
-  assert_status(TY_ALREADY_EXISTS, "'x'", ADD(graph, &node, "neg", "x", NULL, TY_IN(x)));
+  assert_status(TY_ALREADY_EXISTS, "'x'", ADD(graph, &node, "neg", "x", .inputs = TY_IN(x)));
   assert_status(TY_NOT_FOUND, "frobnicate", ADD(graph, &node, "frobnicate", .inputs = TY_IN(x)));
   assert_invalid("colour", ADD(graph, &node, "sum", .inputs = TY_IN(x), TY_WITH(TY_INT("colour", 1))));
   assert_invalid("another graph", ADD(graph, &node, "add", .inputs = TY_IN(x, foreign)));
@@ -73,7 +73,7 @@ SPEC("G4: colocation is transitive, and a group that no device satisfies is an e
   ty_tensor *x;
   ty_graph *graph = graph_of_x(s, TY_SHAPE(1), &x);
   ty_node *a, *b, *c;
-  assert_ok(ADD(graph, &a, "neg", "a", "cpu:0", TY_IN(x)));
+  assert_ok(ADD(graph, &a, "neg", "a", "cpu:0", .inputs = TY_IN(x)));
   assert_ok(ADD(graph, &b, "neg", "b", NULL, TY_IN(x), .colocated = NODES(a)));
   assert_values(run_once(s, x, FLOATS(1), ty_node_output(b, 0)), -1);
   assert_ok(ADD(graph, &c, "neg", "c", "elsewhere:0", TY_IN(x), .colocated = NODES(b)));
@@ -161,7 +161,7 @@ SPEC("G11: an import prefixes, places, maps, adds control inputs and gives outpu
   ty_tensor *x, *input, *output;
   ty_graph *source = graph_of_x(s, TY_SHAPE(TY_UNKNOWN), &x), *graph = graph_of_x(s, TY_SHAPE(1), &input);
   ty_node *y;
-  BUILD(source) assert_ok(ADD(source, &y, "neg", "y", NULL, TY_IN(grow_until(s, x, x, REAL(20)))));
+  BUILD(source) assert_ok(ADD(source, &y, "neg", "y", .inputs = TY_IN(grow_until(s, x, x, REAL(20)))));
   assert_status(TY_ALREADY_EXISTS, "'x'", ty_graph_import(graph, NULL, source, NULL));
   assert_int_equal(1, ty_graph_node_count(graph));
   ty_import_options options = {"net", "cpu", &(ty_mapping){"x", input}, 1, NODES(NODE(input)), &(const char *){"y"}, 1};
