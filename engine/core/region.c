@@ -12,8 +12,10 @@ void *ty_region_take(ty_region *region, size_t size) {
     void **chunk = ty_allocate(region->runtime, UNIT + room);
     if (!chunk) return NULL;
     *chunk = region->chunks;
-    *region =
-        (ty_region){region->runtime, chunk, (char *)chunk + UNIT, (char *)chunk + UNIT + room, region->total + room};
+    region->chunks = chunk;
+    region->next = (char *)chunk + UNIT;
+    region->end = region->next + room;
+    region->total += room;
   }
   region->next += size;
   return memset(region->next - size, 0, size);

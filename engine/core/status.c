@@ -25,3 +25,9 @@ const char *ty_set_error(const char *format, ...) {
   memcpy(message, draft, strlen(draft) + 1);
   return message;
 }
+
+ty_status ty_fail_unnamed(ty_status status) {
+  if (status != TY_INVALID_ARGUMENT && status != TY_OUT_OF_MEMORY) return status;
+  const char *rest = message + strspn(message, "abcdefghijklmnopqrstuvwxyz0123456789_");
+  return strncmp(rest, ": ", 2) == 0 ? ty_fail(status, "%s", rest + 2) : status;
+}

@@ -91,8 +91,8 @@ static ty_status move_and_run(ty_device *device, const ty_call *call, ty_tensor 
   ty_call placed = *call;
   placed.inputs = inputs;
   ty_layout few[TY_FEW], *inferred = ty_few_or_allocate(call->runtime, few, call->output_count, sizeof *few);
-  if (ty_scope_check(&scope, inferred ? TY_OK : TY_OUT_OF_MEMORY) &&
-      ty_scope_check(&scope, call->op->infer(&placed, inferred)))
+  if (!inferred) ty_scope_check(&scope, TY_OUT_OF_MEMORY);
+  else if (scope.status == TY_OK && ty_scope_check(&scope, call->op->infer(&placed, inferred)))
     ty_scope_check(&scope, run_on(device, &placed, inferred, outputs));
   ty_free_unless(inferred, few);
   return ty_scope_close(&scope, NULL, NULL);

@@ -332,6 +332,11 @@ TY_API ty_tensor *ty_apply(ty_scope *scope, const char *op, ty_tensor *const *in
 TY_API void ty_apply_many(ty_scope *scope, const char *op, ty_tensor *const *inputs, int input_count,
                           const ty_option *options, int option_count, ty_tensor **outputs, int output_count);
 
+/* Assigns what `update` makes of a variable's value, as one atomic write. It may donate `value` to its last op, which
+ * then writes in place unless an earlier read holds the buffer. */
+typedef ty_tensor *ty_update(ty_scope *scope, void *context, ty_tensor *value);
+TY_API ty_status ty_variable_update(ty_runtime *rt, ty_variable *variable, ty_update *update, void *context);
+
 #define TY_IN(...) TY_LIST(ty_tensor *, __VA_ARGS__)
 #define TY_WITH(...) TY_LIST(ty_option, __VA_ARGS__)
 #define TY_NONE NULL, 0

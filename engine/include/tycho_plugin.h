@@ -27,6 +27,9 @@ static inline ty_status ty_fail_within(ty_status status, const char *context) {
   return status == TY_OK || !context ? status : ty_fail(status, "%s: %s", context, ty_error_message());
 }
 
+/* For a failure of an op that the caller never named: takes that name off a message about arguments or memory. */
+TY_API ty_status ty_fail_unnamed(ty_status status);
+
 /* Refuses a position, counted from `origin`, that is not on an axis of that length. */
 TY_API ty_status ty_fail_position(int64_t position, int64_t length, int64_t origin);
 

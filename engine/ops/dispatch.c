@@ -154,5 +154,5 @@ ty_status ty_decompose(const ty_call *call, const ty_layout *inferred, ty_tensor
       if (results[i] == call->inputs[slot]) results[i] = OP("identity", results[i]);
   }
   for (int i = 0; i < call->output_count && s->status == TY_OK; i++) outputs[i] = ty_tensor_retain(results[i]);
-  return ty_scope_close(s, NULL, NULL);
+  return ty_fail_unnamed(ty_scope_close(s, NULL, NULL));
 }

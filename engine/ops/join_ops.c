@@ -89,7 +89,7 @@ static ty_status infer_pad(const ty_call *call, ty_layout *out) {
     TY_TRY(ty_check_storable(call->inputs[2], out->dtype));
   }
   for (int axis = 0; axis < out->shape.rank && (pads.count == TY_UNKNOWN || 2 * axis < pads.count); axis++)
-    TY_TRY(pad_dim(&out->shape.dims[axis], &pads.values[2 * axis], TY_ATTR(call, "mode").integer));
+    TY_TRY(pad_dim(&out->shape.dims[axis], &pads.values[(ptrdiff_t)2 * axis], TY_ATTR(call, "mode").integer));
   return TY_OK;
 }
 

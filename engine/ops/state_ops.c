@@ -86,7 +86,7 @@ static ty_status perform_write(const ty_call *call, ty_tensor **outputs) {
   pthread_mutex_lock(&variable->lock);
   scope.device = ty_tensor_device(variable->value);
   ty_tensor *value = NULL;
-  ty_status status = ty_scope_close(&scope, &value, ty_written_value(&scope, call, variable->value));
+  ty_status status = ty_fail_unnamed(ty_scope_close(&scope, &value, ty_written_value(&scope, call, variable->value)));
   if (status == TY_OK && call->output_count)
     status = ty_tensor_view(outputs, variable->value, &variable->value->layout);
   if (status == TY_OK) ty_variable_replace(variable, value);
@@ -129,6 +129,28 @@ ty_status ty_variable_assign(ty_runtime *rt, ty_variable *variable, ty_tensor *v
   ty_scope_open(&scope, rt);
   ty_apply(&scope, "assign", TY_IN(value), TY_WITH(TY_VARIABLE(variable)));
   return ty_scope_close(&scope, NULL, NULL);
+}
+
+/* A read would be a second holder of the buffer, so it stands for the value only where it is symbolic. */
+static ty_tensor *value_to_update(ty_scope *s, ty_variable *variable) {
+  ty_tensor *read = NULL;
+  if (!ty_scope_check(s, ty_variable_read(s->runtime, &read, variable))) return NULL;
+  if (!read->buffer) return ty_scope_adopt(s, read);
+  ty_tensor_release(read);
+  s->device = ty_tensor_device(variable->value);
+  return variable->value;
+}
+
+ty_status ty_variable_update(ty_runtime *rt, ty_variable *variable, ty_update *update, void *context) {
+  TY_REQUIRE(rt && variable && update);
+  ty_scope scope, *s = &scope;
+  ty_scope_open(s, rt);
+  pthread_mutex_lock(&variable->lock);
+  ty_tensor *value = value_to_update(s, variable);
+  if (value) value = update(s, context, value);
+  OP_WITH("assign", (value), TY_VARIABLE(variable));
+  pthread_mutex_unlock(&variable->lock);
+  return ty_scope_close(s, NULL, NULL);
 }
 
 ty_status ty_variable_move(ty_runtime *rt, ty_variable *variable, ty_device *device, ty_dtype dtype) {

@@ -9,7 +9,9 @@ ty_status ty_lua_wrong_type(lua_State *L, int index, const char *what, const cha
   if (lua_isnoneornil(L, index)) return TY_INVALID("%s must be %s, but is missing", what, wanted);
   if (lua_type(L, index) == LUA_TNUMBER)
     return TY_INVALID("%s must be %s, not %.14g", what, wanted, lua_tonumber(L, index));
-  return TY_INVALID("%s must be %s, not a %s", what, wanted, luaL_typename(L, index));
+  const ty_handle *handle = ty_lua_handle(ty_lua_of(L), L, index);
+  const char *given = !handle ? luaL_typename(L, index) : handle->variable ? "variable" : "tensor";
+  return TY_INVALID("%s must be %s, not a %s", what, wanted, given);
 }
 
 ty_status ty_lua_integer(lua_State *L, int index, const char *what, int64_t *out) {

@@ -237,7 +237,7 @@ int ty_lua_push_item(lua_State *L);
 int ty_lua_index(lua_State *L);
 int ty_lua_new_index(lua_State *L);
 
-/* Reads the first argument at the positions that the others give. */
+/* Reads the first argument at the second, which is a subscript, or at the positions that all the others give. */
 ty_status ty_lua_pick(ty_frame *f);
 
 /* ---- call.c ---- */

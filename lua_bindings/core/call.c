@@ -193,7 +193,8 @@ static ty_status bind(binder *b) {
 
 static ty_status call_op(ty_frame *f) {
   binder b;
-  b.f = f, b.op = f->context, b.device_at = 0;
+  b.f = f, b.op = f->context, b.device_at = b.listed = 0;
+  memset(b.input_at, 0, sizeof b.input_at);
   b.call = (ty_call){f->lua->runtime, b.op, .output_count = b.op->output_count, .attrs = b.attrs, .first_axis = 1};
   ty_status status = bind(&b);
   status = status == TY_OK ? ty_dispatch(&b.call, f->results) : ty_fail_within(status, b.op->name);

@@ -95,17 +95,16 @@ static ty_status read_part(ty_frame *f, int index, subscript *sub) {
   return TY_OK;
 }
 
-static ty_status begin(ty_frame *f, ty_tensor **x, subscript *sub) {
-  TY_TRY(ty_lua_tensor(f, 1, "x", 0, TY_NO_DTYPE, x));
-  sub->shape = ty_tensor_shape(*x);
+static ty_status begin(const ty_shape *shape, subscript *sub) {
+  sub->shape = shape;
   if (sub->shape->rank == TY_UNKNOWN) return TY_INVALID("the rank is not known; assert_shape can give it");
   sub->next_axis = sub->picker_count = 0;
   sub->axes.count = sub->starts.count = sub->lengths.count = sub->steps.count = sub->dropped.count = 0;
   return TY_OK;
 }
 
-static ty_status read_key(ty_frame *f, ty_tensor **x, subscript *sub) {
-  TY_TRY(begin(f, x, sub));
+static ty_status read_key(ty_frame *f, const ty_shape *shape, subscript *sub) {
+  TY_TRY(begin(shape, sub));
   if (!lua_istable(f->L, 2)) return read_part(f, 2, sub);
   TY_TRY(ty_lua_check_list(f->L, 2, "a subscript"));
   for (lua_Integer i = 1; i <= (lua_Integer)lua_rawlen(f->L, 2); i++) {
@@ -113,6 +112,13 @@ static ty_status read_key(ty_frame *f, ty_tensor **x, subscript *sub) {
     TY_TRY(read_part(f, lua_gettop(f->L), sub));
     lua_pop(f->L, 1);
   }
+  return TY_OK;
+}
+
+/* The parts as arguments of their own, as in x:item(i, j). */
+static ty_status read_arguments(ty_frame *f, const ty_shape *shape, subscript *sub) {
+  TY_TRY(begin(shape, sub));
+  for (int index = 2; index <= f->arguments; index++) TY_TRY(read_part(f, index, sub));
   return TY_OK;
 }
 
@@ -211,29 +217,55 @@ static ty_tensor *write_subscript(ty_scope *s, ty_tensor *x, const subscript *su
 ty_status ty_lua_pick(ty_frame *f) {
   ty_tensor *x;
   subscript sub;
-  TY_TRY(begin(f, &x, &sub));
-  for (int index = 2; index <= f->arguments; index++) TY_TRY(read_part(f, index, &sub));
+  TY_TRY(ty_lua_tensor(f, 1, "x", 0, TY_NO_DTYPE, &x));
+  TY_TRY((f->arguments == 2 ? read_key : read_arguments)(f, ty_tensor_shape(x), &sub));
   f->results[0] = read_subscript(&f->scope, x, &sub);
-  return f->scope.status;
-}
-
-static ty_status get(ty_frame *f) {
-  ty_tensor *x;
-  subscript sub;
-  TY_TRY(read_key(f, &x, &sub));
-  f->results[0] = read_subscript(&f->scope, x, &sub);
-  return TY_OK;
+  return ty_fail_unnamed(f->scope.status);
 }
 
 /* The own upvalue maps names to methods, and to the numbers of properties. */
 int ty_lua_index(lua_State *L) {
   if (lua_type(L, 2) != LUA_TSTRING) {
-    ty_lua_run_as(L, "subscript", 2, get, 1);
+    ty_lua_run_as(L, "subscript", 2, ty_lua_pick, 1);
     ((ty_handle *)lua_touserdata(L, -1))->is_read_only = true;
     return 1;
   }
   return lua_rawget(L, lua_upvalueindex(TY_OWN_UPVALUE)) == LUA_TNUMBER ? ty_lua_push_property(L, lua_tointeger(L, -1))
                                                                         : 1;
+}
+
+typedef struct assignment {
+  subscript sub;
+  ty_tensor *value;
+} assignment;
+
+static ty_status read_assignment(ty_frame *f, const ty_shape *shape, ty_dtype dtype, assignment *a) {
+  TY_TRY(read_key(f, shape, &a->sub));
+  if (dtype != TY_UINT64 || !lua_isinteger(f->L, 3))
+    return ty_lua_tensor(f, 3, "the value", TY_NUMBERS, dtype, &a->value);
+  a->value = ty_scope_number(&f->scope, (ty_number){.kind = TY_KIND_UNSIGNED, .integer = lua_tointeger(f->L, 3)});
+  return f->scope.status;
+}
+
+static ty_tensor *assigned(ty_scope *s, void *context, ty_tensor *x) {
+  const assignment *a = context;
+  return write_subscript(s, x, &a->sub, a->value);
+}
+
+static ty_status set_in_variable(ty_frame *f, ty_variable *variable) {
+  assignment a;
+  TY_TRY(read_assignment(f, ty_variable_shape(variable), ty_variable_dtype(variable), &a));
+  return ty_fail_unnamed(ty_variable_update(f->lua->runtime, variable, assigned, &a));
+}
+
+static ty_status set_in_tensor(ty_frame *f, ty_handle *handle) {
+  assignment a;
+  TY_TRY(read_assignment(f, ty_tensor_shape(handle->tensor), ty_tensor_dtype(handle->tensor), &a));
+  ty_tensor *written = assigned(&f->scope, &a, handle->tensor);
+  TY_TRY(ty_fail_unnamed(f->scope.status));
+  ty_lua_empty(f->lua, handle);
+  ty_lua_fill(f->lua, handle, ty_tensor_retain(written));
+  return TY_OK;
 }
 
 static ty_status set(ty_frame *f) {
@@ -247,19 +279,8 @@ static ty_status set(ty_frame *f) {
   if (handle->tensor && ty_tensor_device(handle->tensor) && ty_graph_current())
     return TY_INVALID("a tensor from outside a build or a compiled function cannot be written inside it; use a "
                       "variable, or clone it first");
-  ty_tensor *x, *value;
-  subscript sub;
-  TY_TRY(read_key(f, &x, &sub));
-  bool is_bits = ty_tensor_dtype(x) == TY_UINT64 && lua_isinteger(f->L, 3);
-  if (is_bits)
-    value = ty_scope_number(&f->scope, (ty_number){.kind = TY_KIND_UNSIGNED, .integer = lua_tointeger(f->L, 3)});
-  else TY_TRY(ty_lua_tensor(f, 3, "the value", TY_NUMBERS, ty_tensor_dtype(x), &value));
-  ty_tensor *written = write_subscript(&f->scope, x, &sub, value);
-  TY_TRY(f->scope.status);
-  if (handle->variable) return ty_variable_assign(f->lua->runtime, handle->variable, written);
-  ty_lua_empty(f->lua, handle);
-  ty_lua_fill(f->lua, handle, ty_tensor_retain(written));
-  return TY_OK;
+  TY_TRY(ty_lua_check_alive(handle));
+  return handle->variable ? set_in_variable(f, handle->variable) : set_in_tensor(f, handle);
 }
 
 int ty_lua_new_index(lua_State *L) { return ty_lua_run_as(L, "subscript", 3, set, 0); }

@@ -167,6 +167,8 @@ static ty_status make_from_bytes(ty_frame *f) {
   TY_TRY(ty_lua_dtype(f->L, 2, &dtype));
   ty_ints dims = {1, {(int64_t)(size / ty_dtype_size(dtype))}};
   if (!lua_isnil(f->L, 3)) TY_TRY(ty_lua_ints(f->L, 3, "the shape", &dims));
+  else if (size % ty_dtype_size(dtype))
+    return TY_INVALID("%zu bytes are not a whole number of %s elements", size, ty_dtype_name(dtype));
   TY_TRY(ty_lua_push_options(f->L, 4, (const char *[]){"device", NULL}));
   if (!lua_isnil(f->L, -1)) TY_TRY(ty_lua_device(f->lua, f->L, -1, &device));
   ty_shape shape = {.rank = dims.count};
@@ -190,9 +192,12 @@ static ty_status make_variable(ty_frame *f) {
 }
 
 static ty_status make_moved(ty_frame *f) {
-  ty_tensor *tensor;
+  ty_tensor *tensor = NULL;
   ty_device *device;
   TY_TRY(ty_lua_tensor(f, 1, "x", 0, TY_NO_DTYPE, &tensor));
+  ty_dtype dtype;
+  if (lua_type(f->L, 2) == LUA_TSTRING && ty_dtype_find(&dtype, lua_tostring(f->L, 2)) == TY_OK)
+    return TY_INVALID("takes a device; astype converts to %s", ty_dtype_name(dtype));
   TY_TRY(ty_lua_device(f->lua, f->L, 2, &device));
   return placed(f, tensor, device);
 }
@@ -220,7 +225,7 @@ static ty_status resolve(ty_frame *f, ty_tensor *tensor) {
 }
 
 static ty_status resolve_first(ty_frame *f) {
-  ty_tensor *tensor;
+  ty_tensor *tensor = NULL;
   TY_TRY(ty_lua_tensor(f, 1, "x", 0, TY_NO_DTYPE, &tensor));
   return resolve(f, tensor);
 }

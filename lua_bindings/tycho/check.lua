@@ -23,11 +23,25 @@ function check.has_values(value)
   return core.is_tensor(value) or core.is_variable(value)
 end
 
+--- Calls a function of the engine for `caller`, whose name replaces that function's in an error.
+---@param caller string
+---@param fn fun(...): any
+---@return any
+function check.on_behalf(caller, fn, ...)
+  local succeeded, result = pcall(fn, ...)
+  if succeeded then return result end
+  local name, cause = (type(result) == "string" and result or ""):match "%f[%w]([%a_]+): (.*)"
+  if core[name] or core.public_ops[name] or core.internal_ops[name] then check.fail("%s: %s", caller, cause) end
+  error(result, 0) -- a callback's own
+end
+
 --- Gives a tensor or variable as it is, and makes a tensor of a number or a table.
 ---@param value tycho.Operand
+---@param caller string? named in an error
 ---@return tycho.Tensor
-function check.tensor(value)
-  return check.has_values(value) and value --[[@as tycho.Tensor]] or core.tensor(value)
+function check.tensor(value, caller)
+  if not check.has_values(value) then return check.on_behalf(caller or "tensor", core.tensor, value) end
+  return value --[[@as tycho.Tensor]]
 end
 
 --- Stands among the defaults of `check.options` for an option that has none.

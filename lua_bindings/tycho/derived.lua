@@ -6,15 +6,16 @@ local ops = core.public_ops
 local derived = {}
 
 --- Lua numbers round as the tensor beside them has, and beside integers they stay exact.
+---@param caller string
 ---@param value tycho.Operand
 ---@param other tycho.Operand
 ---@return tycho.Tensor
-local function beside(value, other)
-  if check.has_values(value) or not check.has_values(other) then return check.tensor(value) end
+local function beside(caller, value, other)
+  if check.has_values(value) or not check.has_values(other) then return check.tensor(value, caller) end
   local dtype = other.dtype --[[@as string]]
   if dtype:find "int" and dtype ~= "uint64" then dtype = "int64" end
   local fits, tensor = pcall(core.tensor, value, { dtype = dtype })
-  return fits and tensor or core.tensor(value)
+  return fits and tensor or check.tensor(value, caller)
 end
 
 --- Whether two tensors have the same shape and values. NaN equals nothing.
@@ -22,7 +23,7 @@ end
 ---@param b tycho.Operand
 ---@return boolean
 function derived.equal(a, b)
-  a, b = beside(a, b), beside(b, a)
+  a, b = beside("equal", a, b), beside("equal", b, a)
   return check.shape_text(a.shape) == check.shape_text(b.shape) and ops.all(ops.eq(a, b)):item() == true
 end
 
@@ -33,9 +34,9 @@ end
 ---@return boolean
 function derived.allclose(a, b, options)
   local given = check.options("allclose", options, { rtol = 1e-5, atol = 1e-8, equal_nan = false })
-  a, b = beside(a, b), beside(b, a)
+  a, b = beside("allclose", a, b), beside("allclose", b, a)
   a, b = a:astype "float64", b:astype "float64"
-  local gap = ops.abs(a - b)
+  local gap = ops.abs(check.on_behalf("allclose", ops.sub, a, b))
   local is_near = ops.band(ops.le(gap, given.atol + given.rtol * ops.abs(b)), ops.lt(gap, math.huge))
   local close = ops.bor(ops.eq(a, b), is_near)
   if given.equal_nan then close = ops.bor(close, ops.band(ops.isnan(a), ops.isnan(b))) end
@@ -67,10 +68,11 @@ end
 --- Cuts x along an axis into a list of pieces: of the listed sizes, or of one size but for the last.
 ---@param x tycho.Operand
 ---@param sizes integer|integer[]
----@param axis integer?
+---@param axis integer|{ axis: integer? }|nil
 ---@return tycho.Tensor[]
 function derived.split(x, sizes, axis)
-  x, axis = core.internal_ops.identity(x), axis or 1 -- one use of x, which may be a variable or donated
+  axis = type(axis) == "table" and check.options("split", axis, { axis = 1 }).axis or axis or 1
+  x = check.on_behalf("split", core.internal_ops.identity, x) -- one use of x, which may be a variable or donated
   local length = type(axis) == "number" and x.shape[axis < 0 and x.ndim + axis + 1 or axis]
   if not length then
     check.fail("split: axis %s is out of range for the shape %s; positions start at 1", axis, check.shape_text(x.shape))

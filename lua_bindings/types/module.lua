@@ -23,6 +23,8 @@
 ---@field description string
 ---@field memory tycho.Memory
 
+---@alias tycho.Saved tycho.Tensor|tycho.Variable|table<string, tycho.Tensor|tycho.Variable>
+
 --- The functions that the module takes from tycho_core as they are.
 ---@class tycho.Functions
 ---@field version string
@@ -97,7 +99,7 @@ function functions.load(path, options) end
 
 --- Writes a file atomically, in the format that its extension names.
 ---@param path string
----@param value tycho.Operand|table<string, tycho.Operand>
+---@param value tycho.Saved
 ---@param options? table
 function functions.save(path, value, options) end
 
@@ -109,7 +111,7 @@ function functions.save(path, value, options) end
 function functions.decode(bytes, format, options) end
 
 --- The bytes that `save` writes.
----@param value tycho.Operand|table<string, tycho.Operand>
+---@param value tycho.Saved
 ---@param format string
 ---@param options? table
 ---@return string

@@ -17,6 +17,7 @@ describe("split", function()
     assert.same({ { { 1 }, { 3 } }, { { 2 }, { 4 } } }, tables_of(ty.split({ { 1, 2 }, { 3, 4 } }, 1, -1)))
     assert.same({ { 1 }, { 2 } }, tables_of(ty.range(1, 2):donate():split(1)))
     assert.same({ {} }, tables_of(ty.zeros({ 0 }):split(2)))
+    assert.same({ { { 1, 2 } }, { { 3 } } }, tables_of(ty.split({ { 1, 2, 3 } }, 2, { axis = 2 })))
   end)
 
   it("passes gradients", function()

@@ -129,4 +129,8 @@ describe("A subscript", function()
     expect.error("missing", function() x[1] = nil end)
     expect.values(grid():totable(), x)
   end)
+
+  it("is what item takes when it is given one table", function()
+    assert.equal(2, ty.tensor({ { 1, 2 }, { 3, 4 } }):item { 1, 2 })
+  end)
 end)

@@ -33,6 +33,35 @@ describe("A variable", function()
     expect.values({ { 0, 1, 2, 9 }, { 0, 3, 4, 9 } }, v)
   end)
 
+  it("is written through a subscript in place, unless a read still holds its value", function()
+    local v = ty.variable(ty.zeros { 256, 1024 })
+    local rows = ty.tensor({ 2, 256 }, { dtype = "int64" })
+    local cap = expect.settled_memory().live + (512 << 10) -- no room for a second copy
+    expect.configured({ memory_limit = cap }, function()
+      v[1], v[rows], v[{ 3, { 1, 2 } }] = 1, 2, { 3, 4 }
+      v[4] = v[3]
+    end)
+    local before = v:read()
+    v[{ 1, 1 }] = 9
+    expect.values({ { 1, 1 }, { 2, 2 }, { 3, 4 }, { 3, 4 }, { 0, 0 } }, before[{ { 1, 5 }, { 1, 2 } }])
+    assert.same({ 9, 2 }, { v:item(1, 1), v:item(256, 1024) })
+  end)
+
+  it("is written through a subscript from itself, under a tape, and in a compiled function", function()
+    local v = ty.variable { 1, 2, 3 }
+    v[{ { -1, 1, -1 } }] = v
+    expect.values({ 6, 4, 2 }, ty.grad(function()
+      local squares = (v * v):sum()
+      v[1] = 0
+      return squares
+    end)(v))
+    local set = ty.compile(function(x) v[2] = x end)
+    set(ty.tensor(5))
+    set(ty.tensor(6))
+    expect.error("position 4", function() v[ty.tensor({ 1, 4 }, { dtype = "int64" })] = 7 end)
+    expect.values({ 0, 6, 1 }, v)
+  end)
+
   it("may be its own operand", function()
     local v = ty.variable { 1, 2, 3 }
     expect.values({ 2, 4, 6 }, v:assign_add(v))

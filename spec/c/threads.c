@@ -17,12 +17,18 @@ typedef struct worker {
 
 static ty_tensor *squared(ty_scope *s, ty_tensor *x) { return OP("mul", x, x); }
 
+static ty_tensor *incremented(ty_scope *s, void *context, ty_tensor *count) {
+  (void)context;
+  return OP("add", ty_scope_donate(s, count), WHOLE(1));
+}
+
 static void *work(void *context) {
   worker *w = context;
   for (int round = 0; round < ROUNDS && w->status == TY_OK; round++) {
     ty_scope scope, *s = &scope;
     ty_scope_open(s, w->rt);
     ON_VARIABLE("assign_add", w->total, WHOLE(1));
+    ty_scope_check(s, ty_variable_update(w->rt, w->total, incremented, NULL));
     if (round == 0) w->random = ty_tensor_retain(OP("rand", INTS(4)));
     ty_tensor_release(w->gradient);
     w->gradient = NULL;
@@ -47,7 +53,7 @@ SPEC("several threads share a runtime, its tensors, its variables and its random
     ty_scope_adopt(s, workers[i].random);
     for (int j = 0; j < i; j++) assert_values(OP("all", OP("eq", workers[i].random, workers[j].random)), 0);
   }
-  assert_values(READ(total), WORKERS * ROUNDS);
+  assert_values(READ(total), 2 * WORKERS * ROUNDS);
   ty_variable_release(total);
 }
 

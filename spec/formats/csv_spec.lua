@@ -1,5 +1,6 @@
 local files = require "spec.support.files"
 local ty = require "tycho"
+local shell = require "spec.support.shell"
 
 -- NaN equals nothing, so it is compared as a word.
 local NAN = "NaN"
@@ -187,7 +188,7 @@ describe("CSV in a locale with a decimal comma", function()
     end
     files.write(folder .. "/charmap", table.concat(charmap, "\n") .. "\nEND CHARMAP\n")
     files.write(folder .. "/source", 'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n')
-    files.run(("cd %s && localedef -c -f ./charmap -i ./source ./comma 2>&1; test -d comma"):format(folder))
+    shell.output(("cd %s && localedef -c -f ./charmap -i ./source ./comma 2>&1; test -d comma"):format(folder))
   end
 
   it("is read and written with points", function()
@@ -198,7 +199,7 @@ describe("CSV in a locale with a decimal comma", function()
         assert(os.setlocale("comma", "numeric"))
         io.write(ty.encode(ty.decode("1.5,0.30000000000000004", "csv"), "csv"), ("%.1f"):format(1 / 2))
       ]]
-      local output = files.run(("LOCPATH=%s scripts/lua %s"):format(folder, files.write(folder .. "/s.lua", script)))
+      local output = shell.output(("LOCPATH=%s scripts/lua %s"):format(folder, files.write(folder .. "/s.lua", script)))
       assert.equal("1.5,0.30000000000000004\n0,5", output)
     end)
   end)

@@ -1,8 +1,9 @@
 local files = require "spec.support.files"
 local lfs = require "lfs"
 local ty = require "tycho"
+local shell = require "spec.support.shell"
 
-local function listing(folder) return files.run("LC_ALL=C ls -A " .. folder) end
+local function listing(folder) return shell.output("LC_ALL=C ls -A " .. folder) end
 
 local function it_in_folder(name, spec)
   it(name, function() files.in_folder(spec) end)
@@ -54,7 +55,7 @@ describe("load and save", function()
 
   it("read from a pipe", function()
     local script = "print(require('tycho').load('/dev/stdin', { format = 'csv' }):item(2, 1))"
-    assert.equal("3.0\n", files.run(([[printf '1,2\n3,4\n' | scripts/lua -e "%s"]]):format(script)))
+    assert.equal("3.0\n", shell.output(([[printf '1,2\n3,4\n' | scripts/lua -e "%s"]]):format(script)))
   end)
 
   it_in_folder("name the script's line, the file and the cause", function(folder)
@@ -109,7 +110,7 @@ describe("a save", function()
     files.write(folder .. "/s.lua", script)
     for _, name in ipairs { "a.npz", "a.safetensors" } do
       local path = files.write(folder .. "/" .. name, "old")
-      local output = files.run(("trap '' XFSZ; ulimit -f 16; scripts/lua %s/s.lua %s"):format(folder, path))
+      local output = shell.output(("trap '' XFSZ; ulimit -f 16; scripts/lua %s/s.lua %s"):format(folder, path))
       assert.matches(name .. ": File too large", output, 1, true)
       assert.equal("old", files.read(path))
     end
@@ -120,7 +121,7 @@ describe("a save", function()
     local path = files.write(folder .. "/a.npy", "old")
     ty.save(folder .. "/new.npy", one)
     assert.equal(lfs.attributes(path, "permissions"), lfs.attributes(folder .. "/new.npy", "permissions"))
-    files.run("chmod 640 " .. path)
+    shell.output("chmod 640 " .. path)
     ty.save(path, one)
     assert.equal("rw-r-----", lfs.attributes(path, "permissions"))
   end)

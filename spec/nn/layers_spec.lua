@@ -54,6 +54,10 @@ describe("Conv2d", function()
     t.holds({ t.list(2, function(c) return { t.list(3, function(at) return pixel(c, at) end) } end) }, layer(x))
   end)
 
+  it("adds no padding if that is valid", function()
+    assert.same({ 1, 1, 2, 3 }, nn.Conv2d(1, 1, 3, { padding = "valid" })(ty.ones { 1, 1, 4, 5 }).shape)
+  end)
+
   it("keeps the size with same padding, the odd pixel going last", function()
     local layer = nn.Conv2d(1, 1, { 3, 2 }, { padding = "same", bias = false })
     layer.weight:assign(1)

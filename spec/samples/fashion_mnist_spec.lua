@@ -1,6 +1,7 @@
 local ty = require "tycho"
 local files = require "spec.support.files"
 local t = require "spec.support.training"
+local shell = require "spec.support.shell"
 
 describe("the Fashion-MNIST demo", function()
   it("learns from a few images, in flat memory, and saves its weights", function()
@@ -10,7 +11,7 @@ describe("the Fashion-MNIST demo", function()
       os.remove(stem)
       os.remove(path)
     end)
-    local output, status = t.shell("scripts/demo --epochs 2 --limit 1000 --output " .. path)
+    local output, status = shell.run("scripts/demo --epochs 2 --limit 1000 --output " .. path)
     assert.equal(0, status, output)
 
     local epoch = "loss ([%d.]+)  [%d.]+ s  live ([%d.]+) MB  peak [%d.]+ MB\n"
@@ -28,7 +29,8 @@ describe("the Fashion-MNIST demo", function()
   it("reaches the same loss compiled and eagerly", function()
     local function loss_in(mode)
       return files.in_folder(function(folder)
-        local output = t.shell(("scripts/demo --epochs 1 --limit 200 --mode %s --output %s/w.npz"):format(mode, folder))
+        local command = "scripts/demo --epochs 1 --limit 200 --mode %s --output %s/w.npz"
+        local output = shell.run(command:format(mode, folder))
         return assert(tonumber(output:match "epoch 1/1  loss ([%d.]+)  [%d.]+ s"), output)
       end)
     end
@@ -37,13 +39,13 @@ describe("the Fashion-MNIST demo", function()
 
   it("explains its options when one is wrong", function()
     for _, arguments in ipairs { "--epoch 1", "--epochs many", "--limit 0", "--mode lazy", "--output" } do
-      local output, status = t.shell("scripts/lua samples/fashion_mnist.lua " .. arguments)
+      local output, status = shell.run("scripts/lua samples/fashion_mnist.lua " .. arguments)
       assert.same({ "usage", 2 }, { output:match "^%a+", status })
     end
   end)
 
   it("names a file that is missing", function()
-    local output, status = t.shell "scripts/lua samples/fashion_mnist.lua --data spec"
+    local output, status = shell.run "scripts/lua samples/fashion_mnist.lua --data spec"
     assert.equal(1, status)
     assert.matches("spec/train-images-idx3-ubyte.gz", output, 1, true)
   end)

@@ -1,6 +1,7 @@
 -- Assertions and fixtures for specs of the engine's behaviour.
 local assert = require "luassert"
 local ty = require "tycho"
+local shell = require "spec.support.shell"
 
 local expect = {}
 
@@ -47,13 +48,11 @@ function expect.settled_memory()
   return ty.memory()
 end
 
-local function quoted(text) return "'" .. text:gsub("'", [['\'']]) .. "'" end
-
 -- Runs Lua source in a new interpreter, after `environment` ("NAME=value"). Gives all that it printed, and whether it
 -- succeeded.
 function expect.run_script(source, environment)
-  local pipe = assert(io.popen(("exec env %s lua5.4 -e %s 2>&1"):format(environment or "", quoted(source))))
-  return pipe:read "a", pipe:close() == true
+  local output, status = shell.run(("%s scripts/lua -e %s"):format(environment or "", shell.quote(source)))
+  return output, status == 0
 end
 
 -- The script must succeed and print exactly this.

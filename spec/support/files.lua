@@ -3,6 +3,7 @@ local assert = require "luassert"
 local lfs = require "lfs"
 local dir = require "pl.dir"
 local utils = require "pl.utils"
+local shell = require "spec.support.shell"
 
 local files = {}
 
@@ -11,14 +12,6 @@ function files.read(path) return (assert(utils.readfile(path, true))) end
 function files.write(path, bytes)
   assert(utils.writefile(path, bytes, true))
   return path
-end
-
--- Gives what a shell command prints, and insists that it succeeds. The sanitizer is not for the system's tools.
-function files.run(command)
-  local pipe = assert(io.popen("unset LD_PRELOAD; " .. command))
-  local output = pipe:read "a"
-  assert(pipe:close())
-  return output
 end
 
 -- Calls `use` with the path of an empty folder, which is removed afterwards.
@@ -67,7 +60,9 @@ function files.assert_tensor(dtype, shape, values, tensor)
 end
 
 function files.gzip(bytes)
-  return files.in_folder(function(folder) return files.run("gzip -nc " .. files.write(folder .. "/plain", bytes)) end)
+  return files.in_folder(function(folder)
+    return shell.output("gzip -nc " .. files.write(folder .. "/plain", bytes))
+  end)
 end
 
 function files.idx(code, shape, data)

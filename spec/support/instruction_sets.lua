@@ -1,12 +1,11 @@
 -- The CPU picks its instruction set when the module loads, so the others need processes of their own.
 local ty = require "tycho"
 local busted = require "busted"
+local shell = require "spec.support.shell"
 
 local function run(isa, arguments)
-  -- scripts/lua preloads the sanitizer itself, and the shell that runs it is better off without.
-  local child = assert(io.popen(("exec env -u LD_PRELOAD TYCHO_ISA=%s scripts/lua %s 2>&1"):format(isa, arguments)))
-  local output = child:read "a"
-  return child:close(), output
+  local output, status = shell.run(("TYCHO_ISA=%s scripts/lua %s"):format(isa, arguments))
+  return status == 0, output
 end
 
 local function is_missing(isa)

@@ -91,12 +91,4 @@ function training.tanh(x)
   return 2 * training.sigmoid(2 * x) - 1
 end
 
--- Runs a line of shell from the checkout's root. Gives what it wrote to either stream, and its exit status.
-function training.shell(command)
-  -- A sanitizer preloaded into bash would report bash's leaks. scripts/lua loads it again for Lua alone.
-  local pipe = io.popen(("unset LD_PRELOAD; (%s) 2>&1 </dev/null"):format(command))
-  local output = pipe:read "a"
-  return output, select(3, pipe:close())
-end
-
 return training

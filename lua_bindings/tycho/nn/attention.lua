@@ -78,7 +78,7 @@ end
 local function masking(options, key)
   local none = check.none
   local given = check.options(NAME, options, { mask = none, key_mask = none, key_length = none, causal = false })
-  local mask = given.mask and check.tensor(given.mask)
+  local mask = given.mask and check.tensor(given.mask, "MultiheadAttention")
   if mask and mask.ndim == 3 then mask = mask:unsqueeze(2) end
   if given.key_mask then
     local is_seen = common.shaped(NAME, "key_mask", given.key_mask, { #key, key.shape[2] }):unsqueeze { 2, 3 }

@@ -28,8 +28,8 @@ end
 ---@param wanted (integer|string)[]
 ---@return tycho.Tensor
 function common.shaped(caller, name, value, wanted)
-  if value == nil then check.fail("%s: %s is missing", caller, name) end
-  local tensor = check.tensor(value)
+  if value == nil then check.fail("%s: missing %s", caller, name) end
+  local tensor = check.tensor(value, caller)
   local shape = tensor.shape
   local fits = #shape == #wanted
   for axis, length in ipairs(wanted) do
@@ -41,13 +41,20 @@ function common.shaped(caller, name, value, wanted)
   return tensor
 end
 
+---@param caller string
+---@param origin any
+function common.check_origin(caller, origin)
+  if origin ~= 0 and origin ~= 1 then check.fail("%s: origin must be 0 or 1, not %s", caller, origin) end
+end
+
 --- Class labels or rows as a tensor. Lua numbers become integers, and a tensor must hold integers already.
 ---@param caller string
 ---@param name string
 ---@param value tycho.Operand
 ---@return tycho.Tensor
 function common.positions(caller, name, value)
-  local tensor = check.has_values(value) and check.tensor(value) or ty.tensor(value, { dtype = "int64" })
+  local tensor = check.has_values(value) and check.tensor(value)
+    or check.on_behalf(caller .. ": " .. name, ty.tensor, value, { dtype = "int64" })
   if not tensor.dtype:find "int" then
     check.fail("%s: %s must have an integer dtype such as int64, not %s", caller, name, tensor.dtype)
   end

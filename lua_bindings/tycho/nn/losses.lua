@@ -48,7 +48,7 @@ end
 ---@param x tycho.Tensor
 ---@return tycho.Tensor
 local function matching(caller, target, x)
-  return common.shaped(caller, "the target", target and like(target, x), x.shape)
+  return common.shaped(caller, "the target", target and check.on_behalf(caller, like, target, x), x.shape)
 end
 
 --- share * cost, where no share of an infinite cost is 0.
@@ -66,7 +66,7 @@ end
 ---@return tycho.Tensor
 function losses.mse(prediction, target, options)
   local given = loss_options("mse", options, {})
-  prediction = check.tensor(prediction)
+  prediction = check.tensor(prediction, "mse")
   local x = numbers.widen(prediction)
   local difference = x - matching("mse", target, x)
   return reduce(difference * difference, given.reduction, prediction)
@@ -95,7 +95,7 @@ end
 function losses.binary_cross_entropy(prediction, target, options)
   local caller = "binary_cross_entropy"
   local given = loss_options(caller, options, { logits = false, weight = none, pos_weight = none })
-  prediction = check.tensor(prediction)
+  prediction = check.tensor(prediction, caller)
   local x = numbers.widen(prediction)
   local function weighted(share, weight)
     return weight and share * like(weight, x):broadcast_to(x.shape) or share
@@ -147,7 +147,8 @@ local function label_costs(log_p, labels, given)
     is_counted = labels:astype("int64"):ne(given.ignore_index)
     labels = ty.where(is_counted, labels, given.origin)
   end
-  local each = -log_p:gather(labels:unsqueeze(-1), -1, places):squeeze(-1)
+  local picked = check.on_behalf("cross_entropy: the labels", ty.gather, log_p, labels:unsqueeze(-1), -1, places)
+  local each = -picked:squeeze(-1)
   if given.weight then
     shares = given.weight:take(labels, 1, places)
     each = share_of(shares, each)
@@ -201,10 +202,11 @@ end
 ---@return tycho.Tensor
 function losses.cross_entropy(logits, target, options)
   local caller = "cross_entropy"
-  logits = check.tensor(logits)
+  logits = check.tensor(logits, caller)
   local given = loss_options(caller, options, {
     origin = 1, axis = logits.ndim > 1 and 2 or 1, weight = none, ignore_index = none, label_smoothing = 0,
   })
+  common.check_origin(caller, given.origin)
   numbers.check(caller, "label_smoothing", given.label_smoothing, "from 0 to 1")
   local x, order, others = numbers.widen(logits), classes_last(logits.shape, given.axis)
   local log_p = x:permute(order):log_softmax(-1)

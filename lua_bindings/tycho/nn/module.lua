@@ -211,7 +211,7 @@ end
 ---@param target string
 ---@return tycho.nn.Module self
 function Module:to(target)
-  local probe = core.variable(0):move(target)
+  local probe = check.on_behalf("to", core.move, core.variable(0), target)
   local is_dtype = probe.dtype == target
   if not probe.dtype:find "float" then check.fail("to: a module needs a float dtype, not %s", target) end
   each_field(self, function(_, value, owner, key)

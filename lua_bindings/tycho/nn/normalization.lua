@@ -26,7 +26,7 @@ end
 ---@param x tycho.Operand
 ---@return tycho.Tensor
 function LayerNorm:forward(x)
-  x = check.tensor(x)
+  x = check.tensor(x, "LayerNorm")
   local shape = x.shape
   for i, length in ipairs(self.shape) do
     if shape[#shape - #self.shape + i] ~= length then

@@ -49,11 +49,14 @@ local function pair(name, value)
   return { check.count("Conv2d", name, both[1], 1), check.count("Conv2d", name, both[2], 1) }
 end
 
---- The padding { top, left, bottom, right } that keeps an image's size.
+--- The padding { top, left, bottom, right } that a name stands for: "valid" is none, and "same" keeps an image's size.
+---@param name string
 ---@param kernel integer[]
 ---@param window { stride: integer[], dilation: integer[] }
 ---@return integer[]
-local function same_padding(kernel, window)
+local function named_padding(name, kernel, window)
+  if name == "valid" then return { 0, 0, 0, 0 } end
+  if name ~= "same" then check.fail('Conv2d: padding must be numbers, "same" or "valid", not "%s"', name) end
   local padding = {}
   for axis = 1, 2 do
     if window.stride[axis] ~= 1 then check.fail 'Conv2d: padding "same" needs a stride of 1' end
@@ -77,7 +80,8 @@ function Conv2d:init(inputs, outputs, kernel, options)
   end
   self.window = { stride = pair("stride", given.stride or 1), dilation = pair("dilation", given.dilation or 1) }
   self.window.groups = groups
-  self.window.padding = given.padding == "same" and same_padding(size, self.window) or given.padding
+  self.window.padding = given.padding
+  if type(given.padding) == "string" then self.window.padding = named_padding(given.padding, size, self.window) end
   add_weights(self, { outputs, math.floor(inputs / groups), size[1], size[2] }, given.bias)
 end
 
@@ -96,9 +100,7 @@ local Embedding = Module:extend "Embedding"
 ---@param options { origin: integer?, padding_idx: integer? }?
 function Embedding:init(rows, width, options)
   local given = check.options("Embedding", options, { origin = 1, padding_idx = check.none })
-  if given.origin ~= 0 and given.origin ~= 1 then
-    check.fail("Embedding: origin must be 0 or 1, not %s", given.origin)
-  end
+  common.check_origin("Embedding", given.origin)
   rows, width = check.count("Embedding", "rows", rows, 1), check.count("Embedding", "width", width, 1)
   self.origin = given.origin
   self.weight = common.parameter(ty.randn { rows, width })
@@ -115,7 +117,9 @@ end
 function Embedding:forward(ids, options)
   local origin = check.options("Embedding", options, { origin = self.origin }).origin
   ids = common.positions("Embedding", "the ids", ids)
-  local vectors = ty.take(self.weight, ids, 1, { origin = origin, from_end = false })
+  common.check_origin("Embedding", origin)
+  local places = { origin = origin, from_end = false }
+  local vectors = check.on_behalf("Embedding: the ids", ty.take, self.weight, ids, 1, places)
   if not self.padding_idx then return vectors end
   local is_padding = ids:astype("int64"):eq(self.padding_idx - self.origin + origin)
   return ty.where(is_padding:unsqueeze(-1), ty.stop_gradient(vectors), vectors)

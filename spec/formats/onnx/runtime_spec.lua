@@ -1,6 +1,7 @@
 -- Puts saved graphs to onnx.checker and ONNX Runtime, in the Python that scripts/bench installs.
 local calls = require "spec.formats.onnx.calls"
 local files = require "spec.support.files"
+local shell = require "spec.support.shell"
 local graphs = require "spec.formats.onnx.graphs"
 local lfs = require "lfs"
 local ty = require "tycho"
@@ -20,7 +21,7 @@ local function judge(add_all)
       files.write(("%s/%d.onnx"):format(folder, #labels), ty.encode(g, "onnx", { outputs = outputs }))
       files.write(("%s/%d.safetensors"):format(folder, #labels), ty.encode(feeds, "safetensors"))
     end)
-    for verdict in files.run(("'%s' spec/formats/onnx/judge.py '%s'"):format(python, folder)):gmatch "[^\n]+" do
+    for verdict in shell.output(("'%s' spec/formats/onnx/judge.py '%s'"):format(python, folder)):gmatch "[^\n]+" do
       verdicts[#verdicts + 1] = { label = labels[#verdicts + 1], verdict = verdict }
     end
     assert.equal(#labels, #verdicts)
