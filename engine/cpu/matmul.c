@@ -268,7 +268,7 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, int worke
   for (int64_t task = begin; task < end; task++) {
     int64_t strip = task < st->across ? 0 : task / st->across, batch = strip < st->down ? 0 : strip / st->down;
     int64_t column = (task - strip * st->across) * st->task_columns, row = (strip - batch * st->down) * st->task_rows;
-    int64_t offsets[TY_MAX_PROGRAM_INPUTS];
+    int64_t offsets[2] = {0};
     ty_walk_offsets(&st->batches, 0, batch, offsets);
     ty_product p = st->product;
     p.a.data = ty_element_at(&launch->inputs[st->is_swapped], offsets[st->is_swapped]);

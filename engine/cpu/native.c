@@ -1,6 +1,6 @@
 /* Light float ops in a row as one AVX2 loop. A loop for each op spends most of its time storing values and loading them
- * again; here they stay in registers. Each op is the instructions that its expression compiles to, so the results are the
- * same to the bit, and a stretch that cannot be had here simply runs on the loops. */
+ * again; here they stay in registers. The results are those of the loops to the bit, and a stretch that cannot be had
+ * here simply runs on them. */
 #include "cpu/program.h"
 
 #include <sys/mman.h>
@@ -11,7 +11,20 @@ enum { SPARE = 15, OTHER_SPARE = 14, ALLOCATABLE = 0x3fff, NONE = -1, LONGEST_CA
 
 enum { PREFETCH_DISTANCE = 4096, STREAMING_SIZE = 1 << 20 };
 
-enum opcode { LOAD = 0x10, STORE = 0x11, SQRT = 0x51, AND = 0x54, XOR = 0x57, ADD = 0x58, MUL = 0x59, SUB = 0x5c, MIN = 0x5d, DIV = 0x5e, MAX = 0x5f, COMPARE = 0xc2 };
+enum opcode {
+  LOAD = 0x10,
+  STORE = 0x11,
+  SQRT = 0x51,
+  AND = 0x54,
+  XOR = 0x57,
+  ADD = 0x58,
+  MUL = 0x59,
+  SUB = 0x5c,
+  MIN = 0x5d,
+  DIV = 0x5e,
+  MAX = 0x5f,
+  COMPARE = 0xc2
+};
 enum predicate { UNORDERED = 3, NOT_AT_MOST = 6 };
 
 typedef struct assembler {
@@ -35,7 +48,8 @@ static void emit_word(assembler *a, int32_t word) { emit(a, (const uint8_t *)&wo
 
 /* The three-byte VEX prefix for 256 bits, and the opcode. */
 static void emit_vex(assembler *a, int map, bool has_66_prefix, int opcode, int reg, int first, int rm) {
-  EMIT(a, 0xc4, (uint8_t)((reg < 8) << 7 | 1 << 6 | (rm < 8) << 5 | map), (uint8_t)((~first & 15) << 3 | 1 << 2 | has_66_prefix), (uint8_t)opcode);
+  EMIT(a, 0xc4, (uint8_t)((reg < 8) << 7 | 1 << 6 | (rm < 8) << 5 | map),
+       (uint8_t)((~first & 15) << 3 | 1 << 2 | has_66_prefix), (uint8_t)opcode);
 }
 
 static void on_registers(assembler *a, int map, bool has_66_prefix, int opcode, int out, int first, int second) {
@@ -43,7 +57,9 @@ static void on_registers(assembler *a, int map, bool has_66_prefix, int opcode, 
   EMIT(a, (uint8_t)(0xc0 | (out & 7) << 3 | (second & 7)));
 }
 
-static void arithmetic(assembler *a, enum opcode opcode, int out, int first, int second) { on_registers(a, 1, a->is_double, opcode, out, first, second); }
+static void arithmetic(assembler *a, enum opcode opcode, int out, int first, int second) {
+  on_registers(a, 1, a->is_double, opcode, out, first, second);
+}
 
 static void compare(assembler *a, enum predicate predicate, int out, int first, int second) {
   arithmetic(a, COMPARE, out, first, second);
@@ -65,7 +81,7 @@ static void access_value(assembler *a, enum opcode opcode, int reg, int value, b
 
 /* Sets SPARE to the sign bit, or to all the others. */
 static void sign_mask(assembler *a, bool is_inverted) {
-  on_registers(a, 1, true, 0x76, SPARE, SPARE, SPARE);                           /* all ones */
+  on_registers(a, 1, true, 0x76, SPARE, SPARE, SPARE);                              /* all ones */
   on_registers(a, 1, true, 0x72 + a->is_double, is_inverted ? 2 : 6, SPARE, SPARE); /* shift right or left */
   EMIT(a, is_inverted ? 1 : a->is_double ? 63 : 31);
 }
@@ -118,7 +134,8 @@ static bool can_join(const ty_code *code, int index, ty_dtype dtype, const bool 
   const ty_loop_call *call = &code->instructions[index];
   for (int k = 0; k < call->arity; k++)
     if (is_scalar[call->operands[k]] && call->operands[k] >= code->input_count) return false;
-  return call->loop && call->dtype == dtype && ty_is_float(dtype) && (call->output >= 0 || call->block >= 0) && !is_scalar[code->input_count + index];
+  return call->loop && call->dtype == dtype && ty_is_float(dtype) && (call->output >= 0 || call->block >= 0) &&
+         !is_scalar[code->input_count + index];
 }
 
 static bool emit_call(assembler *a, const ty_code *code, int index, int end, const bool *is_scalar) {
@@ -132,7 +149,8 @@ static bool emit_call(assembler *a, const ty_code *code, int index, int end, con
     if (!is_loaded) access_value(a, LOAD, operands[k], operand, is_scalar[operand]);
   }
   for (int k = 0; k < call->arity; k++)
-    if (code->last_use[call->operands[k]] == index && !ty_has_bit(a->hoisted, call->operands[k])) release_register(a, call->operands[k]);
+    if (code->last_use[call->operands[k]] == index && !ty_has_bit(a->hoisted, call->operands[k]))
+      release_register(a, call->operands[k]);
   int out = take_register(a, value);
   if (out == NONE || !emit_op(a, call->element, out, operands[0], operands[call->arity - 1])) return false;
   if (call->output >= 0 || code->last_use[value] >= end) access_value(a, STORE, out, value, false);
@@ -197,10 +215,12 @@ void ty_add_native_loops(const ty_launch *launch, ty_program_state *st) {
   ty_code *code = &st->code;
   if (!pages->is_enabled || !launch->runs_often || !launch->may_allocate_outside) return;
   bool is_scalar[TY_MAX_VALUES];
-  for (int slot = 0; slot < code->input_count; slot++) is_scalar[slot] = st->gathered[slot] < 0 && st->walk.strides[slot][0] == 0;
+  for (int slot = 0; slot < code->input_count; slot++)
+    is_scalar[slot] = st->gathered[slot] < 0 && st->walk.strides[slot][0] == 0;
   for (int i = 0; i < code->count; i++) {
     is_scalar[code->input_count + i] = true;
-    for (int k = 0; k < code->instructions[i].arity; k++) is_scalar[code->input_count + i] &= is_scalar[code->instructions[i].operands[k]];
+    for (int k = 0; k < code->instructions[i].arity; k++)
+      is_scalar[code->input_count + i] &= is_scalar[code->instructions[i].operands[k]];
   }
   assembler a;
   a.streams = ty_layout_size(launch->outputs) > STREAMING_SIZE;

@@ -21,7 +21,7 @@ typedef struct workspace {
 
 static void load_inputs(const job *j, ty_patch patch, const int64_t *offsets, workspace *w) {
   const ty_program_state *st = j->st;
-  for (int slot = 0; slot < st->code.input_count; slot++) {
+  for (int slot = 0; slot < st->walk.operands; slot++) {
     const ty_layout *input = &j->inputs[slot];
     const int64_t *strides = st->walk.strides[slot];
     char *source = ty_element_at(input, offsets[slot]);
@@ -58,7 +58,7 @@ static bool run_call(const job *j, int i, int64_t index, int64_t first, int64_t 
   const char *refusal =
       call->loop ? call->loop(out + first * width, operands, scalars, is_scalar ? 1 : count - first) : NULL;
   if (!call->loop) j->loops->convert[call->from][call->dtype](out, operands[0], is_scalar ? 1 : count);
-  if (refusal) *j->refusal = refusal;
+  if (refusal && j->refusal) *j->refusal = refusal;
   if (is_scalar && call->output >= 0 && count > 1)
     j->loops->moving[width].copy((ty_block){out + width, 0, 1}, (ty_block){out, 0, 0}, 1, count - 1);
   return !refusal;

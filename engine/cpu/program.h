@@ -10,7 +10,7 @@ enum { TY_MAX_INSTRUCTIONS = 176, TY_MAX_VALUES = TY_MAX_PROGRAM_INPUTS + TY_MAX
 /* Values are numbered as registers are: the inputs, then one for each instruction. */
 typedef struct ty_loop_call {
   ty_element_loop *loop; /* null for a conversion from the operand's dtype */
-  int8_t from, dtype, arity;
+  uint8_t from, dtype, arity;
   int8_t output; /* where the value goes, or -1 for its block */
   int8_t block;  /* -1 if nothing needs the value */
   uint8_t operands[3];

@@ -6,7 +6,7 @@ typedef struct compiler {
   const ty_loops *loops;
   ty_code *code;
   bool overflowed;
-  int8_t dtypes[TY_MAX_VALUES];
+  uint8_t dtypes[TY_MAX_VALUES];
   uint8_t same_as[TY_MAX_VALUES]; /* a value that holds the same numbers in another dtype, or the value itself */
 } compiler;
 
@@ -24,7 +24,7 @@ static int emit(compiler *c, ty_loop_call instruction) {
 
 static int emit_conversion(compiler *c, int value, ty_dtype dtype) {
   return emit(
-      c, (ty_loop_call){.from = c->dtypes[value], .dtype = (int8_t)dtype, .arity = 1, .operands = {(uint8_t)value}});
+      c, (ty_loop_call){.from = c->dtypes[value], .dtype = (uint8_t)dtype, .arity = 1, .operands = {(uint8_t)value}});
 }
 
 static int convert(compiler *c, int value, ty_dtype dtype) {
@@ -43,8 +43,8 @@ static int compile_step(compiler *c, const ty_step *step, const uint8_t *registe
   if (code == TY_ELEMENT_astype || code == TY_ELEMENT_clone)
     return convert(c, registers[step->operands[0]], step->dtype);
   ty_dtype arithmetic = ty_arithmetic_dtype(step->operand_dtype);
-  ty_loop_call instruction = {c->loops->typed[arithmetic].element[code], .dtype = (int8_t)arithmetic,
-                              .arity = (int8_t)step->op->input_count, .element = (uint8_t)code};
+  ty_loop_call instruction = {c->loops->typed[arithmetic].element[code], .dtype = (uint8_t)arithmetic,
+                              .arity = (uint8_t)step->op->input_count, .element = (uint8_t)code};
   for (int i = 0; i < instruction.arity; i++)
     instruction.operands[i] =
         (uint8_t)convert(c, convert(c, registers[step->operands[i]], step->operand_dtype), arithmetic);
@@ -90,7 +90,7 @@ ty_status ty_compile_program(const ty_launch *launch, ty_code *code) {
   uint8_t registers[TY_MAX_PROGRAM_INPUTS + TY_MAX_PROGRAM_STEPS];
   for (int i = 0; i < program->input_count; i++) {
     registers[i] = c.same_as[i] = (uint8_t)i;
-    c.dtypes[i] = (int8_t)launch->inputs[i].dtype;
+    c.dtypes[i] = (uint8_t)launch->inputs[i].dtype;
   }
   for (int i = 0; i < program->step_count; i++) {
     if (!program->steps[i].op->element) return ty_fail(TY_UNIMPLEMENTED, "cannot fuse %s", program->steps[i].op->name);

@@ -122,7 +122,7 @@ static void accumulate(const ty_launch *launch, ty_reducer reducer, int64_t offs
     fold.accumulators = at == begin ? totals : run;
     if (fold.accumulators == run) loops->start_fold(reducer, run, width);
     for (int64_t run_end = ty_min(at + RUN, end); at < run_end; at += fold.length) {
-      int64_t within;
+      int64_t within = 0;
       ty_walk_offsets(&st->reduced, 0, at, &within);
       fold.x = ty_element_at(launch->inputs, offset + within);
       fold.length = ty_min(line - at % line, run_end - at);

@@ -77,7 +77,7 @@ static void *help(void *context) {
 
 static void start_helpers(ty_threads *t, int wanted) {
   pid_t process = getpid(); /* a fork keeps no other thread; a fork handler would be state outside the runtime */
-  if (t->process != process) t->process = process, t->count = t->tried = t->seats = 0;
+  if (t->process != process) t->process = process, t->count = t->tried = 0, t->seats = 0;
   if (wanted <= t->tried) return;
   t->tried = wanted;
   sigset_t all, before; /* the host's signals are for the host's threads */

@@ -23,7 +23,7 @@ void ty_walk_over(ty_walk *walk, const ty_shape *shape, const int *order, const 
   for (int place = shape->rank - 1; place >= 0; place--) {
     int axis = order ? order[place] : place;
     int64_t strides[TY_MAX_PROGRAM_INPUTS];
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < walk->operands; i++) {
       int own = axis - (shape->rank - operands[i].shape.rank);
       strides[i] = own < 0 || operands[i].shape.dims[own] == 1 ? 0 : operands[i].strides[own];
     }

@@ -44,7 +44,9 @@ end
 ---@return tycho.Tensor
 function graph.member(self, caller, item)
   if type(item) ~= "string" then return item end
-  return core.find(self.box, item) or check.fail("%s: the graph has no node '%s'", caller, item)
+  local found = core.find(self.box, item)
+  if not found then check.fail("%s: the graph has no node '%s'", caller, item) end
+  return found --[[@as tycho.Tensor]]
 end
 
 --- The same for a list of them, or for a single one.
@@ -201,8 +203,8 @@ end
 ---@param format string
 ---@param options table?
 ---@return any value, any names
-function graph.decode(bytes, format, options, ...)
-  if format ~= "onnx" then return core.decode(bytes, format, options, ...) end
+function graph.decode(bytes, format, options)
+  if format ~= "onnx" then return core.decode(bytes, format, options) end
   check.options("decode", options, {})
   return loaded(core.decode_graph(bytes))
 end
@@ -212,8 +214,8 @@ end
 ---@param format string
 ---@param options table?
 ---@return string
-function graph.encode(value, format, options, ...)
-  if format ~= "onnx" then return core.encode(value, format, options, ...) end
+function graph.encode(value, format, options)
+  if format ~= "onnx" then return core.encode(value, format, options) end
   local outputs = check.options("encode", options, { outputs = check.none }).outputs
   return core.encode_graph(graph.check("encode", value).box, nil, part_to_save(value, "encode", outputs))
 end

@@ -7,8 +7,8 @@ local derived = require "tycho.derived"
 local graph = require "tycho.graph"
 local session = require "tycho.session"
 
----@type tycho
-local ty = { version = core.version } ---@diagnostic disable-line: missing-fields
+---@type table<string, any>
+local ty = { version = core.version }
 
 ---@param functions table<string, function>
 local function add_methods(functions)
@@ -41,4 +41,4 @@ core.install(debug and debug.getinfo(1, "S").source:match "^(.*)init%.lua$" or "
   return require "tycho.format"(tensor)
 end)
 
-return ty
+return ty --[[@as tycho]]

@@ -14,6 +14,7 @@ function Profile:trace()
   return core.trace(self.box)
 end
 
+---@param self tycho.Profile
 function metatable.__tostring(self)
   local lines = { ("%12s %6s %8s  %s"):format("microseconds", "share", "calls", "kernel and node") }
   for _, timing in ipairs(self) do

@@ -56,6 +56,15 @@ methods.split = require("tycho.derived").split
 ---@field device string
 ---@field ndim integer
 ---@field size integer
+---@field name string? this and the next few are for a symbolic tensor, and describe its node
+---@field op string?
+---@field attrs table<string, any>?
+---@field inputs tycho.Tensor[]?
+---@field outputs tycho.Tensor[]?
+---@field consumers tycho.Tensor[]?
+---@field control_inputs tycho.Tensor[]?
+---@field colocate_with tycho.Tensor[]?
+---@field named fun(self: tycho.Tensor, name: string): tycho.Tensor
 ---@field [integer|table|tycho.Tensor] any a subscript gives a tensor, but is assigned any operand
 ---@operator add(tycho.Operand): tycho.Tensor
 ---@operator sub(tycho.Operand): tycho.Tensor

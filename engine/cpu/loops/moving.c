@@ -78,7 +78,7 @@ static void copy_rows(char *to, int64_t to_stride, const char *from, int64_t fro
   if (size > 512 || size < 8)
     for (int64_t row = 0; row < rows; row++) memcpy(to + row * to_stride, from + row * from_stride, size);
   else if (size >= VECTOR_BYTES) copy_short_rows(to, to_stride, from, from_stride, rows, size, VECTOR_BYTES);
-  else if (size >= 16) copy_short_rows(to, to_stride, from, from_stride, rows, size, 16);
+  else if (size >= VECTOR_BYTES / 2) copy_short_rows(to, to_stride, from, from_stride, rows, size, VECTOR_BYTES / 2);
   else copy_short_rows(to, to_stride, from, from_stride, rows, size, 8);
 }
 

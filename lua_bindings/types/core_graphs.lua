@@ -1,0 +1,41 @@
+---@meta
+
+--- The native half of graphs, sessions and compiled functions. A userdata here is a box that owns an engine object; the
+--- C file of each group says what its functions do.
+---@class tycho.CoreGraphs
+---@field new_graph fun(): userdata
+---@field build fun(graph: userdata, is_trace: boolean, fn: function, ...): ...
+---@field outside_builds fun(fn: function, ...): ...
+---@field is_building fun(): boolean
+---@field is_node fun(value: any): boolean
+---@field placeholder fun(name: string?, dtype: tycho.Dtype?, shape: integer[]?): tycho.Tensor
+---@field add_node fun(graph: userdata?, op: string, name: any, device: string?, ...: table): tycho.Tensor, ...
+---@field find fun(graph: userdata, name: string): tycho.Tensor?
+---@field list_nodes fun(graph: userdata, first: integer, only_writers: boolean): tycho.Tensor[]
+---@field count_nodes fun(graph: userdata): integer
+---@field gradients fun(results: tycho.Tensor[], seeds: table, sources: tycho.Tensor[]): ...
+---@field import fun(graph: userdata, source: userdata, prefix: string?, device: string?, ...: table): ...
+---@field to_dot fun(graph: userdata): string
+---@field empty_box fun(box: userdata)
+---@field list_variables fun(graph: userdata): tycho.Variable[]
+---@field save_graph fun(graph: userdata, path: string, ...)
+---@field encode_graph fun(graph: userdata, path: nil, ...): string
+---@field load_graph fun(path: string): userdata, ...
+---@field decode_graph fun(bytes: string): userdata, ...
+---@field while_loop fun(condition: function, body: function, initial: tycho.Tensor[], shapes: table): ...
+---@field cond fun(if_true: function, if_false: function, condition: tycho.Tensor): ...
+---@field optimizations fun(): ...
+---@field new_session fun(graph: userdata, threads: integer, is_soft: boolean, optimize: table): userdata
+---@field close_session fun(session: userdata)
+---@field cancel_session fun(session: userdata)
+---@field new_request fun(session: userdata, feeds: table, fetches: table, targets: table): userdata
+---@field run fun(request: userdata, timeout: number, profiles: boolean, ...): ...
+---@field start fun(request: userdata, timeout: number, profiles: false, ...): userdata
+---@field explain fun(request: userdata, timeout: number, profiles: false, ...): string
+---@field step fun(run: userdata, seconds: number): boolean
+---@field results fun(run: userdata): ...
+---@field timings fun(profile: userdata): table
+---@field trace fun(profile: userdata): string
+---@field compiled fun(fn: function, find_trace: function): function
+---@field advance_epoch fun()
+---@field count_moves fun(): integer
