@@ -122,6 +122,13 @@ static int is_variable(lua_State *L) {
   return 1;
 }
 
+/* Whether it is marked for the next op. */
+static int is_donated(lua_State *L) {
+  const ty_handle *handle = check_handle(L, "is_donated");
+  lua_pushboolean(L, handle->tensor && handle->is_donated);
+  return 1;
+}
+
 /* "freed" or "donated", and nothing for a handle that can be used. */
 static int fate(lua_State *L) {
   const ty_handle *handle = check_handle(L, "fate");
@@ -150,8 +157,8 @@ static int move(lua_State *L) {
 }
 
 const luaL_Reg ty_lua_handle_functions[] = {
-    {"free", ty_lua_free}, {"donate", donate}, {"is_tensor", is_tensor}, {"is_variable", is_variable}, {"fate", fate},
-    {"move", move},        {NULL, NULL}};
+    {"free", ty_lua_free}, {"donate", donate},         {"is_tensor", is_tensor}, {"is_variable", is_variable},
+    {"fate", fate},        {"is_donated", is_donated}, {"move", move},           {NULL, NULL}};
 
 static const ty_shape *shape_of(const ty_handle *handle) {
   return handle->tensor ? ty_tensor_shape(handle->tensor) : ty_variable_shape(handle->variable);

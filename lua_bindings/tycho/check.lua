@@ -35,13 +35,14 @@ function check.on_behalf(caller, fn, ...)
   error(result, 0) -- a callback's own
 end
 
---- Gives a tensor or variable as it is, and makes a tensor of a number or a table.
+--- An operand as a tensor or variable that can be used many times. A donated one is taken, as an op would take it.
 ---@param value tycho.Operand
 ---@param caller string? named in an error
 ---@return tycho.Tensor
 function check.tensor(value, caller)
   if not check.has_values(value) then return check.on_behalf(caller or "tensor", core.tensor, value) end
-  return value --[[@as tycho.Tensor]]
+  ---@cast value tycho.Tensor
+  return core.is_donated(value) and core.internal_ops.identity(value) or value
 end
 
 --- Stands among the defaults of `check.options` for an option that has none.

@@ -11,7 +11,8 @@ local derived = {}
 ---@param other tycho.Operand
 ---@return tycho.Tensor
 local function beside(caller, value, other)
-  if check.has_values(value) or not check.has_values(other) then return check.tensor(value, caller) end
+  if check.has_values(value) then return value --[[@as tycho.Tensor]] end
+  if not check.has_values(other) then return check.tensor(value, caller) end
   local dtype = other.dtype --[[@as string]]
   if dtype:find "int" and dtype ~= "uint64" then dtype = "int64" end
   local fits, tensor = pcall(core.tensor, value, { dtype = dtype })

@@ -20,6 +20,11 @@ function core.fail(message) end
 ---@param tostring fun(x: tycho.Tensor): string
 function core.install(package, tostring) end
 
+--- Whether a tensor is marked for the next op to take.
+---@param x tycho.Tensor
+---@return boolean
+function core.is_donated(x) end
+
 --- Why a tensor cannot be used, or nothing if it can.
 ---@param x tycho.Tensor
 ---@return "freed"|"donated"|nil

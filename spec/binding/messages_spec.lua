@@ -23,6 +23,8 @@ local CASES = {
   ["nn.mse(x, 'y')"] = "mse: the data must be",
   ["nn.Embedding(3, 2) { 4 }"] = "Embedding: the ids: position 4 is out of range for an axis of length 3",
   ["nn.Conv2d(1, 1, 3, { padding = 'full' })"] = 'Conv2d: padding must be numbers, "same" or "valid", not "full"',
+  ["nn.Linear(1, 1).parameters()"] = "parameters: needs a module first; write model:parameters(...)",
+  ["nn.Linear(1, 1).eval()"] = "eval: needs a module first",
   ["nn.Linear(1, 1):to 'absent'"] = "to: device 'absent:0' was not found",
 }
 

@@ -148,7 +148,7 @@ local function label_costs(log_p, labels, given)
     labels = ty.where(is_counted, labels, given.origin)
   end
   local picked = check.on_behalf("cross_entropy: the labels", ty.gather, log_p, labels:unsqueeze(-1), -1, places)
-  local each = -picked:squeeze(-1)
+  local each = ty.neg(picked:squeeze(-1))
   if given.weight then
     shares = given.weight:take(labels, 1, places)
     each = share_of(shares, each)

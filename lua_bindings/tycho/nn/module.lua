@@ -150,9 +150,17 @@ function Module.buffer(value)
   return variable
 end
 
+---@param method string
+---@param module any
+local function check_self(method, module)
+  if not Module.is_module(module) then check.fail("%s: needs a module first; write model:%s(...)", method, method) end
+end
+
+---@param method string
 ---@param module tycho.nn.Module
 ---@return table<string, tycho.Variable>
-local function variables_of(module)
+local function variables_of(method, module)
+  check_self(method, module)
   local variables = {}
   each_field(module, function(name, value)
     if core.is_variable(value) then variables[name] = value end
@@ -163,7 +171,7 @@ end
 --- The float variables that are not buffers, by dotted name. A shared one appears once.
 ---@return table<string, tycho.Variable>
 function Module:parameters()
-  local parameters = named.distinct(variables_of(self))
+  local parameters = named.distinct(variables_of("parameters", self))
   for name, variable in pairs(parameters) do
     if buffers[variable] or not variable.dtype:find "float" then parameters[name] = nil end
   end
@@ -173,7 +181,7 @@ end
 --- The present value of every parameter and buffer, under each of its names.
 ---@return table<string, tycho.Tensor>
 function Module:state()
-  return named.snapshot(variables_of(self))
+  return named.snapshot(variables_of("state", self))
 end
 
 --- Takes the values of a state, converted to each variable's dtype and device. A failure changes nothing.
@@ -182,7 +190,7 @@ end
 ---@return tycho.nn.Module self, string[] missing, string[] unexpected
 function Module:load_state(state, options)
   local given = check.options("load_state", options, { strict = true })
-  return self, named.restore(variables_of(self), state, given.strict)
+  return self, named.restore(variables_of("load_state", self), state, given.strict)
 end
 
 -- Modes and places
@@ -191,6 +199,7 @@ end
 ---@param is_training boolean?
 ---@return tycho.nn.Module self
 function Module:train(is_training)
+  check_self("train", self)
   if is_training ~= nil and type(is_training) ~= "boolean" then
     check.fail("train: takes a boolean, not a %s", type(is_training))
   end
@@ -203,6 +212,7 @@ end
 
 ---@return tycho.nn.Module self
 function Module:eval()
+  check_self("eval", self)
   return self:train(false)
 end
 
@@ -211,6 +221,7 @@ end
 ---@param target string
 ---@return tycho.nn.Module self
 function Module:to(target)
+  check_self("to", self)
   local probe = check.on_behalf("to", core.move, core.variable(0), target)
   local is_dtype = probe.dtype == target
   if not probe.dtype:find "float" then check.fail("to: a module needs a float dtype, not %s", target) end
