@@ -44,7 +44,7 @@ static ty_node *build_again(ty_scope *s, const ty_control_copy *copy) {
 
 /* A scope of its own, since a branch takes much of one. */
 ty_node *ty_copy_control(ty_scope *scope, const ty_control_copy *copy) {
-  if (scope->status != TY_OK) return NULL;
+  if (scope->status != TY_OK || !copy->def->inputs) return NULL;
   ty_scope inner;
   ty_scope_open(&inner, scope->runtime);
   ty_node *node = build_again(&inner, copy);

@@ -2,17 +2,10 @@ local calls = require "spec.formats.onnx.calls"
 local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local graphs = require "spec.formats.onnx.graphs"
+local names_of = require("spec.support.graphs").names
 local ty = require "tycho"
 
 local function reloaded(g, outputs) return ty.decode(ty.encode(g, "onnx", { outputs = outputs }), "onnx") end
-
-local function names_of(tensors)
-  local names = {}
-  for i, tensor in ipairs(tensors) do
-    names[i] = tensor.name
-  end
-  return names
-end
 
 local function results_of(g, outputs, feeds)
   local session <close> = ty.session(g)
