@@ -249,7 +249,7 @@ static const ty_op *own_op(lua_State *L) { return lua_touserdata(L, lua_upvaluei
  * a call or if it failed; the general way then gives the result or the error. */
 static bool try_arithmetic(ty_lua *lua, lua_State *L, const ty_op *op) {
   int count = lua_gettop(L), ready = 0;
-  if (!lua->runtime || !op->element || op->attr_count || count != op->input_count) return false;
+  if (!op->element || op->attr_count || count != op->input_count) return false;
   ty_lua_collect_if_due(lua, L);
   ty_handle *result = ty_lua_push_handle(L);
   ty_tensor *inputs[3], *output = NULL;
@@ -276,6 +276,7 @@ static bool try_arithmetic(ty_lua *lua, lua_State *L, const ty_op *op) {
 static int run_op(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
   const ty_op *op = own_op(L);
+  if (!lua->runtime) return luaL_error(L, "tycho has been closed"); /* and the op went with it */
   if (try_arithmetic(lua, L, op)) return 1;
   if (op->output_count) return ty_lua_run(L, NULL, call_op, op, op->output_count);
   if (ty_graph_current() && !lua->open_traces) return ty_lua_run(L, NULL, write_and_read, op, 1);
