@@ -161,8 +161,8 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, int worke
       loops->tile(&tile);
       for (int i = 0; i < tile.rows; i++)
         deliver(p, r, image * p->outputs + channel + i, (char *)tile.c + i * tile.c_stride * ty_width(weight->dtype));
+      if (launch->program) finish_planes(p, r, image * p->outputs + channel, tile.rows);
     }
-    if (launch->program) finish_planes(p, r, image * p->outputs + first, ty_min(p->block, p->outputs - first));
   }
 }
 
