@@ -6,6 +6,8 @@
 
 enum {
   DEPTH_BLOCK = 256,
+  DEEP_BLOCK = 1024,       /* for an a that is read where it lies; fewer passes over the result */
+  BLOCK_BYTES = 256 << 10, /* of packed b */
   COLUMN_BLOCK_BYTES = 1024,
   ROW_GROUP = 8 * TY_TILE_ROWS,    /* rows of a that are gathered at once */
   GROUP_STRIDE = DEPTH_BLOCK + 16, /* not a power of two, so that they fall in different cache sets */
@@ -69,6 +71,14 @@ static bool gathers_rows(const ty_product *p) {
   return p->a.dtype != p->c.dtype || (p->a.step != 1 && ty_abs(p->a.step) * p->depth > SMALL_MATRIX);
 }
 
+static int64_t even_blocks(int64_t depth, int64_t longest) {
+  return depth <= longest ? depth : ty_ceil_div(depth, ty_ceil_div(depth, longest));
+}
+
+static int64_t packing_depth(const ty_product *p) {
+  return even_blocks(p->depth, gathers_rows(p) ? DEPTH_BLOCK : DEEP_BLOCK);
+}
+
 static method choose_method(const ty_launch *launch, const ty_product *p, bool may_pack_once) {
   bool is_wide = p->b.dtype == p->c.dtype;
   bool suits_dots = is_wide && p->a.dtype == p->c.dtype && p->rows <= 3 && p->a.step == 1 && p->b.row_stride == 1;
@@ -87,6 +97,8 @@ static void plan_tasks(const ty_launch *launch, state *st) {
   const ty_product *p = &st->product;
   int64_t batches = ty_walk_count(&st->batches, 0), widest = COLUMN_BLOCK_BYTES / ty_width(p->c.dtype);
   if (st->method == STREAMING_TILE || st->method == BLAS) widest *= 4;
+  if (st->method == PACKED_TILE && p->depth)
+    widest = ty_min(widest, ty_round_up(BLOCK_BYTES / ty_width(p->c.dtype) / packing_depth(p), st->panel));
   st->across = ty_ceil_div(p->columns, widest);
   st->down = ty_ceil_div(p->rows, TASK_ROWS);
   /* Every thread gets the same number of tasks. Splitting the longer side repeats the least packing. */
@@ -129,14 +141,15 @@ static ty_status prepare(ty_launch *launch) {
 
   int64_t packed_columns = packs_once ? 0 : st->method == STREAMING_TILE ? st->panel : st->task_columns;
   st->worker_size = 0;
-  ty_scratch_take(&st->worker_size, ty_min(p->depth, DEPTH_BLOCK) * packed_columns, ty_width(dtype));
+  ty_scratch_take(&st->worker_size, packing_depth(p) * packed_columns, ty_width(dtype));
   st->group_offset = ty_scratch_take(&st->worker_size, gathers_rows(p) ? ty_min(p->rows, ROW_GROUP) * GROUP_STRIDE : 1,
                                      ty_width(dtype));
   ty_scratch_take(&launch->scratch_size, ty_workers(launch, st->tasks), (int64_t)st->worker_size);
   return TY_OK;
 }
 
-/* Copies part of a matrix into contiguous rows of at most DEPTH_BLOCK, widening float16 and bfloat16. */
+/* Copies part of a matrix into contiguous rows of at most DEPTH_BLOCK, and at most DEEP_BLOCK of them, widening float16
+ * and bfloat16. */
 static void gather(const ty_launch *launch, ty_matrix to, ty_matrix from, int64_t rows, int64_t columns) {
   const ty_moving_loops *moving = ty_moving(launch, from.dtype);
   if (from.dtype == to.dtype) {
@@ -148,11 +161,11 @@ static void gather(const ty_launch *launch, ty_matrix to, ty_matrix from, int64_
   uint16_t narrow[DEPTH_BLOCK];
   if (from.row_stride == 1 &&
       from.step != 1) { /* widen along the source's grain, four lines at a time, then transpose */
-    float lines[4][DEPTH_BLOCK];
+    float lines[4][DEEP_BLOCK];
     for (int64_t column = 0; column < columns; column += 4) {
       int64_t count = ty_min(4, columns - column);
       for (int64_t i = 0; i < count; i++) widen(lines[i], ty_matrix_from(from, 0, column + i).data, rows);
-      gather(launch, ty_matrix_from(to, 0, column), (ty_matrix){(char *)lines, to.dtype, 1, DEPTH_BLOCK}, rows, count);
+      gather(launch, ty_matrix_from(to, 0, column), (ty_matrix){(char *)lines, to.dtype, 1, DEEP_BLOCK}, rows, count);
     }
     return;
   }
@@ -194,14 +207,10 @@ static void sweep_rows(const ty_launch *launch, const ty_product *p, int64_t fir
   }
 }
 
-static int64_t even_blocks(int64_t depth, int64_t longest) {
-  return depth <= longest ? depth : ty_ceil_div(depth, ty_ceil_div(depth, longest));
-}
-
 static void multiply_on_tile(const ty_launch *launch, const ty_product *p, bool streams, char *scratch) {
   const state *st = launch->state;
   int64_t block =
-      even_blocks(p->depth, streams && p->columns * p->depth > SMALL_MATRIX ? STREAMING_DEPTH : DEPTH_BLOCK);
+      streams && p->columns * p->depth > SMALL_MATRIX ? even_blocks(p->depth, STREAMING_DEPTH) : packing_depth(p);
   ty_tile tile = {.stride.b = streams ? p->b.row_stride : st->panel,
                   .ahead = p->a.data,
                   .c_stride = p->c.row_stride,

@@ -209,6 +209,8 @@ static ty_status read_value(ty_frame *f, int index, box *b) {
   lua_State *L = f->L;
   if (ty_lua_handle(f->lua, L, index)) return kept_tensor(f, index, &b->to_write.tensor);
   if (!lua_istable(L, index)) return ty_lua_wrong_type(L, index, "the value", "a tensor or a table of them by name");
+  if (lua_getmetatable(L, index))
+    return TY_INVALID("the value must be a plain table of tensors; for a module or an optimizer that is its :state()");
   int *count = &b->to_write.tensor_count;
   for (lua_pushnil(L); lua_next(L, index); lua_pushvalue(L, -2)) {
     TY_TRY(ty_reserve(f->lua->runtime, (void *)&b->tensors, (size_t)*count + 1, sizeof *b->tensors));

@@ -68,7 +68,7 @@ end
 ---@param x tycho.Tensor
 ---@return tycho.Tensor
 local function split_heads(layer, x)
-  return x:reshape({ #x, x.shape[2], layer.heads, math.floor(layer.width / layer.heads) }):transpose(2, 3)
+  return x:reshape(common.shape_from(x, { 1, 2 }, layer.heads, math.floor(layer.width / layer.heads))):transpose(2, 3)
 end
 
 --- The options of the attention op, with one mask that broadcasts over [N, heads, L, S].
@@ -81,7 +81,7 @@ local function masking(options, key)
   local mask = given.mask and check.tensor(given.mask, "MultiheadAttention")
   if mask and mask.ndim == 3 then mask = mask:unsqueeze(2) end
   if given.key_mask then
-    local is_seen = common.shaped(NAME, "key_mask", given.key_mask, { #key, key.shape[2] }):unsqueeze { 2, 3 }
+    local is_seen = common.shaped(NAME, "key_mask", given.key_mask, { key.shape[1], key.shape[2] }):unsqueeze { 2, 3 }
     if is_seen.dtype ~= "bool" then check.fail("%s: key_mask must be bool, not %s", NAME, is_seen.dtype) end
     mask = mask and ty.where(is_seen, mask, mask.dtype:find "float" and -math.huge or false) or is_seen
   end
@@ -120,8 +120,8 @@ function MultiheadAttention:forward(query, key, value, options)
     value, options = nil, value --[[@as table]]
   end
   query = common.shaped(NAME, "the query", query, { "N", "L", self.width })
-  key = common.shaped(NAME, "the key", key or query, { #query, "S", self.kdim })
-  value = common.shaped(NAME, "the value", value or key, { #query, key.shape[2], self.vdim })
+  key = common.shaped(NAME, "the key", key or query, { query.shape[1], "S", self.kdim })
+  value = common.shaped(NAME, "the value", value or key, { query.shape[1], key.shape[2], self.vdim })
   local projected = project(self, { query, key, value })
   local q, k, v = split_heads(self, projected[1]), split_heads(self, projected[2]), split_heads(self, projected[3])
   return self.out_proj(attend(self, q, k, v, masking(options, key)):transpose(2, 3):flatten(3))

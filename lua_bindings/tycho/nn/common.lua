@@ -21,7 +21,7 @@ function common.parameter(value)
   return variable
 end
 
---- Refuses a tensor whose shape is not `wanted`, in which a string stands for any length.
+--- Refuses a tensor whose shape is not `wanted`, in which a string or a graph's -1 stands for any length.
 ---@param caller string
 ---@param name string
 ---@param value any
@@ -33,12 +33,29 @@ function common.shaped(caller, name, value, wanted)
   local shape = tensor.shape
   local fits = #shape == #wanted
   for axis, length in ipairs(wanted) do
-    fits = fits and (type(length) == "string" or shape[axis] == length)
+    fits = fits and (type(length) == "string" or shape[axis] == length or shape[axis] == -1 or length == -1)
   end
   if not fits then
     check.fail("%s: %s must be %s, not %s", caller, name, check.shape_text(wanted), check.shape_text(shape))
   end
   return tensor
+end
+
+--- The lengths of x's leading axes and then more: a table if they are known, and a tensor if a graph must compute them.
+---@param x tycho.Tensor
+---@param leading integer[] the axes
+---@param ... integer
+---@return tycho.Operand
+function common.shape_from(x, leading, ...)
+  local lengths = {}
+  for i, axis in ipairs(leading) do
+    lengths[i] = x.shape[axis]
+    if lengths[i] == -1 then return ty.concat { x:shape_of(leading), ty.tensor({ ... }, { dtype = "int64" }) } end
+  end
+  for _, length in ipairs { ... } do
+    lengths[#lengths + 1] = length
+  end
+  return lengths
 end
 
 ---@param caller string

@@ -98,7 +98,7 @@ function losses.binary_cross_entropy(prediction, target, options)
   prediction = check.tensor(prediction, caller)
   local x = numbers.widen(prediction)
   local function weighted(share, weight)
-    return weight and share * like(weight, x):broadcast_to(x.shape) or share
+    return weight and share * like(weight, x):broadcast_to(x:shape_of()) or share
   end
   target = matching(caller, target, x)
   local if_true, if_false

@@ -91,7 +91,7 @@ end
 function BatchNorm2d:forward(x)
   x = common.shaped("BatchNorm2d", "the input", x, { "N", self.channels, "H", "W" })
   if self.running_mean and not self.training then return by_running_statistics(self, x) end
-  if x.size < 2 * self.channels then
+  if x.size >= 0 and x.size < 2 * self.channels then
     check.fail("BatchNorm2d: a batch needs two values for each channel, but is %s", check.shape_text(x.shape))
   end
   if self.running_mean then track(self, x) end

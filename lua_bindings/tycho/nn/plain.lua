@@ -45,7 +45,7 @@ end
 function Dropout:forward(x)
   x = check.tensor(x, "Dropout")
   if not self.training or self.p == 0 then return x end
-  local is_kept = ty.rand(x.shape, { device = x.device }):donate():ge(self.p)
+  local is_kept = ty.rand(x:shape_of(), { device = x.device }):donate():ge(self.p)
   return ty.where(is_kept, (x * (self.p < 1 and 1 / (1 - self.p) or 0.0)):donate(), 0)
 end
 

@@ -87,13 +87,13 @@ end
 ---@return tycho.Tensor[][]
 local function initial_states(layer, x, given)
   if given[#layer.state_names + 1] then check.fail("%s: too many arguments", layer.class_name) end
-  local shape, states = { layer.num_layers * layer.directions, #x, layer.hidden }, {}
+  local shape, states = { layer.num_layers * layer.directions, x.shape[1], layer.hidden }, {}
+  local like = { dtype = layer.weight_hh_l0.dtype, device = x.device }
   for part, name in ipairs(layer.state_names) do
-    local whole = given[part] or ty.zeros(shape, { dtype = layer.weight_hh_l0.dtype, device = x.device })
-    whole = common.shaped(layer.class_name, "the initial " .. name, whole, shape)
+    local whole = given[part] and common.shaped(layer.class_name, "the initial " .. name, given[part], shape)
     for i = 1, shape[1] do
       states[i] = states[i] or {}
-      states[i][part] = whole[i]
+      states[i][part] = whole and whole[i] or ty.zeros(common.shape_from(x, { 1 }, layer.hidden), like)
     end
   end
   return states
@@ -120,6 +120,7 @@ end
 function Recurrent:forward(x, ...)
   x = common.shaped(self.class_name, "the input", x, { "N", "T", self.inputs })
   if x.shape[2] == 0 then check.fail("%s: the input %s has no steps", self.class_name, check.shape_text(x.shape)) end
+  if x.shape[2] == -1 then check.fail("%s: a graph must know how many steps the input has", self.class_name) end
   local steps, states = unstack(x, {}), initial_states(self, x, { ... })
   for level = 1, self.num_layers do
     local outputs = {}
