@@ -199,23 +199,21 @@ function graph.load(path)
 end
 
 --- `ty.decode`, which gives a graph for the format "onnx".
----@param bytes string
----@param format string
----@param options table?
+---@param ... any the bytes, the format and options
 ---@return any value, any names
-function graph.decode(bytes, format, options)
-  if format ~= "onnx" then return core.decode(bytes, format, options) end
+function graph.decode(...)
+  local bytes, format, options = ...
+  if format ~= "onnx" then return core.decode(...) end
   check.options("decode", options, {})
   return loaded(core.decode_graph(bytes))
 end
 
 --- `ty.encode`, which takes a graph and the option `outputs` for the format "onnx".
----@param value any
----@param format string
----@param options table?
+---@param ... any the value, the format and options
 ---@return string
-function graph.encode(value, format, options)
-  if format ~= "onnx" then return core.encode(value, format, options) end
+function graph.encode(...)
+  local value, format, options = ...
+  if format ~= "onnx" then return core.encode(...) end
   local outputs = check.options("encode", options, { outputs = check.none }).outputs
   return core.encode_graph(graph.check("encode", value).box, nil, part_to_save(value, "encode", outputs))
 end
