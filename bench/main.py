@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-SETTLING_SECONDS = 0.05  # lets one engine's threads stop spinning before the next is timed
+SETTLING_SECONDS = 0.15  # lets one engine's threads stop spinning before the next is timed; OpenBLAS takes 0.1
 
 
 def check_answers(row, engines):
