@@ -105,8 +105,8 @@ static void run_blocks(const void *context, int64_t begin, int64_t end, int work
 static void run_stretch(const job *j, int64_t index, int64_t end, workspace *w) {
   const ty_walk *walk = &j->st->walk;
   while (index < end) {
-    int64_t offsets[TY_MAX_PROGRAM_INPUTS], row = index < walk->dims[0] ? 0 : index / walk->dims[0],
-                                            column = index - row * walk->dims[0];
+    int64_t offsets[TY_MAX_PROGRAM_INPUTS] = {0}, row = index < walk->dims[0] ? 0 : index / walk->dims[0],
+            column = index - row * walk->dims[0];
     ty_patch patch = {1, ty_min(ty_min(walk->dims[0] - column, end - index), j->st->tiling.columns), index};
     if (patch.columns == walk->dims[0] && j->st->tiling.rows > 1)
       patch.rows =
