@@ -59,13 +59,7 @@ local function builder_of(result, fetches, depth)
   for key, item in next, result do
     builders[key] = builder_of(item, fetches, depth + 1)
   end
-  return function(fetched)
-    local built = {}
-    for key, build in next, builders do
-      built[key] = build(fetched)
-    end
-    return built
-  end
+  return session.table_builder(builders)
 end
 
 --- False where the results are just tensors, which are then fetched in order.

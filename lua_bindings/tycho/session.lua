@@ -40,6 +40,19 @@ local function check_session(caller, value)
   if getmetatable(value) ~= metatable then check.fail("%s: needs a session, not a %s", caller, type(value)) end
 end
 
+--- Makes a function that fills a new table from a run's results, each key by its builder.
+---@param builders table<any, fun(results: tycho.Tensor[]): any>
+---@return fun(results: tycho.Tensor[]): table
+function session.table_builder(builders)
+  return function(results)
+    local built = {}
+    for key, build in pairs(builders) do
+      built[key] = build(results)
+    end
+    return built
+  end
+end
+
 --- Lists what `wanted` asks for, and makes a function that puts the results in the same arrangement.
 ---@param self tycho.Session
 ---@param wanted any
@@ -59,13 +72,7 @@ local function mirror(self, wanted, fetches, targets, depth)
   for _, key in ipairs(named.sorted_keys(wanted)) do
     builders[key] = mirror(self, wanted[key], fetches, targets, depth + 1)
   end
-  return function(results)
-    local built = {}
-    for key, build in pairs(builders) do
-      built[key] = build(results)
-    end
-    return built
-  end
+  return session.table_builder(builders)
 end
 
 ---@param self tycho.Session
