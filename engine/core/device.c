@@ -39,6 +39,7 @@ static ty_status add_device(ty_runtime *rt, const char *name, const ty_device_de
   memcpy(device->name, full, strlen(full));
   memcpy(device->kind, full, strcspn(full, ":"));
   rt->devices[rt->device_count++] = device;
+  device->registration = ++rt->registrations;
   return TY_OK;
 }
 
@@ -49,6 +50,10 @@ ty_status ty_device_register(ty_runtime *rt, const char *name, const ty_device_d
   ty_status status = add_device(rt, name, def, context);
   if (status != TY_OK && def->destroy) def->destroy(context);
   return status;
+}
+
+void ty_device_remove_newest(ty_runtime *rt, uint64_t registrations) {
+  while (rt->registrations > registrations) rt->registrations--, ty_device_close(rt->devices[--rt->device_count]);
 }
 
 void ty_device_destroy(ty_device *device) {
@@ -88,13 +93,19 @@ ty_status ty_device_synchronize(ty_device *device) {
   return device->def.synchronize ? device->def.synchronize(device->context) : TY_OK;
 }
 
+static const ty_kernel *find_kernel(const ty_device *device, const ty_op *op) {
+  for (int i = 0; i < op->kernel_count; i++)
+    if (strcmp(op->kernels[i].device_kind, device->kind) == 0) return &op->kernels[i].kernel;
+  return device->def.find_kernel(device->context, op);
+}
+
 const ty_kernel *ty_device_kernel(ty_device *device, const ty_op *op) {
   static const ty_kernel none;
   if (!device || !op) return NULL;
-  if (op->id < 1 || op->id > TY_MAX_OPS) return device->def.find_kernel(device->context, op); /* not registered */
+  if (op->id < 1 || op->id > TY_MAX_OPS) return find_kernel(device, op); /* not registered */
   const ty_kernel *kernel = atomic_load_explicit(&device->kernels[op->id], memory_order_acquire);
   if (!kernel) {
-    kernel = device->def.find_kernel(device->context, op);
+    kernel = find_kernel(device, op);
     if (!kernel) kernel = &none;
     atomic_store_explicit(&device->kernels[op->id], kernel, memory_order_release);
   }

@@ -17,6 +17,7 @@ struct ty_runtime {
 
   ty_device *devices[TY_MAX_DEVICES];
   int device_count;
+  uint64_t registrations;
 
   ty_op *ops[TY_MAX_OPS];
   int op_count;
@@ -25,6 +26,7 @@ struct ty_runtime {
   /* What lies beneath the last interceptor. */
   ty_status (*execute)(const ty_call *call, const ty_layout *inferred, ty_tensor **outputs);
   ty_variable *random_state;
+  void **libraries; /* a list of blocks, each of which begins with the next */
 };
 
 static inline ty_device *ty_runtime_cpu(const ty_runtime *rt) { return rt->devices[0]; }

@@ -188,6 +188,23 @@ TY_API ty_status ty_device_synchronize(ty_device *device);
 /* Gives cached buffers back to the allocator. */
 TY_API void ty_device_trim(ty_device *device);
 
+/* ---- Libraries of ops and devices ---- */
+
+typedef struct ty_library_def ty_library_def;
+
+/* The names of what a library added. The runtime owns it. */
+typedef struct ty_library {
+  const char *const *ops, *const *devices;
+  int op_count, device_count;
+} ty_library;
+
+/* Registers all that a shared library defines, or nothing, while no other thread uses the runtime. Loading it again
+ * gives the same list. Its code stays loaded, because its devices may outlive the runtime. */
+TY_API ty_status ty_library_load(ty_runtime *rt, const ty_library **out, const char *path);
+
+/* The same for a library that the host links. */
+TY_API ty_status ty_library_add(ty_runtime *rt, const ty_library **out, const ty_library_def *def);
+
 /* ---- Tensors ---- */
 
 /* A row-major CPU tensor that the caller fills through *data before any other use. */

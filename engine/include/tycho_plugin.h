@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-#define TY_PLUGIN_VERSION 1
+#define TY_PLUGIN_VERSION 2
 
 /* ---- Failing and allocating ---- */
 
@@ -76,6 +76,7 @@ TY_API ty_status ty_tensor_known_ints(const ty_tensor *tensor, ty_ints *out);
 /* ---- Ops ---- */
 
 typedef struct ty_op ty_op;
+typedef struct ty_kernel_def ty_kernel_def;
 
 /* One use of an op. Nothing in it is owned. */
 typedef struct ty_call {
@@ -169,10 +170,15 @@ struct ty_op {
 
   const ty_element *element;
   int id; /* set on registration */
+
+  /* For an op that devices do not know: its own kernels. */
+  const ty_kernel_def *kernels;
+  int kernel_count;
 };
 
 #define TY_INPUT_DEFS(...) .inputs = TY_LIST(const ty_input_def, __VA_ARGS__)
 #define TY_ATTR_DEFS(...) .attrs = TY_LIST(const ty_attr_def, __VA_ARGS__)
+#define TY_KERNEL_DEFS(...) .kernels = TY_LIST(const ty_kernel_def, __VA_ARGS__)
 
 /* Adds all of the rows or none, while no other thread uses the runtime. What they point to must outlive it. */
 TY_API ty_status ty_op_register(ty_runtime *rt, const ty_op *rows, int count);
@@ -303,6 +309,11 @@ typedef struct ty_kernel {
   bool takes_epilogue; /* on a float32 or float64 result */
 } ty_kernel;
 
+struct ty_kernel_def {
+  const char *device_kind; /* such as "cpu" */
+  ty_kernel kernel;
+};
+
 /* ---- Devices ---- */
 
 typedef enum ty_direction { TY_TO_DEVICE, TY_TO_HOST } ty_direction;
@@ -341,6 +352,18 @@ TY_API ty_status ty_device_register(ty_runtime *rt, const char *name, const ty_d
  */
 TY_API const ty_kernel *ty_device_kernel(ty_device *device, const ty_op *op);
 TY_API void ty_launch_init(ty_launch *launch, const ty_call *call, ty_device *device);
+
+/* ---- Libraries ---- */
+
+struct ty_library_def {
+  int version; /* TY_PLUGIN_VERSION */
+  const ty_op *ops;
+  int op_count;
+  ty_status (*add_devices)(ty_runtime *rt); /* optional: registers them */
+};
+
+/* What a shared library defines, for ty_library_load to find. */
+TY_API extern const ty_library_def ty_this_library;
 
 #ifdef __cplusplus
 }

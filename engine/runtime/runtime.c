@@ -46,6 +46,10 @@ void ty_runtime_release(ty_runtime *rt) {
   ty_variable_release(rt->random_state);
   while (rt->device_count) ty_device_close(rt->devices[--rt->device_count]);
   while (rt->op_count) ty_free(rt->ops[--rt->op_count]);
+  for (void **next; rt->libraries; rt->libraries = next) {
+    next = *rt->libraries;
+    ty_free(rt->libraries);
+  }
   ty_free(rt);
 }
 

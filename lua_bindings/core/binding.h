@@ -264,8 +264,8 @@ void ty_lua_prepare_callbacks(lua_State *L);
 /* Gives a new runtime the settings of a script. */
 ty_status ty_lua_set_defaults(ty_runtime *rt);
 
-/* ---- terminal.c ---- */
+/* ---- terminal.c and library.c ---- */
 
-extern const luaL_Reg ty_lua_terminal_functions[];
+extern const luaL_Reg ty_lua_terminal_functions[], ty_lua_library_functions[];
 
 #endif

@@ -86,6 +86,7 @@ static int build_module(lua_State *L) {
   ty_lua_add_functions(L, ty_lua_session_functions);
   ty_lua_add_functions(L, ty_lua_compile_functions);
   ty_lua_add_functions(L, ty_lua_file_functions);
+  ty_lua_add_functions(L, ty_lua_library_functions);
   fill_metatable(L);
   lua_setfield(L, -2, "methods");
   push_ops(L, false);

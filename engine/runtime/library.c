@@ -1,0 +1,66 @@
+/* Libraries of ops and devices. Devices go first, because they can be taken back if an op is refused. */
+#include "core/device.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+typedef struct entry {
+  struct entry *next;
+  const ty_library_def *def;
+  ty_library library;
+  const char *devices[TY_MAX_DEVICES];
+  char device_names[TY_MAX_DEVICES][TY_MAX_DEVICE_NAME];
+  const char *ops[];
+} entry;
+
+static ty_status register_all(ty_runtime *rt, entry *e) {
+  const ty_library_def *def = e->def;
+  uint64_t before = rt->registrations;
+  ty_status status = def->add_devices ? def->add_devices(rt) : TY_OK;
+  if (status == TY_OK && def->op_count) status = ty_op_register(rt, def->ops, def->op_count);
+  if (status != TY_OK) {
+    ty_device_remove_newest(rt, before);
+    return status;
+  }
+  e->library = (ty_library){e->ops, e->devices, def->op_count, 0};
+  for (int i = 0; i < def->op_count; i++) e->ops[i] = def->ops[i].name;
+  const ty_device *device;
+  for (int i = 0; (device = ty_device_at(rt, i)); i++) {
+    if (device->registration <= before) continue;
+    int place = e->library.device_count++;
+    e->devices[place] = memcpy(e->device_names[place], device->name, TY_MAX_DEVICE_NAME);
+  }
+  return TY_OK;
+}
+
+ty_status ty_library_add(ty_runtime *rt, const ty_library **out, const ty_library_def *def) {
+  TY_REQUIRE(rt && out && def);
+  if (def->version != TY_PLUGIN_VERSION)
+    return ty_fail(TY_FAILED_PRECONDITION, "the library has plug-in version %d, not %d", def->version,
+                   TY_PLUGIN_VERSION);
+  if (def->op_count < 0 || def->op_count > TY_MAX_OPS) return TY_INVALID("a runtime has at most %d ops", TY_MAX_OPS);
+  entry *e = (entry *)rt->libraries;
+  while (e && e->def != def) e = e->next;
+  if (!e) {
+    if (!(e = ty_allocate(rt, sizeof *e + (size_t)def->op_count * sizeof *e->ops))) return TY_OUT_OF_MEMORY;
+    e->def = def;
+    ty_status status = register_all(rt, e);
+    if (status != TY_OK) {
+      ty_free(e);
+      return status;
+    }
+    e->next = (entry *)rt->libraries;
+    rt->libraries = (void **)e;
+  }
+  *out = &e->library;
+  return TY_OK;
+}
+
+ty_status ty_library_load(ty_runtime *rt, const ty_library **out, const char *path) {
+  TY_REQUIRE(rt && out && path);
+  void *code = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (!code) return ty_fail(TY_NOT_FOUND, "%s", dlerror());
+  const ty_library_def *def = dlsym(code, "ty_this_library");
+  dlclose(code);
+  return ty_fail_within(def ? ty_library_add(rt, out, def) : TY_INVALID("defines no ty_this_library"), path);
+}
