@@ -129,6 +129,19 @@ static ty_node *const *copy_ties(ty_scope *s, const importer *im, ty_node *const
   return copies;
 }
 
+static bool has_automatic_name(const ty_node *node) {
+  const char *op = node->record.call.op->name, *number = strrchr(node->name, '_');
+  return number && (size_t)(number - node->name) == strlen(op) && strncmp(node->name, op, strlen(op)) == 0 &&
+         number[1] && !number[1 + strspn(number + 1, "0123456789")];
+}
+
+/* Whether its copy takes another name if its own is in use. Inside a child, nodes that are made on the way could take
+ * the automatic names. A placeholder that the caller has mapped feeds nothing. */
+static bool may_be_renamed(const importer *im, const ty_node *node) {
+  return node->graph->parent || (has_automatic_name(node) && !(im->options->prefix && *im->options->prefix)) ||
+         (node->kind == TY_PLACEHOLDER_NODE && copy_of(im, node->record.outputs[0]));
+}
+
 static void copy_node(ty_scope *s, importer *im, const ty_node *node) {
   ty_call call = node->record.call;
   if (node->kind == TY_RECALL_NODE) { /* using the forward tensor makes a new recall */
@@ -148,8 +161,7 @@ static void copy_node(ty_scope *s, importer *im, const ty_node *node) {
   ty_printer name = {.runtime = s->runtime};
   if (is_outermost && im->options->prefix && *im->options->prefix) ty_print(&name, "%s/", im->options->prefix);
   ty_print(&name, "%s", node->name);
-  /* Inside a child, nodes that are made on the way could take the automatic names. */
-  def.name = is_outermost || !ty_graph_find(ty_graph_required(s, "import"), node->name) ? name.chars : NULL;
+  def.name = may_be_renamed(im, node) && ty_graph_find(ty_graph_required(s, "import"), name.chars) ? NULL : name.chars;
 
   ty_node *copy = NULL;
   call.runtime = s->runtime;

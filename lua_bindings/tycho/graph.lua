@@ -49,14 +49,40 @@ function graph.member(self, caller, item)
   return found --[[@as tycho.Tensor]]
 end
 
---- The same for a list of them, or for a single one.
+--- A table's keys in a fixed order. Refuses those that have none, whose items would be passed over.
+---@param caller string
+---@param items table
+---@return (string|number)[]
+function graph.keys(caller, items)
+  for key in next, items do
+    if type(key) ~= "string" and type(key) ~= "number" then
+      check.fail("%s: a table's keys must be strings or numbers, not a %s", caller, type(key))
+    end
+  end
+  return named.sorted_keys(items)
+end
+
+--- Refuses a table with items that `ipairs` would pass over.
+---@param caller string
+---@param items table
+---@return any[]
+function graph.list(caller, items)
+  local count = 0
+  for _ in next, items do
+    count = count + 1
+    if items[count] == nil then check.fail("%s: needs a list, not a table with holes or other keys", caller) end
+  end
+  return items
+end
+
+--- `graph.member` for a list of them, or for a single one.
 ---@param self tycho.Graph
 ---@param caller string
 ---@param items any
 ---@return tycho.Tensor[]
 function graph.members(self, caller, items)
   local members = {}
-  for i, item in ipairs(type(items) == "table" and items or { items }) do
+  for i, item in ipairs(type(items) == "table" and graph.list(caller, items) or { items }) do
     members[i] = graph.member(self, caller, item)
   end
   return members
@@ -112,16 +138,23 @@ end
 function Graph:gradients(results, sources, options)
   local seeds = check.options("gradients", options, { seeds = check.none }).seeds
   local keyed = type(sources) == "table" and sources or { sources }
-  local keys, listed, gradients = named.sorted_keys(keyed), {}, {}
+  local keys, listed, gradients = graph.keys("gradients", keyed), {}, {}
   for i, key in ipairs(keys) do
     listed[i] = graph.member(graph.check("gradients", self), "gradients", keyed[key])
   end
   local outputs = graph.members(self, "gradients", results)
-  local found = { self:build(core.gradients, outputs, type(seeds) == "table" and seeds or { seeds }, listed) }
+  if #outputs == 0 or sources == nil then check.fail "gradients: needs results and sources" end
+  seeds = type(seeds) == "table" and graph.list("gradients", seeds) or { seeds }
+  local found = { self:build(core.gradients, outputs, seeds, listed) }
   for i, key in ipairs(keys) do
     gradients[key] = found[i]
   end
   return keyed == sources and gradients or gradients[1]
+end
+
+---@param name any
+local function check_source_name(name)
+  if type(name) ~= "string" then check.fail "import: the source's inputs and outputs are given by their names" end
 end
 
 ---@class tycho.ImportOptions
@@ -139,6 +172,12 @@ function Graph:import(source, options)
   local given = check.options("import", options,
     { prefix = check.none, device = check.none, inputs = {}, control_inputs = {}, outputs = {} })
   if type(source) == "string" then source = graph.load(source) end
+  for name in pairs(given.inputs) do
+    check_source_name(name)
+  end
+  for _, name in ipairs(graph.list("import", given.outputs)) do
+    check_source_name(name)
+  end
   local names, inputs = named.sorted_keys(given.inputs), {}
   for i, name in ipairs(names) do
     inputs[i] = graph.member(graph.check("import", self), "import", given.inputs[name])
@@ -166,11 +205,11 @@ end
 ---@return tycho.Tensor[]? tensors, tycho.Tensor[]? nodes
 local function part_to_save(self, caller, outputs)
   if outputs == nil then return self.outputs, self.outputs and self:nodes() end
-  local members, tensors, nodes = graph.members(self, caller, outputs), {}, {}
-  if #members == 0 or (type(outputs) == "table" and #named.sorted_keys(outputs) ~= #members) then
+  if type(outputs) == "table" and (#outputs == 0 or not named.is_list(outputs)) then
     check.fail("%s: the outputs must be a list of tensors, nodes or names", caller)
   end
-  for _, member in ipairs(members) do
+  local tensors, nodes = {}, {}
+  for _, member in ipairs(graph.members(self, caller, outputs)) do
     table.insert(core.is_node(member) and nodes or tensors, member)
   end
   return tensors, nodes

@@ -2,7 +2,6 @@
 local core = require "tycho_core"
 local check = require "tycho.check"
 local graph = require "tycho.graph"
-local named = require "tycho.named"
 local profile = require "tycho.profile"
 
 ---@class tycho.Session
@@ -62,14 +61,14 @@ end
 ---@return fun(results: tycho.Tensor[]): any
 local function mirror(self, wanted, fetches, targets, depth)
   if type(wanted) ~= "table" then
-    local member, place = wanted ~= nil and graph.member(self.graph, "run", wanted) or nil, #fetches + 1
+    local member, place = graph.member(self.graph, "run", wanted), #fetches + 1
     local is_fetch = wanted ~= nil and not core.is_node(member)
     table.insert(is_fetch and fetches or targets, member)
     return function(results) return is_fetch and results[place] or nil end
   end
   if depth == 32 then check.fail "run: the fetches' tables nest deeper than 32, or hold themselves" end
   local builders = {}
-  for _, key in ipairs(named.sorted_keys(wanted)) do
+  for _, key in ipairs(graph.keys("run", wanted)) do
     builders[key] = mirror(self, wanted[key], fetches, targets, depth + 1)
   end
   return session.table_builder(builders)
@@ -171,10 +170,17 @@ end
 local Run = {}
 local run_metatable = { __index = Run, __name = "tycho.run" }
 
+---@param caller string
+---@param value any
+local function check_run(caller, value)
+  if getmetatable(value) ~= run_metatable then check.fail("%s: needs a run, not a %s", caller, type(value)) end
+end
+
 --- Runs for about that many seconds, or to the end, and tells whether the run has finished.
 ---@param seconds number?
 ---@return boolean
 function Run:step(seconds)
+  check_run("step", self)
   if seconds ~= nil and type(seconds) ~= "number" then check.fail("step: takes seconds, not a %s", type(seconds)) end
   if not self.results and core.step(self.box, seconds or math.huge) then
     self.results = { core.results(self.box) }
@@ -186,12 +192,14 @@ end
 --- The results, after running whatever is left.
 ---@return any
 function Run:result()
+  check_run("result", self)
   self:step()
   return self.arrange(self.results --[[@as tycho.Tensor[] ]])
 end
 
 --- Abandons the run if it has not finished.
 function Run:close()
+  check_run("close", self)
   core.empty_box(self.box)
 end
 

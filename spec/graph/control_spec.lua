@@ -9,6 +9,43 @@ local function repeated(count, body, ...)
     function(i) return i:lt(count) end, function(i, ...) return i + 1, body(...) end, { 0, ... }))
 end
 
+for mode, wrap in pairs { eager = function(fn) return fn end, compiled = ty.compile } do
+  describe("loops and branches, " .. mode, function()
+    it("G7: have values of their own, so that a write changes no outer tensor", function()
+      local x, bumped, outer, chosen = wrap(function(x)
+        local bumped = repeated(2, function(v)
+          v[1] = v[1] + 1
+          return v
+        end, x)
+        local outer = repeated(2, function(v)
+          v[2] = 0
+          return x
+        end, x)
+        local chosen = ty.cond(x:sum():gt(0), function() return x end, function() return -x end)
+        outer[1], chosen[1] = 7, 9
+        return x, bumped, outer, chosen
+      end)(ty.tensor { 1, 2 })
+      expect.values({ { 1, 2 }, { 3, 2 }, { 7, 2 }, { 9, 2 } }, ty.stack { x, bumped, outer, chosen })
+    end)
+
+    it("G7: say what is wrong with their values and shapes", function()
+      local function below(v) return v:sum():lt(5) end
+      local function same(v) return v end
+      for words, fn in pairs {
+        ["while_loop: the condition is nil"] = function(x) ty.while_loop(function() end, same, { x }) end,
+        ["while_loop: value 1 is nil"] = function(x) ty.while_loop(below, function() return nil end, { x }) end,
+        ["while_loop: needs a list"] = function(x) ty.while_loop(below, ty.exp, { x, other = x }) end,
+        ["must be a shape or false"] = function(x) ty.while_loop(below, ty.exp, { x }, { shapes = { 2 } }) end,
+        ["shapes has the key 2"] = function(x) ty.while_loop(below, ty.exp, { x }, { shapes = { [2] = {} } }) end,
+        ["but the start gives"] = function(x) ty.while_loop(below, ty.exp, { x }, { shapes = { { 3 } } }) end,
+        ["cond: value 1 is a table"] = function(x) ty.cond(true, function() return { x } end, error) end,
+      } do
+        t.refuses(function() wrap(fn)(ty.tensor { 1, 2 }) end, words)
+      end
+    end)
+  end)
+end
+
 describe("a loop", function()
   it("G7: tests its condition first", function()
     local g, y = graphs.of_x({}, graphs.count_to)
@@ -152,6 +189,14 @@ describe("gradients in a graph", function()
     expect.values({ 31, 501 }, results[1].x)
     expect.values({ 0, 0, 0 }, results[1].unused)
     expect.values({ 3, 5 }, results[2])
+  end)
+
+  it("G9: refuse results and sources that they would otherwise pass over", function()
+    local g, x, y = graphs.of_x({}, function(x) return x, x * x end)
+    t.refuses(function() g:gradients({ loss = y }, x) end, "gradients: needs a list")
+    t.refuses(function() g:gradients(y, x, { seeds = { loss = 2 } }) end, "gradients: needs a list")
+    t.refuses(function() g:gradients(nil, x) end, "needs results and sources")
+    t.refuses(function() g:gradients(y, { [x] = x }) end, "keys must be strings or numbers")
   end)
 
   it("G9: fail by name and add nothing", function()

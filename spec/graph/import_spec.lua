@@ -54,6 +54,14 @@ describe("importing a graph", function()
     expect.values(7 * 2 ^ 6, graphs.run(g, { ["again/x"] = 2 }, "again/slope"))
   end)
 
+  it("G11: needs no prefix where only automatic names and mapped placeholders clash", function()
+    local g, x, y = graphs.of_x({ -1 }, function(x) return x, x * scale + 1 end)
+    local doubled = g:import(source, { inputs = { x = y }, outputs = { "y" } })[1]
+    expect.values({ 6, 10 }, graphs.run(g, { [x] = { 1, 2 } }, doubled))
+    expect.values({ 3, 5 }, graphs.run(g, { x = { 1, 2 } }, y.name))
+    refuses(function() g:import(source) end, "'x' already exists")
+  end)
+
   it("G11: leaves the graph untouched if it fails", function()
     host:node { op = "neg", name = "z", inputs = { input } }
     for words, options in pairs {
@@ -61,6 +69,9 @@ describe("importing a graph", function()
       ["no tensor 'w'"] = { prefix = "a", outputs = { "w" } },
       ["no tensor 'v'"] = { prefix = "a", inputs = { v = input } },
       ["cannot be replaced"] = { prefix = "a", inputs = { x = ty.ones { 2, 2 } } },
+      ["by their names"] = { prefix = "a", inputs = { [source:find "x"] = input } },
+      ["given by their names"] = { prefix = "a", outputs = { source:find "y" } },
+      ["needs a list"] = { prefix = "a", outputs = { result = "y" } },
       ["another graph"] = { prefix = "a", inputs = { x = source:find "y" } },
     } do
       refuses(function() host:import(source, options) end, words)
