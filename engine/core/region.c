@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-enum { UNIT = _Alignof(max_align_t), LEAST_CHUNK = 4096, LARGEST_CHUNK = 1 << 20 };
+/* The largest chunks are large enough for the heap to back them with huge pages. */
+enum { UNIT = _Alignof(max_align_t), LEAST_CHUNK = 4096, LARGEST_CHUNK = 16 << 20 };
 
 void *ty_region_take(ty_region *region, size_t size) {
   size = (size_t)ty_round_up((int64_t)size + !size, UNIT);

@@ -93,15 +93,15 @@ end
 local function list_feeds(self, caller, feeds)
   check_session(caller, self)
   if feeds ~= nil and type(feeds) ~= "table" then check.fail("%s: the feeds must be a table", caller) end
-  local tensors, value_of, values = {}, {}, {}
+  local tensors, name_of, value_of, values = {}, {}, {}, {}
   for key, value in pairs(feeds or {}) do
     local tensor = graph.member(self.graph, caller, key)
     if not (core.is_tensor(tensor) and tensor.op) then
       check.fail("%s: a feed's key must be a name or a symbolic tensor", caller)
     end
-    tensors[#tensors + 1], value_of[tensor] = tensor, value
+    tensors[#tensors + 1], name_of[tensor], value_of[tensor] = tensor, tensor.name, value
   end
-  table.sort(tensors, function(a, b) return a.name < b.name end)
+  table.sort(tensors, function(a, b) return name_of[a] < name_of[b] end)
   for i, tensor in ipairs(tensors) do
     values[i] = value_of[tensor]
   end
