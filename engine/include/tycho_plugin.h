@@ -362,6 +362,9 @@ struct ty_library_def {
   ty_status (*add_devices)(ty_runtime *rt); /* optional: registers them */
 };
 
+/* The first half of ty_library_load: finds a shared library's definition and checks its version. */
+TY_API ty_status ty_library_open(const ty_library_def **out, const char *path);
+
 /* What a shared library defines, for ty_library_load to find. */
 TY_API extern const ty_library_def ty_this_library;
 

@@ -44,10 +44,26 @@ static ty_status check_attrs(const ty_op *row) {
   return TY_OK;
 }
 
+static ty_status check_kernels(const ty_op *row) {
+  if (row->kernel_count < 0 || (row->kernel_count && !row->kernels)) return TY_INVALID("its kernels are missing");
+  for (int i = 0; i < row->kernel_count; i++) {
+    const ty_kernel_def *def = &row->kernels[i];
+    if (!def->device_kind || !*def->device_kind || strchr(def->device_kind, ':'))
+      return TY_INVALID("kernel %d must name a kind of device, such as 'cpu'", i);
+    if (!def->kernel.prepare || !def->kernel.run)
+      return TY_INVALID("its kernel for '%s' needs both prepare and run", def->device_kind);
+    for (int earlier = 0; earlier < i; earlier++)
+      if (strcmp(row->kernels[earlier].device_kind, def->device_kind) == 0)
+        return TY_INVALID("it has two kernels for '%s'", def->device_kind);
+  }
+  return TY_OK;
+}
+
 static ty_status add_op(ty_runtime *rt, const ty_op *row) {
   if (!row->name || !row->infer) return TY_INVALID("an op needs a name and a shape rule");
   TY_TRY(ty_fail_within(check_inputs(row), row->name));
   TY_TRY(ty_fail_within(check_attrs(row), row->name));
+  TY_TRY(ty_fail_within(check_kernels(row), row->name));
   if (rt->op_count == TY_MAX_OPS) return TY_INVALID("a runtime has at most %d ops", TY_MAX_OPS);
   const ty_op **slot = (const ty_op **)slot_for(rt, row->name);
   if (*slot) return ty_fail(TY_ALREADY_EXISTS, "op '%s' already exists", row->name);

@@ -2,6 +2,9 @@
 #include "core/device.h"
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct entry {
@@ -33,12 +36,17 @@ static ty_status register_all(ty_runtime *rt, entry *e) {
   return TY_OK;
 }
 
-ty_status ty_library_add(ty_runtime *rt, const ty_library **out, const ty_library_def *def) {
-  TY_REQUIRE(rt && out && def);
+static ty_status check_def(const ty_library_def *def) {
   if (def->version != TY_PLUGIN_VERSION)
     return ty_fail(TY_FAILED_PRECONDITION, "the library has plug-in version %d, not %d", def->version,
                    TY_PLUGIN_VERSION);
-  if (def->op_count < 0 || def->op_count > TY_MAX_OPS) return TY_INVALID("a runtime has at most %d ops", TY_MAX_OPS);
+  if (def->op_count < 0 || (def->op_count && !def->ops)) return TY_INVALID("the library's ops are missing");
+  return def->op_count <= TY_MAX_OPS ? TY_OK : TY_INVALID("a runtime has at most %d ops", TY_MAX_OPS);
+}
+
+ty_status ty_library_add(ty_runtime *rt, const ty_library **out, const ty_library_def *def) {
+  TY_REQUIRE(rt && out && def);
+  TY_TRY(check_def(def));
   entry *e = (entry *)rt->libraries;
   while (e && e->def != def) e = e->next;
   if (!e) {
@@ -56,11 +64,28 @@ ty_status ty_library_add(ty_runtime *rt, const ty_library **out, const ty_librar
   return TY_OK;
 }
 
-ty_status ty_library_load(ty_runtime *rt, const ty_library **out, const char *path) {
-  TY_REQUIRE(rt && out && path);
-  void *code = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-  if (!code) return ty_fail(TY_NOT_FOUND, "%s", dlerror());
+/* dlopen gets an absolute path. It would seek a bare name among the system's libraries, and take a relative path for
+ * the library that it once meant in another folder. A library that is sound is never closed. */
+static ty_status open_file(const ty_library_def **out, const char *path) {
+  char absolute[PATH_MAX];
+  if (!realpath(path, absolute)) return ty_fail(TY_NOT_FOUND, "%s", strerror(errno));
+  void *code = dlopen(absolute, RTLD_NOW | RTLD_LOCAL);
+  if (!code) return TY_INVALID("cannot be loaded as a shared library (%s)", dlerror());
   const ty_library_def *def = dlsym(code, "ty_this_library");
-  dlclose(code);
-  return ty_fail_within(def ? ty_library_add(rt, out, def) : TY_INVALID("defines no ty_this_library"), path);
+  ty_status status = def ? check_def(def) : TY_INVALID("is not an op library: it does not define ty_this_library");
+  if (status == TY_OK) *out = def;
+  else dlclose(code);
+  return status;
+}
+
+ty_status ty_library_open(const ty_library_def **out, const char *path) {
+  TY_REQUIRE(out && path);
+  return ty_fail_within(open_file(out, path), path);
+}
+
+ty_status ty_library_load(ty_runtime *rt, const ty_library **out, const char *path) {
+  TY_REQUIRE(rt && out);
+  const ty_library_def *def = NULL;
+  TY_TRY(ty_library_open(&def, path));
+  return ty_fail_within(ty_library_add(rt, out, def), path);
 }

@@ -36,7 +36,7 @@ end
 ty.graph, ty.placeholder, ty.session, ty.compile = graph.new, graph.placeholder, session.new, compile
 ty.load_graph, ty.decode, ty.encode = graph.load, graph.decode, graph.encode
 add_methods { named = graph.named }
-ty.load_library = require "tycho.library"(add_methods)
+ty.load_library = require "tycho.library"(ty)
 
 core.install(debug and debug.getinfo(1, "S").source:match "^(.*)init%.lua$" or "", function(tensor)
   return require "tycho.format"(tensor)

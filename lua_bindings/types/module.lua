@@ -131,3 +131,4 @@ ty.graph = require("tycho.graph").new
 ty.load_graph = require("tycho.graph").load
 ty.placeholder = require("tycho.graph").placeholder
 ty.session = require("tycho.session").new
+ty.load_library = require "tycho.library"(ty)

@@ -20,6 +20,13 @@ function core.fail(message) end
 ---@param tostring fun(x: tycho.Tensor): string
 function core.install(package, tostring) end
 
+--- Loads an op library, unless one of its functions would take a name that either table has.
+---@param path string
+---@param module table
+---@param tensor_fields table
+---@return string[] ops, string[] devices, table<string, function> functions
+function core.load_library(path, module, tensor_fields) end
+
 --- Whether a tensor is marked for the next op to take.
 ---@param x tycho.Tensor
 ---@return boolean

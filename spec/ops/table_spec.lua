@@ -1,4 +1,4 @@
-local ty = require "tycho"
+local expect = require "spec.support.expect"
 local runner = require "spec.ops.runner"
 
 local CPU = { device = "cpu" }
@@ -20,9 +20,10 @@ describe("the table of cases", function()
         excused[name] = true
       end
     end
-    for _, op in ipairs(ty.ops()) do
-      if not runner.cases[op.name] and not excused[op.name] then uncovered[#uncovered + 1] = op.name end
-      excused[op.name] = nil
+    -- A new process has only the engine's own ops, whatever libraries this one has loaded.
+    for name in expect.run_script 'for _, op in ipairs(require("tycho").ops()) do print(op.name) end':gmatch "%S+" do
+      if not runner.cases[name] and not excused[name] then uncovered[#uncovered + 1] = name end
+      excused[name] = nil
     end
     assert.same({}, uncovered)
     assert.same({}, excused)
