@@ -92,10 +92,48 @@ project "c_specs"
   links { "tycho", "cmocka", "pthread", "m" }
   linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
 
-for _, path in ipairs(os.matchfiles "samples/*.c") do
-  project("sample_" .. path:match "([^/]*)%.c$")
-    kind "ConsoleApp"
-    files { path }
+local function op_library(name, sources)
+  project(name)
+    kind "SharedLib"
+    targetprefix ""
+    files { sources }
     links { "tycho", "m" }
-    linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
+    linkoptions { "-Wl,-rpath,'$$ORIGIN' -Wl,--no-undefined" }
+end
+
+op_library("tycho_linalg", "linalg/*.c")
+  -- Debian's plain -llapack and -lblas may be threaded builds. Only a library named here is sought on this run path.
+  for _, folder in ipairs { "lapack", _OPTIONS["no-blas"] and "blas" or "blis-serial" } do
+    linkoptions { ("-L/usr/lib/%s/%s -Wl,-rpath,/usr/lib/%s/%s"):format(machine, folder, machine, folder) }
+  end
+  linkoptions { "-Wl,--no-as-needed" }
+  links { "lapacke", "lapack", "blas" }
+  buildoptions { "-fno-math-errno" }
+  in_configuration "release"
+    buildoptions { "-O3" }
+
+for name, flaw in pairs {
+  sound = {},
+  future = { "VERSION=1000" },
+  nameless = { "SYMBOL=another_name" },
+  with_add = { "LAST_OP=add" },
+  with_load = { "LAST_OP=load" },
+  with_shape = { "LAST_OP=shape" },
+  with_cpu = { "LAST_DEVICE=cpu" },
+} do
+  op_library("fixture_" .. name, "spec/libraries/fixture.c")
+    defines(flaw)
+end
+
+for _, path in ipairs(os.matchfiles "samples/*.c") do
+  local name = "sample_" .. path:match "([^/]*)%.c$"
+  if name:find "_library$" then
+    op_library(name, path)
+  else
+    project(name)
+      kind "ConsoleApp"
+      files { path }
+      links { "tycho", "m" }
+      linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
+  end
 end

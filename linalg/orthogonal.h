@@ -1,0 +1,130 @@
+/* The routines that rotate and reflect: QR, the SVD and what rests on it, and eigenvalues. Part of routines.h.
+ * Each asks LAPACK for the size of its work space by making its call with a size of -1. */
+
+enum { QUERY = -1 };
+
+/* LAPACK adds up that size in its own integers. This is a bound on the sums, in which a block is at most 64 wide. */
+static ty_status check_work_space(const problem *p) {
+  double longest = fmax(p->m, p->n), sides = p->sides;
+  if (8.0 * p->least * p->least + (64 + sides) * longest + 64 * sides < INT_MAX) return TY_OK;
+  return INVALID("a matrix of %d by %d needs more work space than LAPACK can count", (int)p->m, (int)p->n);
+}
+
+/* The size comes back as a real, which may have been rounded down. */
+static void need_work(problem *p, real answer) {
+  lapack_int count = (lapack_int)fmin(ceil((double)answer * (1 + EPSILON)), INT_MAX);
+  if (count > p->work_count) p->work_count = count;
+}
+
+/* The iterations would not converge on anything else. */
+static ty_status check_finite(const real *values, int64_t count, const char *name) {
+  for (int64_t i = 0; i < count; i++)
+    if (!isfinite(values[i])) return INVALID("'%s' holds a NaN or an infinity", name);
+  return TY_OK;
+}
+
+static ty_status copy_finite_a(const problem *p) {
+  copy(p->copies, p->m, &p->a);
+  return check_finite(p->copies, (int64_t)p->m * p->n, "a");
+}
+
+/* ---- qr: the copies are the factors' scales, and then the matrix ---- */
+
+static ty_status measure_qr(problem *p) {
+  TY_TRY(check_work_space(p));
+  real answer = 0;
+  p->copy_count = p->least + (int64_t)p->m * p->n;
+  TY_TRY(checked(LAPACK(geqrf, p->m, p->n, NULL, p->m, NULL, &answer, QUERY)));
+  need_work(p, answer);
+  lapack_int columns = (lapack_int)p->results[0].columns;
+  if (columns) TY_TRY(checked(LAPACK(orgqr, p->m, columns, p->least, NULL, p->m, NULL, &answer, QUERY)));
+  need_work(p, answer);
+  return TY_OK;
+}
+
+static ty_status qr(const problem *p) {
+  real *scales = p->copies, *a = scales + p->least, *q = p->results[0].data, *r = p->results[1].data;
+  copy(a, p->m, &p->a);
+  TY_TRY(checked(LAPACK(geqrf, p->m, p->n, a, p->m, scales, p->work, p->work_count)));
+  int64_t rows = p->results[1].rows;
+  for (int64_t j = 0; j < p->n; j++)
+    for (int64_t i = 0; i < rows; i++) r[i + j * rows] = i <= j ? a[i + j * p->m] : 0;
+  lapack_int columns = (lapack_int)p->results[0].columns;
+  if (!columns) return TY_OK;
+  memcpy(q, a, (size_t)p->m * (size_t)p->least * sizeof *q);
+  return checked(LAPACK(orgqr, p->m, columns, p->least, q, p->m, scales, p->work, p->work_count));
+}
+
+/* ---- svd ---- */
+
+static ty_status call_gesdd(const problem *p, real *work, lapack_int work_count) {
+  const matrix *u = &p->results[0], *values = &p->results[1], *vh = &p->results[2];
+  return checked(LAPACK(gesdd, TY_ATTR(p, "full_matrices").integer ? 'A' : 'S', p->m, p->n, p->copies, p->m,
+                        values->data, u->data, p->m, vh->data, (lapack_int)vh->rows, work, work_count, p->integers));
+}
+
+static ty_status measure_svd(problem *p) {
+  TY_TRY(check_work_space(p));
+  real answer = 0;
+  TY_TRY(call_gesdd(p, &answer, QUERY));
+  need_work(p, answer);
+  p->copy_count = (int64_t)p->m * p->n;
+  p->integer_count = 8 * p->least;
+  return TY_OK;
+}
+
+static ty_status svd(const problem *p) {
+  TY_TRY(copy_finite_a(p));
+  return call_gesdd(p, p->work, p->work_count);
+}
+
+/* ---- lstsq: the copies are a, then b with room for x, then the singular values ---- */
+
+static lapack_int longest_side(const problem *p) { return p->m > p->n ? p->m : p->n; }
+
+static ty_status measure_lstsq(problem *p) {
+  TY_TRY(check_work_space(p));
+  real answer = 0;
+  lapack_int rank = 0;
+  TY_TRY(checked(LAPACK(gelsd, p->m, p->n, p->sides, NULL, p->m, NULL, longest_side(p), NULL, 0, &rank, &answer, QUERY,
+                        &p->integer_count)));
+  need_work(p, answer);
+  p->copy_count = (int64_t)p->m * p->n + (int64_t)longest_side(p) * p->sides + p->least;
+  return TY_OK;
+}
+
+static ty_status lstsq(const problem *p) {
+  lapack_int height = longest_side(p), rank = 0;
+  int64_t b_count = (int64_t)height * p->sides;
+  real *a = p->copies, *b = a + (int64_t)p->m * p->n, *values = b + b_count;
+  TY_TRY(copy_finite_a(p));
+  memset(b, 0, (size_t)b_count * sizeof *b);
+  copy(b, height, &p->b);
+  TY_TRY(check_finite(b, b_count, "b"));
+  double given = TY_ATTR(p, "rcond").real;
+  real rcond = isnan(given) ? EPSILON * (real)height : (real)given;
+  rcond = fmin(fmax(rcond, TINY), 1 - EPSILON); /* LAPACK would take 0 and 1 to mean its own default */
+  TY_TRY(checked(LAPACK(gelsd, p->m, p->n, p->sides, a, p->m, b, height, values, rcond, &rank, p->work, p->work_count,
+                        p->integers)));
+  copy(p->results[0].data, p->n, &(matrix){b, p->n, p->sides, 1, height});
+  return TY_OK;
+}
+
+/* ---- eigh ---- */
+
+static ty_status measure_eigh(problem *p) {
+  TY_TRY(check_work_space(p));
+  real answer = 0;
+  TY_TRY(checked(LAPACK(syevd, 'V', 'L', p->n, NULL, p->n, NULL, &answer, QUERY, &p->integer_count, QUERY)));
+  need_work(p, answer);
+  return TY_OK;
+}
+
+static ty_status eigh(const problem *p) {
+  real *values = p->results[0].data, *vectors = p->results[1].data;
+  matrix a = TY_ATTR(p, "uplo").integer == UPPER_TRIANGLE ? transposed(p->a) : p->a;
+  copy_lower(vectors, &a);
+  TY_TRY(check_finite(vectors, (int64_t)p->n * p->n, "a"));
+  return checked(
+      LAPACK(syevd, 'V', 'L', p->n, vectors, p->n, values, p->work, p->work_count, p->integers, p->integer_count));
+}
