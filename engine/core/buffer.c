@@ -1,8 +1,6 @@
 /* Buffers and each device's cache of them. A buffer is either on one free list or held by tensors, never both. */
 #include "core/tensor.h"
 
-#include <sched.h>
-
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 #else
@@ -18,13 +16,6 @@ enum { CLASSES_PER_DOUBLING = 8, LINEAR_LIMIT = CLASSES_PER_DOUBLING * TY_ALIGNM
 /* In host memory the data follows its buffer in one block. */
 #define HEADER_SIZE ((sizeof(ty_buffer) + TY_ALIGNMENT - 1) / TY_ALIGNMENT * TY_ALIGNMENT)
 
-/* Held for a few instructions at a time, and never across a call out. */
-static void lock(ty_device *device) {
-  while (atomic_flag_test_and_set_explicit(&device->lock, memory_order_acquire)) sched_yield();
-}
-
-static void unlock(ty_device *device) { atomic_flag_clear_explicit(&device->lock, memory_order_release); }
-
 static int size_class_of(size_t size, size_t *capacity) {
   size_t last = size ? size - 1 : 0;
   int doublings = last < LINEAR_LIMIT ? 0 : 63 - __builtin_clzll(last / LINEAR_LIMIT);
@@ -35,7 +26,8 @@ static int size_class_of(size_t size, size_t *capacity) {
 
 static void destroy(ty_buffer *buffer) {
   const ty_device *device = buffer->device;
-  if (buffer->is_wrapped) ty_buffer_revoke(buffer);
+  if (ty_device_is_custom(device)) ty_custom_release(buffer);
+  else if (buffer->is_wrapped) ty_buffer_revoke(buffer);
   else if (ty_device_is_host(device)) ASAN_UNPOISON_MEMORY_REGION(buffer->data, buffer->capacity);
   else device->def.release(device->context, buffer->data, buffer->capacity);
   ty_free(buffer);
@@ -44,7 +36,7 @@ static void destroy(ty_buffer *buffer) {
 void ty_device_trim(ty_device *device) {
   if (!device) return;
   ty_buffer *taken = NULL;
-  lock(device);
+  ty_device_lock(device);
   for (int size_class = 0; size_class < TY_SIZE_CLASSES; size_class++) {
     while (device->cache[size_class]) {
       ty_buffer *buffer = device->cache[size_class];
@@ -54,7 +46,7 @@ void ty_device_trim(ty_device *device) {
     }
   }
   device->memory.cached = 0;
-  unlock(device);
+  ty_device_unlock(device);
   while (taken) {
     ty_buffer *next = taken->next_cached;
     destroy(taken);
@@ -88,23 +80,23 @@ static void hand_out(ty_buffer *buffer, size_t size) {
 ty_status ty_buffer_new(ty_device *device, ty_buffer **out, size_t size) {
   size_t capacity;
   int size_class = size_class_of(size, &capacity);
-  lock(device);
+  ty_device_lock(device);
   ty_buffer *buffer = device->cache[size_class];
   if (buffer) {
     device->cache[size_class] = buffer->next_cached;
     device->memory.cached -= capacity;
   } else {
-    unlock(device);
+    ty_device_unlock(device);
     buffer = create(device, capacity, size_class);
     if (!buffer && size > LINEAR_LIMIT) { /* what fits only without rounding up still fits */
       ty_device_trim(device);
       buffer = create(device, size, NOT_CACHED);
     }
     if (!buffer) return TY_OUT_OF_MEMORY;
-    lock(device);
+    ty_device_lock(device);
   }
   hand_out(buffer, size);
-  unlock(device);
+  ty_device_unlock(device);
   if (ty_device_is_host(device)) {
     ASAN_POISON_MEMORY_REGION(buffer->data, buffer->capacity);
     ASAN_UNPOISON_MEMORY_REGION(buffer->data, size);
@@ -120,12 +112,12 @@ ty_status ty_buffer_wrap(ty_device *device, ty_buffer **out, void *data, size_t 
   *buffer = (ty_buffer){.device = device,
                         .data = data,
                         .size_class = NOT_CACHED,
-                        .is_wrapped = true,
+                        .is_wrapped = !ty_device_is_custom(device),
                         .release = release,
                         .context = context};
-  lock(device);
+  ty_device_lock(device);
   hand_out(buffer, size);
-  unlock(device);
+  ty_device_unlock(device);
   *out = buffer;
   return TY_OK;
 }
@@ -142,14 +134,18 @@ static bool has_room_for(const ty_buffer *buffer) {
 
 void ty_buffer_release(ty_buffer *buffer) {
   if (!buffer || !ty_count_down(&buffer->references)) return;
+  if (!buffer->device->custom.release || !ty_custom_defer(buffer)) ty_buffer_return(buffer);
+}
+
+void ty_buffer_return(ty_buffer *buffer) {
   ty_device *device = buffer->device;
-  lock(device);
+  ty_device_lock(device);
   device->memory.live -= buffer->size;
-  bool is_cached = buffer->size_class != NOT_CACHED && !device->is_closed;
+  bool is_cached = buffer->size_class != NOT_CACHED && device->state == TY_OPEN;
   if (is_cached && !has_room_for(buffer)) { /* the sizes in use now matter more than those in the cache */
-    unlock(device);
+    ty_device_unlock(device);
     ty_device_trim(device);
-    lock(device);
+    ty_device_lock(device);
     is_cached = has_room_for(buffer);
   }
   if (is_cached) {
@@ -158,34 +154,25 @@ void ty_buffer_release(ty_buffer *buffer) {
     device->cache[buffer->size_class] = buffer;
     device->memory.cached += buffer->capacity;
   } else {
-    unlock(device);
+    ty_device_unlock(device);
     destroy(buffer);
-    lock(device);
+    ty_device_lock(device);
   }
-  bool was_last = --device->memory.buffers == 0 && device->is_closed;
-  unlock(device);
-  if (was_last) ty_device_destroy(device);
+  device->memory.buffers--;
+  if (device->state == TY_OPEN) ty_device_unlock(device);
+  else ty_device_settle(device);
 }
 
 void ty_buffer_note_forwarded(ty_buffer *buffer) {
-  lock(buffer->device);
+  ty_device_lock(buffer->device);
   buffer->device->memory.forwarded++;
-  unlock(buffer->device);
-}
-
-void ty_device_close(ty_device *device) {
-  ty_device_trim(device);
-  lock(device);
-  device->is_closed = true;
-  bool is_unused = device->memory.buffers == 0;
-  unlock(device);
-  if (is_unused) ty_device_destroy(device);
+  ty_device_unlock(buffer->device);
 }
 
 ty_memory ty_device_memory(ty_device *device) {
   if (!device) return (ty_memory){0};
-  lock(device);
+  ty_device_lock(device);
   ty_memory memory = device->memory;
-  unlock(device);
+  ty_device_unlock(device);
   return memory;
 }

@@ -19,51 +19,114 @@ ty_status ty_device_complete_name(const char *name, char full[TY_MAX_DEVICE_NAME
   return TY_INVALID("'%s' is not a device name, which looks like 'cpu' or 'cpu:0'", name);
 }
 
+static bool exists(const ty_device *device) { return device->state <= TY_CLOSED; }
+
 static ty_device *find(const ty_runtime *rt, const char *full_name) {
   for (int i = 0; i < rt->device_count; i++)
-    if (strcmp(rt->devices[i]->name, full_name) == 0) return rt->devices[i];
+    if (exists(rt->devices[i]) && strcmp(rt->devices[i]->name, full_name) == 0) return rt->devices[i];
   return NULL;
 }
 
-static ty_status add_device(ty_runtime *rt, const char *name, const ty_device_def *def, void *context) {
-  TY_REQUIRE(rt && name && def->find_kernel);
-  if (!def->allocate != !def->release || !def->allocate != !def->copy)
-    return TY_INVALID("device '%s' must give all of allocate, release and copy, or none", name);
+/* Takes a device that has ended out of the list: one of that name, or when the list is full the oldest. */
+static ty_device *reclaim(ty_runtime *rt, const char *full_name) {
+  int place = -1;
+  for (int i = rt->device_count - 1; i >= 0; i--) {
+    if (rt->devices[i]->state != TY_ENDED) continue;
+    bool is_namesake = strcmp(rt->devices[i]->name, full_name) == 0;
+    if (is_namesake || rt->device_count == TY_MAX_DEVICES) place = i;
+    if (is_namesake) break;
+  }
+  if (place < 0) return NULL;
+  ty_device *device = rt->devices[place];
+  memmove(rt->devices + place, rt->devices + place + 1, (size_t)(--rt->device_count - place) * sizeof(ty_device *));
+  return device;
+}
+
+static ty_status add_device(ty_runtime *rt, ty_device **out, const char *name, const ty_device_def *def,
+                            void *context) {
   char full[TY_MAX_DEVICE_NAME];
   TY_TRY(ty_device_complete_name(name, full));
   if (find(rt, full)) return ty_fail(TY_ALREADY_EXISTS, "device '%s' already exists", full);
+  ty_device *device = reclaim(rt, full);
   if (rt->device_count == TY_MAX_DEVICES) return TY_INVALID("a runtime has at most %d devices", TY_MAX_DEVICES);
-  ty_device *device = ty_allocate(rt, sizeof *device);
-  if (!device) return TY_OUT_OF_MEMORY;
-  *device = (ty_device){.def = *def, .context = context, .heap = rt->heap, .lock = ATOMIC_FLAG_INIT};
+  if (!device && !(device = ty_allocate(rt, sizeof *device))) return TY_OUT_OF_MEMORY;
+  *device = (ty_device){.def = *def,
+                        .context = context,
+                        .heap = rt->heap,
+                        .registration = ++rt->registrations,
+                        .references = 2,
+                        .lock = ATOMIC_FLAG_INIT};
   memcpy(device->name, full, strlen(full));
   memcpy(device->kind, full, strcspn(full, ":"));
-  rt->devices[rt->device_count++] = device;
-  device->registration = ++rt->registrations;
+  *out = rt->devices[rt->device_count++] = device;
+  rt->placement_epoch++;
+  return TY_OK;
+}
+
+static ty_status check_version(int version) {
+  if (version == TY_PLUGIN_VERSION) return TY_OK;
+  return ty_fail(TY_FAILED_PRECONDITION, "a device has plug-in version %d, not %d", version, TY_PLUGIN_VERSION);
+}
+
+/* The callback may fail at something else, so the message is put back afterwards. */
+static ty_status destroy_on_failure(ty_status status, void (*destroy)(void *), void *context) {
+  if (status == TY_OK || !destroy) return status;
+  char message[256];
+  snprintf(message, sizeof message, "%s", ty_error_message());
+  destroy(context);
+  return ty_fail(status, "%s", message);
+}
+
+static ty_status add_physical(ty_runtime *rt, const char *name, const ty_device_def *def, void *context) {
+  TY_REQUIRE(rt && name && def->find_kernel);
+  if (!def->allocate != !def->release || !def->allocate != !def->copy)
+    return TY_INVALID("device '%s' must give all of allocate, release and copy, or none", name);
+  ty_device *device;
+  TY_TRY(add_device(rt, &device, name, def, context));
+  device->is_host = !def->allocate;
   return TY_OK;
 }
 
 ty_status ty_device_register(ty_runtime *rt, const char *name, const ty_device_def *def, void *context) {
   TY_REQUIRE(def);
-  if (def->version != TY_PLUGIN_VERSION)
-    return ty_fail(TY_FAILED_PRECONDITION, "a device has plug-in version %d, not %d", def->version, TY_PLUGIN_VERSION);
-  ty_status status = add_device(rt, name, def, context);
-  if (status != TY_OK && def->destroy) def->destroy(context);
-  return status;
+  TY_TRY(check_version(def->version));
+  return destroy_on_failure(add_physical(rt, name, def, context), def->destroy, context);
+}
+
+static ty_status add_custom(ty_runtime *rt, ty_device **out, const char *name, const ty_custom_def *def,
+                            void *context) {
+  TY_REQUIRE(rt && name);
+  ty_device *over = def->over ? def->over : ty_runtime_cpu(rt), *device;
+  if (over->heap != rt->heap) return TY_INVALID("%s belongs to another runtime", over->name);
+  TY_TRY(ty_device_pin(over));
+  ty_device_def shared = {.description = def->description, .synchronize = def->synchronize, .destroy = def->destroy};
+  ty_status status = add_device(rt, &device, name, &shared, context);
+  if (status != TY_OK) {
+    ty_device_unpin(over);
+    return status;
+  }
+  device->custom = *def;
+  device->custom.over = over;
+  if (out) *out = device;
+  return TY_OK;
+}
+
+ty_status ty_custom_register(ty_runtime *rt, ty_device **out, const char *name, const ty_custom_def *def,
+                             void *context) {
+  TY_REQUIRE(def);
+  TY_TRY(check_version(def->version));
+  return destroy_on_failure(add_custom(rt, out, name, def, context), def->destroy, context);
 }
 
 void ty_device_remove_newest(ty_runtime *rt, uint64_t registrations) {
-  while (rt->registrations > registrations) rt->registrations--, ty_device_close(rt->devices[--rt->device_count]);
-}
-
-void ty_device_destroy(ty_device *device) {
-  ty_device_trim(device);
-  if (device->def.destroy) device->def.destroy(device->context);
-  ty_free(device);
+  for (int i = rt->device_count - 1; i >= 0 && rt->devices[i]->registration > registrations; i--)
+    ty_device_close(rt->devices[i]);
 }
 
 ty_device *ty_device_at(const ty_runtime *rt, int index) {
-  return rt && index >= 0 && index < rt->device_count ? rt->devices[index] : NULL;
+  for (int i = 0; rt && i < rt->device_count; i++)
+    if (exists(rt->devices[i]) && index-- == 0) return rt->devices[i];
+  return NULL;
 }
 
 ty_status ty_device_find(const ty_runtime *rt, ty_device **out, const char *name) {
@@ -76,8 +139,8 @@ ty_status ty_device_find(const ty_runtime *rt, ty_device **out, const char *name
     return TY_OK;
   }
   ty_fail(TY_NOT_FOUND, "device '%s' was not found; this runtime has", full);
-  for (int i = 0; i < rt->device_count; i++)
-    ty_fail(TY_NOT_FOUND, "%s%s %s", ty_error_message(), i ? "," : "", rt->devices[i]->name);
+  for (int i = 0; (device = ty_device_at(rt, i)); i++)
+    ty_fail(TY_NOT_FOUND, "%s%s %s", ty_error_message(), i ? "," : "", device->name);
   return TY_NOT_FOUND;
 }
 
@@ -85,12 +148,17 @@ const char *ty_device_name(const ty_device *device) { return device ? device->na
 const char *ty_device_kind(const ty_device *device) { return device ? device->kind : ""; }
 
 const char *ty_device_description(const ty_device *device) {
-  return device && device->def.description ? device->def.description : "";
+  return device && exists(device) && device->def.description ? device->def.description : "";
 }
 
 ty_status ty_device_synchronize(ty_device *device) {
   TY_REQUIRE(device);
-  return device->def.synchronize ? device->def.synchronize(device->context) : TY_OK;
+  TY_TRY(ty_device_pin(device));
+  ty_status status = device->def.synchronize       ? device->def.synchronize(device->context)
+                     : ty_device_is_custom(device) ? ty_device_synchronize(device->custom.over)
+                                                   : TY_OK;
+  ty_device_unpin(device);
+  return status;
 }
 
 static const ty_kernel *find_kernel(const ty_device *device, const ty_op *op) {
@@ -101,7 +169,7 @@ static const ty_kernel *find_kernel(const ty_device *device, const ty_op *op) {
 
 const ty_kernel *ty_device_kernel(ty_device *device, const ty_op *op) {
   static const ty_kernel none;
-  if (!device || !op) return NULL;
+  if (!device || !op || !device->def.find_kernel) return NULL;
   if (op->id < 1 || op->id > TY_MAX_OPS) return find_kernel(device, op); /* not registered */
   const ty_kernel *kernel = atomic_load_explicit(&device->kernels[op->id], memory_order_acquire);
   if (!kernel) {
@@ -127,8 +195,8 @@ void ty_launch_init(ty_launch *launch, const ty_call *call, ty_device *device) {
   launch->input_count = call->input_count;
   launch->output_count = call->output_count;
   launch->scratch_size = launch->state_size = launch->packed_size = 0;
-  launch->constant = launch->packed_input = launch->reusable_as_scratch = launch->host_inputs = launch->host_outputs =
-      0;
+  launch->constant = launch->host_scalars = launch->packed_input = launch->reusable_as_scratch = 0;
+  launch->host_inputs = launch->host_outputs = 0;
   memset(launch->reusable, 0, sizeof launch->reusable);
   launch->scratch = launch->packed = NULL;
   launch->cancelled = &rt->cancelled;

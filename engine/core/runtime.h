@@ -11,13 +11,14 @@ struct ty_runtime {
   ty_heap *heap;
 
   atomic_int threads, placement;
-  atomic_bool forwarding;
+  atomic_bool forwarding, soft_placement;
   _Atomic(void (*)(const char *)) warn;
   int cancelled; /* accessed atomically; plain, because kernels see it through a C and C++ header */
 
   ty_device *devices[TY_MAX_DEVICES];
   int device_count;
   uint64_t registrations;
+  _Atomic uint64_t placement_epoch; /* goes up whenever the same op might be placed differently */
 
   ty_op *ops[TY_MAX_OPS];
   int op_count;

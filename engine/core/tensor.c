@@ -11,7 +11,7 @@ static ty_tensor *initialize(ty_tensor *tensor, ty_buffer *buffer, const ty_layo
   return tensor;
 }
 
-static ty_tensor *first_tensor(ty_buffer *buffer, const ty_layout *layout) {
+ty_tensor *ty_first_tensor(ty_buffer *buffer, const ty_layout *layout) {
   ty_tensor *tensor = initialize(&buffer->first, buffer, layout);
   tensor->layout.data = buffer->data;
   return tensor;
@@ -20,14 +20,14 @@ static ty_tensor *first_tensor(ty_buffer *buffer, const ty_layout *layout) {
 ty_status ty_tensor_allocate(ty_device *device, ty_tensor **out, const ty_layout *layout) {
   ty_buffer *buffer;
   TY_TRY(ty_buffer_new(device, &buffer, ty_layout_size(layout)));
-  *out = first_tensor(buffer, layout);
+  *out = ty_first_tensor(buffer, layout);
   return TY_OK;
 }
 
 ty_status ty_tensor_lend(ty_device *device, ty_tensor **out, const ty_layout *layout) {
   ty_buffer *buffer;
   TY_TRY(ty_buffer_wrap(device, &buffer, layout->data, 0, NULL, NULL));
-  *out = first_tensor(buffer, layout);
+  *out = ty_first_tensor(buffer, layout);
   return TY_OK;
 }
 
@@ -39,7 +39,7 @@ ty_status ty_tensor_view(ty_tensor **out, const ty_tensor *source, const ty_layo
   return TY_OK;
 }
 
-static ty_status packed_layout(ty_layout *layout, ty_dtype dtype, const ty_shape *shape) {
+ty_status ty_packed_layout(ty_layout *layout, ty_dtype dtype, const ty_shape *shape) {
   if (!ty_dtype_is_valid(dtype)) return TY_INVALID("%d is not a dtype", dtype);
   TY_TRY(ty_shape_check(shape));
   layout->dtype = dtype;
@@ -56,7 +56,7 @@ static ty_status wrong_size(const ty_layout *layout, size_t size) {
 ty_status ty_tensor_new(ty_runtime *rt, ty_tensor **out, ty_dtype dtype, const ty_shape *shape, void **data) {
   TY_REQUIRE(rt && out && shape && data);
   ty_layout layout;
-  TY_TRY(packed_layout(&layout, dtype, shape));
+  TY_TRY(ty_packed_layout(&layout, dtype, shape));
   TY_TRY(ty_tensor_allocate(ty_runtime_cpu(rt), out, &layout));
   *data = (*out)->layout.data;
   return TY_OK;
@@ -66,7 +66,7 @@ ty_status ty_tensor_from_bytes(ty_runtime *rt, ty_tensor **out, ty_dtype dtype, 
                                const void *bytes, size_t size) {
   TY_REQUIRE(rt && out && shape && (bytes || !size));
   ty_layout layout;
-  TY_TRY(packed_layout(&layout, dtype, shape));
+  TY_TRY(ty_packed_layout(&layout, dtype, shape));
   if (size != ty_layout_size(&layout)) return wrong_size(&layout, size);
   TY_TRY(ty_tensor_allocate(ty_runtime_cpu(rt), out, &layout));
   uint8_t *data = (*out)->layout.data;
@@ -93,27 +93,28 @@ ty_status ty_tensor_from_number(ty_runtime *rt, ty_tensor **out, ty_number numbe
   return TY_OK;
 }
 
-static ty_status wrappable_layout(ty_layout *layout, ty_dtype dtype, const ty_shape *shape, const void *data,
-                                  size_t size) {
-  TY_TRY(packed_layout(layout, dtype, shape));
-  if (size < ty_layout_size(layout)) return wrong_size(layout, size);
-  if ((uintptr_t)data % ty_dtype_size(dtype))
+ty_status ty_tensor_adopt_memory(ty_device *device, ty_tensor **out, ty_dtype dtype, const ty_shape *shape,
+                                 ty_span memory, void (*release)(void *), void *context) {
+  static const int64_t nothing;
+  ty_layout layout;
+  ty_buffer *buffer;
+  TY_TRY(ty_packed_layout(&layout, dtype, shape));
+  if (memory.size < ty_layout_size(&layout)) return wrong_size(&layout, memory.size);
+  if ((uintptr_t)memory.data % ty_dtype_size(dtype))
     return TY_INVALID("the memory is not aligned for %s", ty_dtype_name(dtype));
+  void *data = memory.data ? memory.data : (void *)&nothing;
+  TY_TRY(ty_buffer_wrap(device, &buffer, data, ty_layout_size(&layout), release, context));
+  *out = ty_first_tensor(buffer, &layout);
   return TY_OK;
 }
 
 ty_status ty_tensor_wrap(ty_runtime *rt, ty_tensor **out, ty_dtype dtype, const ty_shape *shape, const void *data,
                          size_t size, void (*release)(void *context), void *context) {
-  static const int64_t nothing;
-  ty_layout layout;
-  ty_buffer *buffer;
-  ty_status status = rt && out && shape && (data || !size) ? wrappable_layout(&layout, dtype, shape, data, size)
-                                                           : ty_fail_null(__func__);
-  if (status == TY_OK)
-    status = ty_buffer_wrap(ty_runtime_cpu(rt), &buffer, (void *)(data ? data : &nothing), ty_layout_size(&layout),
-                            release, context);
-  if (status == TY_OK) *out = first_tensor(buffer, &layout);
-  else if (release) release(context);
+  ty_status status = rt && out && shape && (data || !size)
+                         ? ty_tensor_adopt_memory(ty_runtime_cpu(rt), out, dtype, shape, (ty_span){(void *)data, size},
+                                                  release, context)
+                         : ty_fail_null(__func__);
+  if (status != TY_OK && release) release(context);
   return status;
 }
 
@@ -135,6 +136,7 @@ ty_status ty_tensor_symbolic(ty_runtime *rt, ty_tensor **out, ty_dtype dtype, co
   if (!symbolic) return TY_OUT_OF_MEMORY;
   symbolic->owner = NULL;
   symbolic->meaning = NULL;
+  symbolic->home = NULL;
   symbolic->known = known ? *known : (ty_ints){.count = TY_UNKNOWN};
   *out = initialize(&symbolic->tensor, NULL, &(ty_layout){.dtype = dtype, .shape = *shape});
   return TY_OK;
@@ -172,6 +174,10 @@ const ty_shape *ty_tensor_shape(const ty_tensor *tensor) {
 
 ty_device *ty_tensor_device(const ty_tensor *tensor) {
   return tensor && tensor->buffer ? tensor->buffer->device : NULL;
+}
+
+ty_device *ty_tensor_home(const ty_tensor *tensor) {
+  return !tensor ? NULL : tensor->buffer ? tensor->buffer->device : ty_as_symbolic(tensor)->home;
 }
 
 ty_status ty_tensor_layout(const ty_tensor *tensor, const ty_layout **out) {

@@ -19,6 +19,7 @@ typedef struct ty_symbolic {
   ty_object *owner; /* if not null, is counted in the tensor's place */
   void *meaning;    /* its node in a graph, or its value in a plan */
   int index, id;    /* among its node's outputs, and among its graph's tensors */
+  ty_device *home;
 } ty_symbolic;
 
 static inline ty_symbolic *ty_as_symbolic(const ty_tensor *tensor) { return (ty_symbolic *)tensor; }
@@ -36,7 +37,8 @@ struct ty_buffer {
   bool is_wrapped;
   atomic_bool is_revoked;
   void (*release)(void *context);
-  void *context;
+  void *context; /* on a custom device, the payload */
+  int wrappings; /* how many custom tensors deep that is: 0 for a pointer */
 };
 
 /* ---- buffer.c ---- */
@@ -49,16 +51,36 @@ ty_status ty_buffer_wrap(ty_device *device, ty_buffer **out, void *data, size_t 
 void ty_buffer_revoke(ty_buffer *buffer);
 void ty_buffer_release(ty_buffer *buffer);
 
+/* Caches or frees a buffer that no one holds. */
+void ty_buffer_return(ty_buffer *buffer);
+
 /* Counts a buffer's passing from an input to a result. */
 void ty_buffer_note_forwarded(ty_buffer *buffer);
 
+/* ---- custom_tensor.c and device_life.c ---- */
+
+void ty_custom_release(ty_buffer *buffer);
+
+/* Whether a buffer that no one holds has been put aside for ty_custom_collect. */
+bool ty_custom_defer(ty_buffer *buffer);
+
 /* ---- tensor.c ---- */
+
+/* Checks a dtype and a shape, and gives them row-major strides. */
+ty_status ty_packed_layout(ty_layout *layout, ty_dtype dtype, const ty_shape *shape);
+
+/* The tensor that a new buffer was made for. */
+ty_tensor *ty_first_tensor(ty_buffer *buffer, const ty_layout *layout);
 
 /* A tensor on a new buffer. The layout must be dense, with a checked shape. */
 ty_status ty_tensor_allocate(ty_device *device, ty_tensor **out, const ty_layout *layout);
 
 /* A tensor of any layout on memory that stays the caller's. */
 ty_status ty_tensor_lend(ty_device *device, ty_tensor **out, const ty_layout *layout);
+
+/* A row-major one. Does not call `release` on failure. */
+ty_status ty_tensor_adopt_memory(ty_device *device, ty_tensor **out, ty_dtype dtype, const ty_shape *shape,
+                                 ty_span memory, void (*release)(void *), void *context);
 
 /* Another tensor on the buffer of `source`. */
 ty_status ty_tensor_view(ty_tensor **out, const ty_tensor *source, const ty_layout *layout);

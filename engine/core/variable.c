@@ -36,6 +36,21 @@ void ty_variable_replace(ty_variable *variable, ty_tensor *value) {
   ty_tensor_release(old);
 }
 
+ty_status ty_variable_begin_write(ty_variable *variable) {
+  pthread_mutex_lock(&variable->lock);
+  if (!variable->is_changing) {
+    variable->is_changing = true;
+    return TY_OK;
+  }
+  pthread_mutex_unlock(&variable->lock);
+  return ty_fail(TY_FAILED_PRECONDITION, "the variable is being written by the op or run that made this callback");
+}
+
+void ty_variable_end_write(ty_variable *variable) {
+  variable->is_changing = false;
+  pthread_mutex_unlock(&variable->lock);
+}
+
 ty_variable *ty_variable_retain(ty_variable *variable) {
   if (variable) ty_count_up(&variable->object.references);
   return variable;

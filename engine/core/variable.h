@@ -13,6 +13,7 @@ struct ty_variable {
   /* Recursive, because an assignment runs ops, and a device's callback may read the variable meanwhile. */
   pthread_mutex_t lock;
   _Atomic uint64_t version; /* goes up with each write */
+  bool is_changing;         /* the thread with the lock is in the middle of a write */
   ty_tensor *value;         /* dense, on a buffer that the engine owns, and seen outside only through views */
 };
 
@@ -23,5 +24,9 @@ ty_status ty_variable_hold(ty_runtime *rt, ty_variable **out, ty_tensor *value);
 
 /* Takes over the caller's reference to `value`. Call with the lock held. */
 void ty_variable_replace(ty_variable *variable, ty_tensor *value);
+
+/* Locks a variable for a write. Refuses one from a device's callback that another write has caused. */
+ty_status ty_variable_begin_write(ty_variable *variable);
+void ty_variable_end_write(ty_variable *variable);
 
 #endif

@@ -49,8 +49,9 @@ static ty_status supply_input(run *r, int slot) {
     TY_TRY(convert(r->call->runtime, &changed, r->tensors[slot], wanted));
     replace_input(r, slot, changed);
   }
-  if (ty_has_bit(r->launch.host_inputs, slot) && !ty_tensor_is_readable(r->tensors[slot])) {
-    TY_TRY(ty_transfer(r->call->runtime, &changed, r->tensors[slot], ty_runtime_cpu(r->call->runtime)));
+  bool stays_on_host = ty_has_bit(r->launch.host_inputs, slot);
+  if (stays_on_host ? !ty_tensor_is_readable(r->tensors[slot]) : ty_has_bit(r->launch.host_scalars, slot)) {
+    TY_TRY(ty_transfer(r->call->runtime, &changed, r->tensors[slot], device_for(r, r->launch.host_inputs, slot)));
     replace_input(r, slot, changed);
   }
   return TY_OK;
@@ -153,6 +154,9 @@ ty_status ty_run_kernel(const ty_call *call, ty_device *device, const ty_kernel 
   r.launch.inputs = layouts;
   r.launch.outputs = layouts + inputs;
   r.launch.state = state;
+  for (int slot = 0; slot < inputs && !ty_device_is_host(device); slot++)
+    if (tensors[slot] && ty_tensor_is_readable(tensors[slot]) && !(ty_input_def_at(call->op, slot)->flags & TY_ON_HOST))
+      r.launch.host_scalars |= 1U << slot;
 
   ty_step step;
   ty_program lone_step = {inputs, 1, 1, &step, {(uint8_t)inputs}};

@@ -3,49 +3,50 @@
 
 #include <stdio.h>
 
-static _Thread_local ty_graph *current;
-
 /* ---- Starting and stopping ---- */
 
 void ty_graph_enter(ty_graph *graph) {
   pthread_mutex_lock(&graph->root->lock);
   ty_graph_retain(graph);
-  graph->interrupted = current;
-  current = graph;
+  graph->interrupted = ty_graph_being_built;
+  ty_graph_being_built = graph;
   ty_interceptor_push(&graph->builder);
 }
 
 void ty_graph_leave(ty_graph *graph) {
   ty_interceptor_remove(&graph->builder);
-  current = graph->interrupted;
+  ty_graph_being_built = graph->interrupted;
   pthread_mutex_unlock(&graph->root->lock);
   ty_graph_release(graph);
 }
 
 ty_status ty_graph_begin(ty_graph *graph) {
   TY_REQUIRE(graph);
-  for (const ty_graph *open = current; open; open = open->interrupted)
-    if (open == graph && current->root != graph)
+  for (const ty_graph *open = ty_graph_being_built; open; open = open->interrupted)
+    if (open == graph && ty_graph_being_built->root != graph)
       return ty_fail(TY_FAILED_PRECONDITION, "the graph's build has been interrupted by another graph's");
-  if (!current || current->root != graph) ty_graph_enter(graph);
+  if (!ty_graph_being_built || ty_graph_being_built->root != graph) ty_graph_enter(graph);
   graph->depth++;
   return TY_OK;
 }
 
 void ty_graph_end(ty_graph *graph) {
-  if (graph && current && current->root == graph && --graph->depth == 0) ty_graph_leave(graph);
+  if (graph && ty_graph_being_built && ty_graph_being_built->root == graph && --graph->depth == 0)
+    ty_graph_leave(graph);
 }
 
-ty_graph *ty_graph_current(void) { return current ? current->root : NULL; }
+ty_graph *ty_graph_current(void) { return ty_graph_being_built ? ty_graph_being_built->root : NULL; }
 
 ty_node *ty_graph_last_node(void) {
-  return current && current->node_count ? current->nodes[current->node_count - 1] : NULL;
+  return ty_graph_being_built && ty_graph_being_built->node_count
+             ? ty_graph_being_built->nodes[ty_graph_being_built->node_count - 1]
+             : NULL;
 }
 
 ty_graph *ty_graph_required(ty_scope *scope, const char *what) {
-  if (ty_scope_check(scope, TY_OK) && !current)
+  if (ty_scope_check(scope, TY_OK) && !ty_graph_being_built)
     scope->status = ty_fail(TY_FAILED_PRECONDITION, "%s: needs a graph's build", what);
-  return ty_scope_check(scope, TY_OK) ? current : NULL;
+  return ty_scope_check(scope, TY_OK) ? ty_graph_being_built : NULL;
 }
 
 /* ---- Inputs ---- */
@@ -161,6 +162,12 @@ static bool writes(const ty_node *node) {
   return ty_op_writes(node->record.call.op);
 }
 
+static ty_device *expected_device(const ty_node *node) {
+  ty_call call = node->record.call;
+  if (node->device && ty_device_find(call.runtime, &call.device, node->device) != TY_OK) return NULL;
+  return node->kind == TY_PLACEHOLDER_NODE ? call.device : ty_choose_device(&call);
+}
+
 static ty_status add_node(ty_graph *graph, const ty_call *call, const ty_layout *inferred, const ty_node_def *def,
                           ty_node **out) {
   ty_graph *root = graph->root;
@@ -176,8 +183,9 @@ static ty_status add_node(ty_graph *graph, const ty_call *call, const ty_layout 
   TY_TRY(copy_call(&root->memory, &node->record.call));
   TY_TRY(copy_def(graph, node, def));
   node->writes = writes(node);
+  ty_device *home = expected_device(node);
   for (int i = 0; i < call->output_count; i++) {
-    outputs[i] = (ty_symbolic){.known = {.count = TY_UNKNOWN}, &root->object, node, i, root->tensor_count++};
+    outputs[i] = (ty_symbolic){.known = {.count = TY_UNKNOWN}, &root->object, node, i, root->tensor_count++, home};
     outputs[i].tensor.layout = (ty_layout){.dtype = inferred[i].dtype, .shape = inferred[i].shape};
     node->record.outputs[i] = &outputs[i].tensor;
   }
@@ -209,7 +217,7 @@ ty_status ty_build_node(ty_interceptor *builder, const ty_call *call, const ty_l
 ty_status ty_graph_add_call(ty_graph *graph, ty_node **out, const ty_call *call, const ty_node_def *def) {
   TY_REQUIRE(out && call && call->op && def);
   TY_TRY(ty_graph_begin(graph));
-  ty_graph *open = current;
+  ty_graph *open = ty_graph_being_built;
   int before = open->node_count;
   ty_node_def named = *def;
   named.op = call->op->name;
@@ -243,10 +251,12 @@ ty_tensor *ty_placeholder(ty_scope *scope, const char *name, ty_dtype dtype, con
   ty_graph *graph = ty_graph_required(scope, "placeholder");
   if (!graph || !ty_scope_check(scope, shape ? ty_shape_check_partial(shape) : ty_fail_null(__func__)) || !shape)
     return NULL;
-  ty_option options[] = {TY_INT("dtype", dtype), {"shape", TY_ATTR_INTS, {.list.count = shape->rank}}};
+  ty_option options[] = {
+      TY_INT("dtype", dtype), {"shape", TY_ATTR_INTS, {.list.count = shape->rank}}, TY_DEVICE(scope->device)};
   memcpy(options[1].value.list.values, shape->dims, (size_t)ty_max(shape->rank, 0) * sizeof *shape->dims);
   ty_node *node = NULL;
-  ty_scope_check(scope, ty_graph_add(graph->root, &node,
-                                     &(ty_node_def){"placeholder", name, .options = options, .option_count = 2}));
+  ty_scope_check(
+      scope, ty_graph_add(graph->root, &node,
+                          &(ty_node_def){"placeholder", name, .options = options, .option_count = TY_LENGTH(options)}));
   return ty_scope_adopt(scope, ty_tensor_retain(ty_node_output(node, 0)));
 }

@@ -134,7 +134,6 @@ typedef struct control_gradient {
   ty_source *sources;
   int *slots; /* the input of the node that each source answers to */
   int parameter_count, count;
-  ty_tensor **dependencies;
 } control_gradient;
 
 static ty_graph *child_of(const ty_backward *back, int which) { return back->call->attrs[which].object; }
@@ -146,8 +145,7 @@ static bool list_sources(const ty_backward *back, control_gradient *g) {
     ty_scope_check(
         s, ty_fail(TY_UNIMPLEMENTED, "the gradient of a loop or a branch has no gradient of its own in a graph"));
   *g = (control_gradient){back, (ty_source *)ty_scope_slots(s, 2 * call->input_count),
-                          (int *)ty_scope_slots(s, call->input_count),
-                          .dependencies = ty_scope_slots(s, call->input_count)};
+                          (int *)ty_scope_slots(s, call->input_count), 0, 0};
   const ty_graph *body = child_of(back, TY_SECOND_CHILD);
   int first_variable = call->input_count - (int)call->attrs[TY_VARIABLE_COUNT].integer;
   for (int slot = 0; slot < call->input_count && s->status == TY_OK; slot++) {
@@ -156,7 +154,6 @@ static bool list_sources(const ty_backward *back, control_gradient *g) {
     if (is_parameter ? !ty_is_float(input->layout.dtype) : !back->wanted[slot]) continue;
     if (slot >= first_variable) g->sources[g->count].variable = ty_node_of(input)->record.call.attrs[0].object;
     else g->sources[g->count].tensor = is_parameter ? ty_parameter(body, slot) : input;
-    g->dependencies[g->count] = input;
     g->slots[g->count++] = slot;
     g->parameter_count += is_parameter;
   }
@@ -196,7 +193,8 @@ void ty_while_gradient(const ty_backward *back) {
     values[1 + i] = i < g.parameter_count && back->seeds[g.slots[i]] ? back->seeds[g.slots[i]] : OP("zeros_like", like);
     shapes[1 + i] = like->layout.shape;
   }
-  ty_control_extras extras = {{NULL, child_of(back, TY_SECOND_CHILD)}, g.dependencies, g.count, NULL};
+  ty_control_extras extras = {
+      {NULL, child_of(back, TY_SECOND_CHILD)}, back->call->inputs, back->call->input_count, NULL};
   ty_build_while(s, &(ty_loop_def){has_iterations_left, step_back, &g, values, g.count + 1, shapes}, &extras, outputs);
   for (int i = 0; i < g.count; i++) back->gradients[g.slots[i]] = outputs[1 + i];
 }
@@ -227,7 +225,8 @@ void ty_cond_gradient(const ty_backward *back) {
     return;
   }
   ty_tensor **outputs;
-  ty_control_extras extras = {{child_of(back, 0), child_of(back, 1)}, g.dependencies, g.count, NULL};
+  ty_control_extras extras = {
+      {child_of(back, 0), child_of(back, 1)}, back->call->inputs, back->call->input_count, NULL};
   int count = ty_build_cond(back->scope, back->outputs[back->call->output_count - 1],
                             (ty_graph_body *[]){true_branch_back, false_branch_back}, &g, &extras, &outputs);
   for (int i = 0; i < count; i++) back->gradients[g.slots[i]] = outputs[i];

@@ -12,7 +12,7 @@ static bool is_few(const ty_shape *shape) { return ty_shape_is_known(shape) && t
 /* A tensor of what is known, or null if that is not enough. */
 static ty_tensor *stand_in(ty_scope *scope, ty_tensor *input, bool may_be_partial) {
   if (!is_few(&input->layout.shape)) return NULL;
-  if (input->buffer) return input;
+  if (input->buffer) return ty_tensor_is_readable(input) ? input : NULL;
   ty_ints known;
   if (input->layout.dtype != TY_INT64 || ty_tensor_known_ints(input, &known) != TY_OK) return NULL;
   for (int i = 0; i < known.count; i++)

@@ -142,6 +142,7 @@ typedef struct ty_settings {
   ty_placement placement; /* TY_PLACEMENT_COPY at first */
   bool forwarding;        /* whether a result may take over a donated input's buffer; true at first */
   void (*warn)(const char *message);
+  bool soft_placement; /* an op that its device cannot run goes to the CPU; false at first */
 } ty_settings;
 
 /* A null allocator means the C library's. Fails if TYCHO_ISA names an instruction set that this machine lacks. */
@@ -172,7 +173,8 @@ typedef struct ty_memory {
   uint64_t forwarded;        /* buffers passed from an input to a result so far */
 } ty_memory;
 
-/* Devices belong to the runtime. Device 0 is the CPU, and an index past the last gives null. */
+/* Devices belong to the runtime, and a pointer to one is good for as long as that is. Device 0 is the CPU, and an index
+ * past the last gives null. */
 TY_API ty_device *ty_device_at(const ty_runtime *rt, int index);
 
 /* Names are "kind:index", and "kind" means index 0. */
@@ -221,6 +223,15 @@ TY_API ty_status ty_tensor_from_number(ty_runtime *rt, ty_tensor **out, ty_numbe
  * this call fails, when the memory is revoked, or when its last tensor is released. */
 TY_API ty_status ty_tensor_wrap(ty_runtime *rt, ty_tensor **out, ty_dtype dtype, const ty_shape *shape,
                                 const void *data, size_t size, void (*release)(void *context), void *context);
+
+/* The same for a device's memory. `stream` is the caller's queue on that device: Tycho's work waits for what is queued
+ * there now, and before `release` runs the stream is made to wait for Tycho's work. */
+TY_API ty_status ty_tensor_wrap_on(ty_device *device, ty_tensor **out, ty_dtype dtype, const ty_shape *shape,
+                                   const void *data, size_t size, void *stream, void (*release)(void *context),
+                                   void *context);
+
+/* Lends the row-major values where they are, to be read by work that is queued on `stream` before *out is released. */
+TY_API ty_status ty_tensor_borrow(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, const void **data, void *stream);
 
 /* Takes wrapped memory back while no op is reading it. Later use of the tensor or its views is an error. */
 TY_API ty_status ty_tensor_revoke(ty_tensor *tensor);
@@ -306,13 +317,21 @@ typedef struct ty_option {
 #define TY_DEVICE(value) {"device", TY_ATTR_DEVICE, {.object = (value)}}
 /* clang-format on */
 
+/* Where a call comes from. Decompositions, gradients and plans pass it on, so that a custom device can report it. */
+typedef struct ty_site {
+  int id;                          /* the caller's own number, such as that of a script's line; or 0 */
+  const struct ty_op *gradient_of; /* in a backward pass, the op being differentiated */
+} ty_site;
+
 /* A scope owns the tensors made in it and remembers its first failure, after which its functions do nothing and give
- * null. So ops nest like arithmetic, and one check at the end covers them all. The fields are private. */
+ * null. So ops nest like arithmetic, and one check at the end covers them all. The caller may set `device` and
+ * `site`, and the other fields are private. */
 typedef struct ty_scope {
   ty_runtime *runtime;
   ty_status status;
   int count;
-  ty_device *device;
+  ty_device *device; /* where its ops run, but for arithmetic on a few of the host's integers */
+  ty_site site;
   const ty_tensor *donated;
   ty_tensor **spilled;
   ty_tensor *held[32];
@@ -508,7 +527,7 @@ typedef enum ty_optimization { TY_OPTIMIZATIONS(TY_AS_ENUM) TY_OPTIMIZATION_COUN
 /* All zero is the default. */
 typedef struct ty_session_options {
   int threads;         /* 0 follows the runtime */
-  bool soft_placement; /* a node whose device cannot be had runs on the CPU */
+  bool soft_placement; /* a node whose device is absent, or cannot run it, runs on the CPU */
   bool disabled[TY_OPTIMIZATION_COUNT];
 } ty_session_options;
 

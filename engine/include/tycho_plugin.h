@@ -70,6 +70,9 @@ TY_API ty_status ty_tensor_layout(const ty_tensor *tensor, const ty_layout **out
 TY_API ty_status ty_tensor_symbolic(ty_runtime *rt, ty_tensor **out, ty_dtype dtype, const ty_shape *shape,
                                     const ty_ints *known);
 
+/* The device of a tensor; for a symbolic one, where it is expected to be, or null if that is not known. */
+TY_API ty_device *ty_tensor_home(const ty_tensor *tensor);
+
 /* What is known of the values of a short integer tensor; the count too may be TY_UNKNOWN. */
 TY_API ty_status ty_tensor_known_ints(const ty_tensor *tensor, ty_ints *out);
 
@@ -89,6 +92,7 @@ typedef struct ty_call {
   ty_device *device;    /* where it was asked to run, or null */
   uint32_t donated;     /* a bit for each input that the caller will not read again if the op succeeds */
   int first_axis;       /* what messages call the first axis: 0, or 1 for a script */
+  ty_site site;
 } ty_call;
 
 enum {
@@ -279,6 +283,7 @@ typedef struct ty_launch {
   bool may_allocate_outside; /* false if the host caps or supplies memory: no library may then allocate its own */
   bool runs_often;           /* it is prepared for a plan, so preparing may take longer */
   uint32_t constant;         /* a bit for each input that is the same in every run */
+  uint32_t host_scalars;     /* and for each of rank 0 that is on the host, where `host_inputs` keeps it at no cost */
 
   /* An absent input has TY_NO_DTYPE. Outputs start packed. In `prepare` only TY_ON_HOST inputs have data, and it may
    * ask for an input in another dtype or order, or give an output one, by changing these; the engine converts. */
@@ -316,7 +321,7 @@ struct ty_kernel_def {
 
 /* ---- Devices ---- */
 
-typedef enum ty_direction { TY_TO_DEVICE, TY_TO_HOST } ty_direction;
+typedef enum ty_direction { TY_TO_DEVICE, TY_TO_HOST, TY_WITHIN_DEVICE } ty_direction;
 
 /* A physical device. The engine caches and counts its buffers. */
 typedef struct ty_device_def {
@@ -343,6 +348,9 @@ typedef struct ty_device_def {
 
   /* Runs once: when registration fails, or when the runtime and the device's last buffer are gone. */
   void (*destroy)(void *context);
+
+  /* Optional: makes the stream `later` wait for what is queued on `earlier`. */
+  ty_status (*order)(void *context, void *earlier, void *later);
 } ty_device_def;
 
 /* Call while no other thread uses the runtime. */
@@ -352,6 +360,68 @@ TY_API ty_status ty_device_register(ty_runtime *rt, const char *name, const ty_d
  */
 TY_API const ty_kernel *ty_device_kernel(ty_device *device, const ty_op *op);
 TY_API void ty_launch_init(ty_launch *launch, const ty_call *call, ty_device *device);
+
+/* ---- Custom devices ---- */
+
+/* A custom device gets whole ops, on tensors whose payloads only it reads. A payload is a tensor or a pointer. */
+typedef struct ty_custom {
+  ty_runtime *runtime;
+  ty_device *device;
+  void *context;
+} ty_custom;
+
+#define TY_MAX_CUSTOM_DEPTH 32
+
+/* Every callback is optional: by default payloads are tensors on `over`, and ops are forwarded there. No tape or graph
+ * sees what a callback does. The engine owns the results that it sets, checks them, and moves them where they belong.
+ */
+typedef struct ty_custom_def {
+  int version; /* TY_PLUGIN_VERSION */
+  const char *description;
+  ty_device *over; /* null is the CPU */
+
+  ty_status (*copy_to)(const ty_custom *self, ty_tensor **out, ty_tensor *tensor);
+  ty_status (*copy_from)(const ty_custom *self, ty_tensor **out, ty_tensor *tensor);
+
+  /* call->device is null unless the placement was explicit. TY_UNIMPLEMENTED sends the op to its decomposition. */
+  ty_status (*execute)(const ty_custom *self, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs);
+  ty_status (*synchronize)(void *context);
+
+  /* Runs once for each payload. The tensor can still be asked for its payload, dtype and shape, but not retained. */
+  void (*release)(void *context, const ty_tensor *tensor);
+
+  /* Runs once: when registration fails, or when the device is closed and its last tensor is gone. */
+  void (*destroy)(void *context);
+
+  /* Whether the last two wait for ty_custom_collect. Otherwise they run in whatever call gives up the last reference.
+   */
+  bool defers;
+} ty_custom_def;
+
+/* Call while no other thread uses the runtime. `out` may be null. The end of the runtime closes the device. */
+TY_API ty_status ty_custom_register(ty_runtime *rt, ty_device **out, const char *name, const ty_custom_def *def,
+                                    void *context);
+TY_API void ty_custom_close(ty_device *device);
+
+/* Runs the deferred callbacks, and tells whether there were any. After `is_last`, none is deferred again. */
+TY_API bool ty_custom_collect(ty_device *device, bool is_last);
+
+/* A tensor on the device whose payload is another tensor, or a pointer. After a failure that is still the caller's. */
+TY_API ty_status ty_custom_wrap(ty_device *device, ty_tensor **out, ty_tensor *payload);
+TY_API ty_status ty_custom_new(ty_device *device, ty_tensor **out, ty_dtype dtype, const ty_shape *shape,
+                               void *payload);
+
+/* The payload if it is a tensor, and null if it is a pointer. Another device's tensor comes back as it is. */
+TY_API ty_tensor *ty_custom_unwrap(const ty_device *device, const ty_tensor *tensor);
+
+/* The payload if it is one of that device's pointers, or null. */
+TY_API void *ty_custom_payload(const ty_device *device, const ty_tensor *tensor);
+
+/* Runs a call on the device beneath, unwrapping the inputs and wrapping the outputs. */
+TY_API ty_status ty_custom_forward(ty_device *device, const ty_call *call, ty_tensor **outputs);
+
+/* Runs a composite as the ops that it is made of, on this device. */
+TY_API ty_status ty_custom_decompose(ty_device *device, const ty_call *call, ty_tensor **outputs);
 
 /* ---- Libraries ---- */
 

@@ -9,6 +9,13 @@ ty_tensor *ty_cast(ty_scope *s, ty_tensor *x, ty_dtype dtype) {
   return x && x->layout.dtype == dtype && !x->is_number ? x : OP_WITH("astype", (x), TY_INT("dtype", dtype));
 }
 
+ty_tensor *ty_moved(ty_scope *s, ty_tensor *x, ty_device *device) {
+  ty_device *home = ty_tensor_home(x);
+  return !home || !device || ty_as_local(s->runtime, home) == ty_as_local(s->runtime, device)
+             ? x
+             : OP_WITH("to", (x), TY_DEVICE(device));
+}
+
 ty_ints ty_axes_between(int first, int end) {
   ty_ints axes = {0};
   while (first < end) axes.values[axes.count++] = first++;

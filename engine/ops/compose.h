@@ -32,6 +32,9 @@ static inline ty_option ty_list_option(const char *name, const ty_ints *list) {
 /* The tensor itself if it has the dtype. */
 ty_tensor *ty_cast(ty_scope *s, ty_tensor *x, ty_dtype dtype);
 
+/* The tensor itself if it is on the device, or if either is not known. */
+ty_tensor *ty_moved(ty_scope *s, ty_tensor *x, ty_device *device);
+
 /* Dimensions as int64 tensors, constant where they are known: all of them, those of some axes, and one as a scalar. */
 ty_tensor *ty_shape_of(ty_scope *s, ty_tensor *x);
 ty_tensor *ty_dims_of(ty_scope *s, ty_tensor *x, const ty_ints *axes);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 static _Thread_local ty_interceptor *top;
+_Thread_local ty_graph *ty_graph_being_built;
 
 static bool is_whole(const ty_call *call) {
   return call && call->runtime && call->op && (call->inputs || !call->input_count) &&
@@ -136,6 +137,7 @@ ty_status ty_decompose(const ty_call *call, const ty_layout *inferred, ty_tensor
   ty_scope scope, *s = &scope;
   ty_scope_open(s, call->runtime);
   s->device = call->device;
+  s->site = call->site;
   ty_tensor **inputs = ty_scope_slots(s, call->input_count), **results = ty_scope_slots(s, call->output_count);
   if (s->status != TY_OK) return ty_scope_close(s, NULL, NULL);
 
@@ -148,7 +150,7 @@ ty_status ty_decompose(const ty_call *call, const ty_layout *inferred, ty_tensor
   }
   if (s->status == TY_OK) call->op->decompose(s, &inner, inferred, results);
   for (int i = 0; i < call->output_count; i++) {
-    results[i] = ty_cast(s, results[i], inferred[i].dtype);
+    results[i] = ty_moved(s, ty_cast(s, results[i], inferred[i].dtype), call->device);
     /* Tapes and graphs tell tensors apart by address, so a result is never an input itself. */
     for (int slot = 0; slot < call->input_count; slot++)
       if (results[i] == call->inputs[slot]) results[i] = OP("identity", results[i]);

@@ -41,6 +41,37 @@ ty_status ty_copy(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_dtype d
 /* Gives the tensor's values on a device, sharing the buffer if they are there already. */
 ty_status ty_transfer(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device);
 
+/* The same in row-major order. It may give the tensor itself. */
+ty_status ty_packed_on(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device);
+
+/* Within a physical device, or between two of which one computes in host memory. */
+ty_status ty_copy_bytes(const ty_device *to_device, void *to, const ty_device *from_device, const void *from,
+                        size_t size);
+
+/* ---- placement.c. These take symbolic tensors too. ---- */
+
+/* Where a call runs. Null only if that depends on a symbolic tensor whose device is not known. */
+ty_device *ty_choose_device(const ty_call *call);
+
+/* Refuses a device of another runtime, and inputs on two custom devices. */
+ty_status ty_check_device(const ty_call *call, const ty_device *device);
+
+/* Where an input has to be for the call to run on a device, after the runtime's policy has had its say. */
+ty_status ty_place_input(const ty_call *call, int slot, ty_device *device, ty_device **out);
+
+/* Whether a call makes a few integers from a few that the host has, as arithmetic on shapes does. */
+bool ty_only_computes_lengths(const ty_call *call);
+
+/* ---- custom_device.c ---- */
+
+ty_status ty_custom_execute(ty_device *device, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs);
+
+/* Onto or off a custom device. */
+ty_status ty_custom_transfer(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device);
+
+/* The innermost graph that this thread is building. A device's callback hides it, with the interceptors. */
+extern _Thread_local ty_graph *ty_graph_being_built;
+
 ty_status ty_register_builtin_ops(ty_runtime *rt);
 
 #endif

@@ -100,8 +100,7 @@ static ty_status infer_one_hot(const ty_call *call, ty_layout *out) {
 static void one_hot_parts(ty_scope *s, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
   ty_tensor *positions = call->inputs[0];
   ty_tensor *shape = OP("concat", ty_shape_of(s, positions), ty_unsqueeze(s, ty_element_of(s, call->inputs[1], 0), 0));
-  ty_tensor *zeros =
-      OP_WITH("zeros", (shape), TY_INT("dtype", inferred->dtype), TY_DEVICE(ty_tensor_device(positions)));
+  ty_tensor *zeros = OP_WITH("zeros", (shape), TY_INT("dtype", inferred->dtype), TY_DEVICE(ty_tensor_home(positions)));
   outputs[0] = OP_WITH("scatter", (SPENT(zeros), ty_unsqueeze(s, positions, -1), WHOLE(1)), TY_INT("axis", -1),
                        SAME("origin"), TY_INT("from_end", false));
 }

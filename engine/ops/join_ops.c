@@ -119,7 +119,7 @@ static void pad_parts(ty_scope *s, const ty_call *call, const ty_layout *inferre
   if (mode != PAD_CONSTANT || padded == 0) return;
   ty_ints axes = ty_axes_between(0, padded);
   ty_tensor *canvas = OP_WITH("full", (ty_apply(s, "stack", totals, rank, TY_NONE), value ? value : WHOLE(0)),
-                              TY_INT("dtype", inferred->dtype), TY_DEVICE(ty_tensor_device(x)));
+                              TY_INT("dtype", inferred->dtype), TY_DEVICE(ty_tensor_home(x)));
   ty_tensor *start = ty_apply(s, "stack", befores, padded, TY_NONE), *length = ty_dims_of(s, x, &axes);
   outputs[0] = OP_WITH("update_slice", (SPENT(canvas), x, start, length), ty_list_option("axis", &axes));
 }

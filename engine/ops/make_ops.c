@@ -40,7 +40,7 @@ static ty_status infer_like(const ty_call *call, ty_layout *out) {
 }
 
 static ty_tensor *full_like(ty_scope *s, const ty_call *call, int value, ty_dtype dtype) {
-  ty_device *device = call->device ? call->device : ty_tensor_device(call->inputs[0]);
+  ty_device *device = call->device ? call->device : ty_tensor_home(call->inputs[0]);
   return OP_WITH("full", (ty_shape_of(s, call->inputs[0]), WHOLE(value)), TY_INT("dtype", dtype), TY_DEVICE(device));
 }
 

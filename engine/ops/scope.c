@@ -9,6 +9,7 @@ void ty_scope_open(ty_scope *scope, ty_runtime *rt) {
   scope->status = rt ? TY_OK : ty_fail_null(__func__);
   scope->count = scope->slots_used = 0;
   scope->device = NULL;
+  scope->site = (ty_site){0};
   scope->donated = NULL;
   scope->spilled = NULL;
   scope->blocks = NULL;
@@ -110,8 +111,9 @@ static void apply(ty_scope *scope, const char *op, ty_call *call, const ty_optio
   ty_tensor *padded[TY_FEW];
   if (!is_sound(scope)) return;
   call->runtime = scope->runtime;
-  call->device = scope->device;
+  call->site = scope->site;
   if (!ty_scope_check(scope, ty_call_describe(call, op, options, option_count, attrs, padded))) return;
+  if (scope->device && !call->device && !ty_only_computes_lengths(call)) call->device = scope->device;
   /* The arguments of a call are evaluated in any order, so a donation waits for an op that reads its tensor. */
   for (int slot = 0; scope->donated && slot < ty_min(call->input_count, 32); slot++)
     if (call->inputs[slot] == scope->donated) call->donated |= 1U << slot;

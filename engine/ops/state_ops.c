@@ -46,7 +46,12 @@ static ty_status infer_next_key(const ty_call *call, ty_layout *out) {
 
 static ty_tensor *assigned(ty_scope *s, const ty_call *call, ty_tensor *old) {
   ty_tensor *value = call->inputs[0];
-  if (!old->buffer) return OP("broadcast_to", ty_cast(s, value, old->layout.dtype), ty_shape_of(s, old));
+  if (!old->buffer || ty_device_is_custom(s->device)) { /* there is no buffer to write into */
+    value = ty_cast(s, value, old->layout.dtype);
+    if (!ty_shape_equal(ty_tensor_shape(value), &old->layout.shape))
+      value = OP("broadcast_to", value, ty_shape_of(s, old));
+    return ty_moved(s, value, s->device);
+  }
   if (is_keepable(value) && value->buffer->device == s->device && value->layout.dtype == old->layout.dtype &&
       ty_shape_equal(&value->layout.shape, &old->layout.shape))
     return value;
@@ -83,22 +88,25 @@ static ty_status perform_write(const ty_call *call, ty_tensor **outputs) {
   ty_variable *variable = variable_of(call);
   ty_scope scope;
   ty_scope_open(&scope, call->runtime);
-  pthread_mutex_lock(&variable->lock);
+  TY_TRY(ty_variable_begin_write(variable));
   scope.device = ty_tensor_device(variable->value);
+  scope.site = call->site;
   ty_tensor *value = NULL;
   ty_status status = ty_fail_unnamed(ty_scope_close(&scope, &value, ty_written_value(&scope, call, variable->value)));
   if (status == TY_OK && call->output_count)
     status = ty_tensor_view(outputs, variable->value, &variable->value->layout);
   if (status == TY_OK) ty_variable_replace(variable, value);
   else ty_tensor_release(value);
-  pthread_mutex_unlock(&variable->lock);
+  ty_variable_end_write(variable);
   return status;
 }
 
 static ty_status perform_read(const ty_call *call, ty_tensor **outputs) {
   ty_variable *variable = variable_of(call);
   pthread_mutex_lock(&variable->lock);
-  ty_status status = ty_tensor_view(outputs, variable->value, &variable->value->layout);
+  bool may_be_overwritten = variable->is_changing && !ty_device_is_custom(ty_tensor_device(variable->value));
+  ty_status status = may_be_overwritten ? ty_copy(call->runtime, outputs, variable->value, variable->dtype)
+                                        : ty_tensor_view(outputs, variable->value, &variable->value->layout);
   pthread_mutex_unlock(&variable->lock);
   return status;
 }
@@ -147,25 +155,36 @@ ty_status ty_variable_update(ty_runtime *rt, ty_variable *variable, ty_update *u
   ty_scope_open(s, rt);
   pthread_mutex_lock(&variable->lock);
   ty_tensor *value = value_to_update(s, variable);
-  if (value) value = update(s, context, value);
+  if (value && ty_scope_check(s, ty_variable_begin_write(variable))) {
+    value = update(s, context, value);
+    ty_variable_end_write(variable);
+  }
   OP_WITH("assign", (value), TY_VARIABLE(variable));
   pthread_mutex_unlock(&variable->lock);
   return ty_scope_close(s, NULL, NULL);
 }
 
-ty_status ty_variable_move(ty_runtime *rt, ty_variable *variable, ty_device *device, ty_dtype dtype) {
-  TY_REQUIRE(rt && variable);
+static ty_status move(ty_runtime *rt, ty_variable *variable, ty_device *device, ty_dtype dtype) {
   ty_tensor *moved = NULL, *converted = NULL;
   TY_TRY(ty_transfer(rt, &moved, variable->value, device ? device : ty_tensor_device(variable->value)));
-  if (dtype != TY_NO_DTYPE && dtype != variable->dtype) {
+  if ((dtype != TY_NO_DTYPE && dtype != variable->dtype) || !is_keepable(moved)) {
     ty_status status = ty_copy(rt, &converted, moved, dtype);
     ty_tensor_release(moved);
     TY_TRY(status);
     moved = converted;
   }
+  rt->placement_epoch += ty_tensor_device(moved) != ty_tensor_device(variable->value);
   variable->dtype = moved->layout.dtype;
   ty_variable_replace(variable, moved);
   return TY_OK;
+}
+
+ty_status ty_variable_move(ty_runtime *rt, ty_variable *variable, ty_device *device, ty_dtype dtype) {
+  TY_REQUIRE(rt && variable);
+  TY_TRY(ty_variable_begin_write(variable));
+  ty_status status = move(rt, variable, device, dtype);
+  ty_variable_end_write(variable);
+  return status;
 }
 
 #define VARIABLE \

@@ -4,23 +4,28 @@
 #include <string.h>
 
 ty_status ty_copy(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_dtype dtype) {
-  ty_call call = {rt, ty_op_find(rt, "clone"), &tensor, 1, 1, &(ty_attr){.integer = dtype}, NULL, 0, 0};
+  ty_call call = {rt, ty_op_find(rt, "clone"), &tensor, 1, 1, .attrs = &(ty_attr){.integer = dtype}};
   ty_layout inferred;
   TY_TRY(ty_infer(&call, &inferred));
   return rt->execute(&call, &inferred, out);
 }
 
+ty_status ty_copy_bytes(const ty_device *to_device, void *to, const ty_device *from_device, const void *from,
+                        size_t size) {
+  const ty_device *far = ty_device_is_host(to_device) ? from_device : to_device;
+  if (!size) return TY_OK;
+  ty_direction direction = to_device == from_device ? TY_WITHIN_DEVICE : far == to_device ? TY_TO_DEVICE : TY_TO_HOST;
+  if (!ty_device_is_host(far)) return far->def.copy(far->context, direction, to, from, size);
+  memcpy(to, from, size);
+  return TY_OK;
+}
+
 /* One copy of a dense tensor, from the host or to it. */
 static ty_status hop(ty_tensor **out, const ty_tensor *source, ty_device *device) {
-  ty_device *far = ty_device_is_host(device) ? source->buffer->device : device;
-  size_t size = ty_layout_size(&source->layout);
   ty_tensor *copy;
   TY_TRY(ty_tensor_allocate(device, &copy, &source->layout));
-  ty_status status = TY_OK;
-  if (size && ty_device_is_host(far)) memcpy(copy->layout.data, source->layout.data, size);
-  else if (size)
-    status = far->def.copy(far->context, far == device ? TY_TO_DEVICE : TY_TO_HOST, copy->layout.data,
-                           source->layout.data, size);
+  ty_status status = ty_copy_bytes(device, copy->layout.data, source->buffer->device, source->layout.data,
+                                   ty_layout_size(&source->layout));
   if (status == TY_OK) *out = copy;
   else ty_tensor_release(copy);
   return status;
@@ -31,6 +36,7 @@ ty_status ty_transfer(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_dev
   TY_TRY(ty_tensor_layout(tensor, &layout));
   ty_device *from = tensor->buffer->device;
   if (from == device) return ty_tensor_view(out, tensor, layout);
+  if (ty_device_is_custom(from) || ty_device_is_custom(device)) return ty_custom_transfer(rt, out, tensor, device);
   bool is_dense = ty_layout_is_dense(layout);
   if (is_dense && (ty_device_is_host(from) || ty_device_is_host(device))) return hop(out, tensor, device);
   ty_tensor *nearer = NULL;
@@ -40,20 +46,25 @@ ty_status ty_transfer(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_dev
   return status;
 }
 
-ty_status ty_tensor_resolve(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, const void **data) {
-  TY_REQUIRE(rt && out && tensor && data);
+ty_status ty_packed_on(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device) {
   const ty_layout *layout;
   TY_TRY(ty_tensor_layout(tensor, &layout));
-  ty_tensor *packed = NULL;
-  if (ty_layout_is_packed(layout)) packed = ty_tensor_retain(tensor);
-  else TY_TRY(ty_copy(rt, &packed, tensor, layout->dtype));
-  if (ty_device_is_host(packed->buffer->device)) {
-    *out = packed;
-  } else {
-    ty_status status = hop(out, packed, ty_runtime_cpu(rt));
-    ty_tensor_release(packed);
-    TY_TRY(status);
+  const ty_device *from = tensor->buffer->device;
+  bool is_packed = ty_layout_is_packed(layout);
+  if (is_packed && (from == device || (ty_device_is_host(from) && device == ty_runtime_cpu(rt)))) {
+    *out = ty_tensor_retain(tensor);
+    return TY_OK;
   }
+  ty_tensor *nearer = NULL; /* what comes out of a custom device may be in any order */
+  TY_TRY(is_packed ? ty_transfer(rt, &nearer, tensor, device) : ty_copy(rt, &nearer, tensor, layout->dtype));
+  ty_status status = ty_packed_on(rt, out, nearer, device);
+  ty_tensor_release(nearer);
+  return status;
+}
+
+ty_status ty_tensor_resolve(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, const void **data) {
+  TY_REQUIRE(rt && out && tensor && data);
+  TY_TRY(ty_packed_on(rt, out, tensor, ty_runtime_cpu(rt)));
   *data = (*out)->layout.data;
   return TY_OK;
 }
@@ -71,12 +82,13 @@ ty_status ty_tensor_read(ty_runtime *rt, ty_tensor *tensor, void *bytes, size_t 
 
 static ty_status perform_to(const ty_call *call, ty_tensor **outputs) {
   ty_tensor *x = call->inputs[0];
+  if (call->device) TY_TRY(ty_check_device(call, call->device));
   return ty_transfer(call->runtime, outputs, x, call->device ? call->device : x->buffer->device);
 }
 
 static void to_gradient(const ty_backward *back) {
   ty_scope *s = back->scope;
-  back->gradients[0] = OP_WITH("to", (back->seeds[0]), TY_DEVICE(ty_tensor_device(back->call->inputs[0])));
+  back->gradients[0] = OP_WITH("to", (back->seeds[0]), TY_DEVICE(ty_tensor_home(back->call->inputs[0])));
 }
 
 static const ty_op rows[] = {

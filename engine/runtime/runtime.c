@@ -44,7 +44,8 @@ void ty_runtime_release(ty_runtime *rt) {
   if (!rt || !ty_count_down(&rt->references)) return;
   rt->heap->cache_owner = NULL;
   ty_variable_release(rt->random_state);
-  while (rt->device_count) ty_device_close(rt->devices[--rt->device_count]);
+  ty_device_remove_newest(rt, 0);
+  while (rt->device_count) ty_device_forget(rt->devices[--rt->device_count]);
   while (rt->op_count) ty_free(rt->ops[--rt->op_count]);
   for (void **next; rt->libraries; rt->libraries = next) {
     next = *rt->libraries;
@@ -55,7 +56,8 @@ void ty_runtime_release(ty_runtime *rt) {
 
 ty_settings ty_runtime_settings(const ty_runtime *rt) {
   if (!rt) return (ty_settings){0};
-  return (ty_settings){rt->threads, rt->heap->limit, (ty_placement)rt->placement, rt->forwarding, rt->warn};
+  return (ty_settings){rt->threads,    rt->heap->limit, (ty_placement)rt->placement,
+                       rt->forwarding, rt->warn,        rt->soft_placement};
 }
 
 ty_status ty_runtime_configure(ty_runtime *rt, const ty_settings *settings) {
@@ -65,7 +67,9 @@ ty_status ty_runtime_configure(ty_runtime *rt, const ty_settings *settings) {
   if ((unsigned)settings->placement > TY_PLACEMENT_ERROR)
     return TY_INVALID("%d is not a placement", settings->placement);
   rt->threads = settings->threads;
+  rt->placement_epoch += rt->placement != (int)settings->placement || rt->soft_placement != settings->soft_placement;
   rt->placement = (int)settings->placement;
+  rt->soft_placement = settings->soft_placement;
   rt->forwarding = settings->forwarding;
   rt->warn = settings->warn;
   rt->heap->limit = settings->memory_limit;

@@ -19,7 +19,7 @@ char *ty_run_address(const ty_run *run, const ty_value *value) {
   char *const *base = base_of(run, storage);
   char *start = base                ? *base
                 : storage->constant ? storage->constant->buffer->data
-                                    : (char *)run->arena->data + storage->offset;
+                                    : (char *)run->arenas[storage->index]->data + storage->offset;
   return start + (ptrdiff_t)ty_value_offset(value);
 }
 
@@ -63,7 +63,9 @@ static ty_status set_up(ty_run *run, const ty_plan *plan) {
   TY_TAKE(memory, run->dynamic, plan->dynamic_count);
   TY_TAKE(memory, run->stacks, plan->stack_count);
   TY_TAKE(memory, run->variables, plan->variable_count);
-  TY_TRY(ty_buffer_new(ty_runtime_cpu(memory->runtime), &run->arena, plan->arena_size));
+  TY_TAKE(memory, run->arenas, plan->arena_count);
+  for (int i = 0; i < plan->arena_count; i++)
+    TY_TRY(ty_buffer_new(plan->arenas[i].device, &run->arenas[i], plan->arenas[i].size));
   for (int i = 0; i < plan->variable_count; i++) run->writes_variables |= plan->variables[i].is_written;
   for (int i = 0; i < plan->count; i++)
     if (ty_runs_kernel(plan->instructions[i])) TY_TRY(copy_launch(run, plan->instructions[i]));
@@ -84,7 +86,7 @@ void ty_run_free(ty_run *run) {
   for (int i = 0; run->variables && i < run->plan->variable_count; i++) ty_tensor_release(run->variables[i].value);
   for (int i = 0; run->stacks && i < run->plan->stack_count; i++) ty_free(run->stacks[i].tensors);
   for (int i = 0; i < run->packed_count; i++) ty_buffer_release(run->packed[i].buffer);
-  ty_buffer_release(run->arena);
+  for (int i = 0; run->arenas && i < run->plan->arena_count; i++) ty_buffer_release(run->arenas[i]);
   ty_free(run->patches);
   ty_region_free(&run->memory);
   ty_free(run);
@@ -97,9 +99,10 @@ static ty_status settle(ty_runtime *rt, const ty_bound_variable *bound, bool nee
   ty_variable *variable = bound->variable;
   if (variable->dtype != bound->dtype)
     return ty_fail(TY_FAILED_PRECONDITION, "a variable's dtype has changed since the graph was built");
-  if (!ty_tensor_is_readable(variable->value))
-    return ty_fail(TY_UNIMPLEMENTED, "sessions run on the CPU only, but a variable is on %s",
+  if (variable->value->buffer->device != bound->device)
+    return ty_fail(TY_FAILED_PRECONDITION, "a variable has moved to %s since the run began",
                    variable->value->buffer->device->name);
+  if (ty_device_is_custom(bound->device)) return TY_OK;
   if (ty_layout_is_packed(&variable->value->layout) && (!needs_own || ty_tensor_is_sole_holder(variable->value)))
     return TY_OK;
   ty_tensor *copy;
@@ -134,8 +137,8 @@ static void unlock_first(ty_run *run, int count) {
   for (int i = 0; i < count && run->writes_variables; i++) {
     ty_variable *variable = run->plan->variables[i].variable;
     if (!run->plan->variables[i].is_written) continue;
-    variable->version++;
-    pthread_mutex_unlock(&variable->lock);
+    run->variables[i].version = ++variable->version;
+    ty_variable_end_write(variable);
   }
 }
 
@@ -143,10 +146,14 @@ ty_status ty_run_lock_variables(ty_run *run) {
   for (int i = 0; i < run->plan->variable_count && run->writes_variables; i++) {
     const ty_bound_variable *bound = &run->plan->variables[i];
     if (!bound->is_written) continue;
-    pthread_mutex_lock(&bound->variable->lock);
-    ty_status status = settle(run->memory.runtime, bound, true);
+    ty_status status = ty_variable_begin_write(bound->variable);
+    bool is_locked = status == TY_OK;
+    if (is_locked && run->position > 0 && bound->variable->version != run->variables[i].version)
+      status = ty_fail(TY_FAILED_PRECONDITION, "a variable that this run writes was written between its slices");
+    if (status == TY_OK) status = settle(run->memory.runtime, bound, true);
     if (status != TY_OK) {
-      unlock_first(run, i + 1);
+      unlock_first(run, i + is_locked);
+      if (run->position > 0) run->failure = status;
       return status;
     }
     run->variable_data[i] = bound->variable->value->layout.data;
@@ -163,14 +170,17 @@ void ty_run_unlock_variables(ty_run *run) { unlock_first(run, run->plan->variabl
 ty_status ty_run_bind(ty_run *run, ty_tensor *const *values) {
   const ty_plan *plan = run->plan;
   ty_runtime *rt = run->memory.runtime;
-  for (int i = 0; i < plan->feed_count; i++)
-    TY_TRY(ty_tensor_resolve(rt, &run->feeds[i], values[i], (const void **)&run->feed_data[i]));
+  for (int i = 0; i < plan->feed_count; i++) {
+    TY_TRY(ty_packed_on(rt, &run->feeds[i], values[i], ty_device_of(plan->feeds[i])));
+    run->feed_data[i] = run->feeds[i]->layout.data;
+  }
   for (int i = 0; i < plan->result_count; i++) {
     const ty_value *result = plan->results[i];
     if (ty_is_dynamic(result)) continue;
     if (run->buffers) TY_TRY(ty_check_span(&run->buffers[i], &result->layout));
-    else TY_TRY(ty_tensor_allocate(ty_runtime_cpu(rt), &run->results[i], &result->layout));
-    run->result_data[i] = run->buffers ? run->buffers[i].data : run->results[i]->layout.data;
+    if (!run->buffers || !ty_device_is_host(ty_device_of(result)))
+      TY_TRY(ty_tensor_allocate(ty_device_of(result), &run->results[i], &result->layout));
+    run->result_data[i] = run->results[i] ? run->results[i]->layout.data : run->buffers[i].data;
   }
   return bind_variables(run);
 }
@@ -197,6 +207,7 @@ void ty_run_unbind(ty_run *run) {
   for (int i = 0; i < plan->stack_count; i++)
     release_all(run->stacks[i].tensors, run->stacks[i].count), run->stacks[i].count = 0;
   for (int i = 0; i < plan->variable_count; i++)
-    if (run->variables[i].value && run->variables[i].value->buffer->size > KEPT_VARIABLE_SIZE)
+    if (run->variables[i].value &&
+        (run->variables[i].value->buffer->size > KEPT_VARIABLE_SIZE || ty_device_is_custom(plan->variables[i].device)))
       release_all(&run->variables[i].value, 1);
 }

@@ -2,17 +2,12 @@
  * the variables that they write are carried and given in the same way. */
 #include "session/planner.h"
 
-static ty_storage *viewed_storage(const ty_value *value) {
-  while (value->producer && value->producer->kind == TY_VIEW) value = value->producer->inputs[0];
-  return value->storage;
-}
-
 ty_status ty_move_together(ty_planner *p, ty_value *const *to, ty_value **from, int count) {
   for (int i = 0; i < count; i++) to[i]->storage->writes = to[i] != from[i]; /* marks what is about to change */
   for (int i = 0; i < count; i++) {
-    if (to[i] == from[i] || !viewed_storage(from[i])->writes) continue;
+    if (to[i] == from[i] || !ty_viewed_storage(from[i])->writes) continue;
     ty_value *saved;
-    TY_TRY(ty_new_value(p, &saved, from[i]->layout.dtype, &from[i]->layout.shape));
+    TY_TRY(ty_new_value_like(p, &saved, from[i]));
     TY_TRY(ty_append_move(p, saved, from[i]));
     from[i] = saved;
   }
@@ -132,25 +127,32 @@ static ty_status lower_condition(ty_planner *p, const passage *pass, ty_value **
   ty_value *test, **written;
   TY_TRY(lower_child(p, condition, carried));
   TY_TRY(ty_value_of(p, &test, condition->results[0]));
+  TY_TRY(ty_bring_to(p, &test, p->cpu));
   TY_TRY(gather(p, pass, NULL, &written));
   for (int i = 0; i < count; i++) {
     last[i] = carried[i];
     if (!written[i] || written[i] == carried[i]) continue;
-    TY_TRY(ty_new_value(p, &last[i], carried[i]->layout.dtype, &carried[i]->layout.shape));
+    TY_TRY(ty_new_value_like(p, &last[i], carried[i]));
     TY_TRY(ty_append_move(p, last[i], written[i]));
   }
   return jump_unless(p, test, p->block->end);
 }
 
-/* Lowers the loop as if each value kept the shape in `shapes`. If one does not, gives it its declared shape for another
- * try. */
-static ty_status try_loop(ty_planner *p, const passage *pass, ty_value **initial, int count, ty_shape *shapes,
+/* What holds of a carried value in every iteration. */
+typedef struct invariant {
+  ty_shape shape;
+  ty_device *device;
+} invariant;
+
+/* Lowers the loop as if each value kept its invariant. For another try, one whose shape changes gets its declared
+ * shape, and one that leaves the CPU is carried where it goes. */
+static ty_status try_loop(ty_planner *p, const passage *pass, ty_value **initial, int count, invariant *kept,
                           ty_value **last, bool *has_changed) {
   const ty_graph *body = ty_node_child(pass->node, TY_SECOND_CHILD);
   ty_value **carried, **next;
   TY_TAKE(&p->transient, carried, count);
   for (int i = 0; i < count; i++) {
-    TY_TRY(ty_new_value(p, &carried[i], initial[i]->layout.dtype, &shapes[i]));
+    TY_TRY(ty_new_value(p, &carried[i], initial[i]->layout.dtype, &kept[i].shape, kept[i].device));
     TY_TRY(ty_append_move(p, carried[i], initial[i]));
   }
   TY_TRY(open_block(p, true));
@@ -166,8 +168,10 @@ static ty_status try_loop(ty_planner *p, const passage *pass, ty_value **initial
     if (!ty_shape_merge(&merged, &next[i]->layout.shape))
       return TY_INVALID("the body changes value %d from %s to %s", i + 1, ty_shape_text(declared).chars,
                         ty_shape_text(&next[i]->layout.shape).chars);
-    if (ty_shape_equal(&shapes[i], &next[i]->layout.shape) || ty_shape_equal(&shapes[i], declared)) continue;
-    shapes[i] = *declared;
+    if (kept[i].device == p->cpu && ty_device_of(next[i]) != p->cpu)
+      kept[i].device = ty_device_of(next[i]), *has_changed = true;
+    if (ty_shape_equal(&kept[i].shape, &next[i]->layout.shape) || ty_shape_equal(&kept[i].shape, declared)) continue;
+    kept[i].shape = *declared;
     *has_changed = true;
   }
   TY_TRY(ty_move_together(p, carried, next, count));
@@ -178,25 +182,25 @@ static ty_status try_loop(ty_planner *p, const passage *pass, ty_value **initial
 ty_status ty_lower_while(ty_planner *p, const ty_node *node) {
   passage pass;
   ty_value **initial, **last;
-  ty_shape *shapes;
+  invariant *kept;
   TY_TRY(list_passage(p, node, &pass));
   TY_TRY(gather(p, &pass, node->record.call.inputs, &initial));
   int count = pass.count + ty_note_of(p, node->record.outputs[pass.outputs])->is_needed, start = p->plan->count;
   if (count > pass.count) TY_TRY(next_count(p, &initial[pass.count], NULL));
   TY_TAKE(&p->transient, last, pass.count + 1);
-  TY_TAKE(&p->transient, shapes, count);
+  TY_TAKE(&p->transient, kept, count);
   for (int i = 0; i < count; i++) {
-    shapes[i] = initial[i]->layout.shape;
+    kept[i] = (invariant){initial[i]->layout.shape, ty_device_of(initial[i])};
     if (i >= pass.outputs) continue;
     const ty_shape *declared = &node->record.outputs[i]->layout.shape;
-    if (!ty_shape_merge(&shapes[i], declared))
+    if (!ty_shape_merge(&kept[i].shape, declared))
       return TY_INVALID("value %d starts as %s, not %s", i + 1, ty_shape_text(&initial[i]->layout.shape).chars,
                         ty_shape_text(declared).chars);
   }
   for (bool has_changed = true; has_changed;) {
     has_changed = false;
     p->plan->count = start;
-    TY_TRY(try_loop(p, &pass, initial, count, shapes, last, &has_changed));
+    TY_TRY(try_loop(p, &pass, initial, count, kept, last, &has_changed));
   }
   for (int i = 0; i < count; i++) last[i]->block = p->block;
   return set_outputs(p, &pass, last, last[pass.count]);
@@ -221,10 +225,13 @@ static ty_status join_branches(ty_planner *p, const passage *pass, ty_value **gi
     if (!given[0][i]) continue;
     const ty_layout *a = &given[0][i]->layout;
     bool agree = ty_shape_equal(&a->shape, &given[1][i]->layout.shape);
-    TY_TRY(ty_new_value(p, &joined[i], a->dtype, agree ? &a->shape : &pass->node->record.outputs[i]->layout.shape));
+    ty_device *device = ty_device_of(given[ty_device_of(given[0][i]) == p->cpu][i]);
+    TY_TRY(ty_new_value(p, &joined[i], a->dtype, agree ? &a->shape : &pass->node->record.outputs[i]->layout.shape,
+                        device));
     for (int which = 0; which < 2; which++) {
       ty_instruction *move = p->plan->instructions[moves[which]++];
       move->outputs[0] = joined[i];
+      move->device = device;
       if (ty_is_dynamic(joined[i])) move->kind = TY_EAGER;
     }
   }
@@ -238,6 +245,7 @@ ty_status ty_lower_cond(ty_planner *p, const ty_node *node) {
   int moves[2];
   TY_TRY(list_passage(p, node, &pass));
   TY_TRY(ty_value_of(p, &predicate, node->record.call.inputs[0]));
+  TY_TRY(ty_bring_to(p, &predicate, p->cpu));
   ty_number constant;
   if (ty_tensor_known_number(predicate->tensor, &constant)) {
     const ty_graph *taken = ty_node_child(node, !constant.integer);

@@ -2,20 +2,32 @@
  * memory, which no op overwrites, and anything that they keep of it is copied. */
 #include "session/session.h"
 
-static ty_tensor *tensor_of(ty_scope *scope, const ty_run *run, const ty_value *value) {
+/* The tensor that a storage is the buffer of, if the run will not write to that. */
+static ty_tensor *holder_of(const ty_run *run, const ty_storage *storage) {
+  if (storage->kind != TY_VARIABLE_STORAGE)
+    return storage->kind == TY_FEED ? run->feeds[storage->index] : storage->constant;
+  const ty_bound_variable *bound = &run->plan->variables[storage->index];
+  return bound->is_written && ty_device_is_custom(bound->device) ? bound->variable->value
+                                                                 : run->variables[storage->index].value;
+}
+
+static ty_tensor *tensor_of(ty_scope *scope, const ty_run *run, const ty_value *value, bool may_be_kept) {
   if (!value || scope->status != TY_OK) return NULL;
   const ty_storage *storage = ty_storage_of(value);
   if (storage->kind == TY_DYNAMIC) return run->dynamic[storage->index];
-  if (storage->constant && storage->constant->is_number && value->layout.shape.rank == 0 && !value->producer)
-    return storage->constant;
-  ty_tensor *tensor = NULL;
-  ty_layout layout = value->layout;
-  layout.data = ty_run_address(run, value);
-  ty_scope_check(scope, ty_tensor_lend(ty_runtime_cpu(scope->runtime), &tensor, &layout));
-  return ty_scope_adopt(scope, tensor);
+  if (storage->constant && !value->producer) return storage->constant;
+  ty_tensor *holder = holder_of(run, storage), *tensor = NULL, *copy = NULL;
+  ty_layout layout = ty_is_dynamic(value) ? holder->layout : value->layout;
+  if (!ty_is_dynamic(value)) layout.data = ty_run_address(run, value);
+  ty_scope_check(scope,
+                 holder ? ty_tensor_view(&tensor, holder, &layout) : ty_tensor_lend(storage->device, &tensor, &layout));
+  if (!ty_scope_adopt(scope, tensor) || holder || !may_be_kept) return scope->status == TY_OK ? tensor : NULL;
+  ty_scope_check(scope, ty_copy(scope->runtime, &copy, tensor, layout.dtype));
+  return ty_scope_adopt(scope, copy);
 }
 
-static ty_status keep(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor) {
+static ty_status keep(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device) {
+  if (ty_as_local(rt, tensor->buffer->device) != device) return ty_transfer(rt, out, tensor, device);
   if (tensor->buffer->is_wrapped || tensor->is_number) return ty_copy(rt, out, tensor, tensor->layout.dtype);
   *out = ty_tensor_retain(tensor);
   return TY_OK;
@@ -23,22 +35,30 @@ static ty_status keep(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor) {
 
 static ty_status set_value(ty_run *run, const ty_value *value, ty_tensor *tensor) {
   ty_runtime *rt = run->memory.runtime;
+  const ty_storage *storage = value->storage;
   ty_shape shape = value->layout.shape;
   if (!ty_shape_merge(&shape, &tensor->layout.shape))
     return TY_INVALID("the shape is %s, not %s", ty_shape_text(&tensor->layout.shape).chars,
                       ty_shape_text(&value->layout.shape).chars);
-  if (!ty_is_dynamic(value))
-    return ty_tensor_read(rt, tensor, ty_run_address(run, value), ty_layout_size(&value->layout));
-  ty_tensor *kept, **place = &run->dynamic[value->storage->index];
-  TY_TRY(keep(rt, &kept, tensor));
-  ty_tensor_release(*place);
-  *place = kept;
-  return TY_OK;
+  ty_tensor *kept;
+  TY_TRY((ty_is_dynamic(value) ? keep : ty_packed_on)(rt, &kept, tensor, storage->device));
+  ty_status status = TY_OK;
+  if (!ty_is_dynamic(value)) {
+    status = ty_copy_bytes(storage->device, ty_run_address(run, value), kept->buffer->device, kept->layout.data,
+                           ty_layout_size(&value->layout));
+    ty_tensor_release(kept);
+  } else if (storage->kind == TY_VARIABLE_STORAGE) {
+    ty_variable_replace(run->plan->variables[storage->index].variable, kept);
+  } else {
+    ty_tensor_release(run->dynamic[storage->index]);
+    run->dynamic[storage->index] = kept;
+  }
+  return status;
 }
 
 static ty_status push(ty_runtime *rt, ty_stack *stack, ty_tensor *tensor) {
   TY_TRY(ty_reserve(rt, &stack->tensors, stack->count + 1, sizeof(ty_tensor *)));
-  TY_TRY(keep(rt, &stack->tensors[stack->count], tensor));
+  TY_TRY(keep(rt, &stack->tensors[stack->count], tensor, ty_as_local(rt, tensor->buffer->device)));
   stack->count++;
   return TY_OK;
 }
@@ -53,7 +73,7 @@ static ty_tensor *pop(ty_scope *scope, ty_stack *stack) {
 static void drop_spent(ty_run *run, const ty_instruction *instruction) {
   for (int slot = 0; slot < instruction->call.input_count; slot++) {
     const ty_value *input = instruction->inputs[slot];
-    if (!input || !ty_is_dynamic(input) || input->storage->last != instruction->position) continue;
+    if (!input || input->storage->kind != TY_DYNAMIC || input->storage->last != instruction->position) continue;
     ty_tensor_release(run->dynamic[input->storage->index]);
     run->dynamic[input->storage->index] = NULL;
   }
@@ -65,7 +85,7 @@ ty_status ty_run_dynamic(ty_run *run, const ty_instruction *instruction) {
   ty_call call = instruction->call;
   ty_tensor **inputs = ty_scope_slots(s, call.input_count), **outputs = ty_scope_slots(s, call.output_count);
   for (int slot = 0; inputs && slot < call.input_count; slot++)
-    inputs[slot] = tensor_of(s, run, instruction->inputs[slot]);
+    inputs[slot] = tensor_of(s, run, instruction->inputs[slot], ty_device_is_custom(instruction->device));
   call.inputs = inputs;
   if (!inputs || s->status != TY_OK) return ty_scope_close(s, NULL, NULL);
 

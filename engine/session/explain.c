@@ -3,13 +3,9 @@
 #include "session/plan.h"
 
 const char *ty_instruction_label(const ty_instruction *instruction) {
-  static const char *const kinds[] = {[TY_MOVE] = "move",
-                                      [TY_EAGER] = "move",
-                                      [TY_PUSH] = "push",
-                                      [TY_POP] = "pop",
-                                      [TY_LABEL] = "label",
-                                      [TY_JUMP] = "jump",
-                                      [TY_JUMP_UNLESS] = "jump unless"};
+  static const char *const kinds[] = {
+      [TY_MOVE] = "move", [TY_TRANSFER] = "transfer", [TY_EAGER] = "move", [TY_PUSH] = "push",
+      [TY_POP] = "pop",   [TY_LABEL] = "label",       [TY_JUMP] = "jump",  [TY_JUMP_UNLESS] = "jump unless"};
   if (instruction->label) return instruction->label;
   return instruction->call.op && instruction->kind != TY_MOVE ? instruction->call.op->name : kinds[instruction->kind];
 }
@@ -40,6 +36,7 @@ static void print_instruction(ty_printer *out, const ty_instruction *instruction
     ty_print(out, "%s%s %s in ", i ? ", " : " -> ", ty_dtype_name(layout->dtype), ty_shape_text(&layout->shape).chars);
     print_value(out, instruction->outputs[i]);
   }
+  if (instruction->device != ty_runtime_cpu(out->runtime)) ty_print(out, " on %s", instruction->device->name);
   if (instruction->kind > TY_LABEL) ty_print(out, " to %d", instruction->target->position + 1);
   if (instruction->node && instruction->kind < TY_LABEL) {
     ty_print(out, "  \"");
@@ -49,12 +46,26 @@ static void print_instruction(ty_printer *out, const ty_instruction *instruction
   ty_print(out, "\n");
 }
 
+static void print_summary(ty_printer *out, const ty_plan *plan, const ty_device *device) {
+  int count = 0;
+  size_t arena = 0;
+  bool is_custom = ty_device_is_custom(device);
+  for (int i = 0; i < plan->count; i++) {
+    const ty_instruction *instruction = plan->instructions[i];
+    count += instruction->device == device && (is_custom ? instruction->call.op != NULL : ty_runs_kernel(instruction));
+  }
+  for (int i = 0; i < plan->arena_count; i++)
+    if (plan->arenas[i].device == device) arena = plan->arenas[i].size;
+  if (!count && device != ty_runtime_cpu(out->runtime)) return;
+  ty_print(out, "%d %s%s on %s", count, is_custom ? "op" : "kernel", count == 1 ? "" : "s", device->name);
+  if (!is_custom) ty_print(out, ", arena %zu bytes", arena);
+  ty_print(out, "\n");
+}
+
 ty_status ty_plan_explain(const ty_plan *plan, char **out) {
   ty_printer printer = {.runtime = plan->memory.runtime};
-  int kernels = 0;
-  for (int i = 0; i < plan->count; i++) kernels += ty_runs_kernel(plan->instructions[i]);
-  ty_print(&printer, "%d kernel%s on %s, arena %zu bytes\n", kernels, kernels == 1 ? "" : "s",
-           ty_runtime_cpu(printer.runtime)->name, plan->arena_size);
+  const ty_device *device;
+  for (int i = 0; (device = ty_device_at(printer.runtime, i)); i++) print_summary(&printer, plan, device);
   for (int i = 0; i < plan->count; i++) print_instruction(&printer, plan->instructions[i]);
   return ty_printer_end(&printer, out);
 }

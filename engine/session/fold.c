@@ -6,26 +6,25 @@
 enum { ALWAYS_FOLDED = 64 << 10, COMPARED = 128 };
 
 static bool has_same_bytes(const ty_tensor *a, const ty_tensor *b) {
-  return a->layout.dtype == b->layout.dtype && a->is_number == b->is_number &&
+  return a->layout.dtype == b->layout.dtype && a->is_number == b->is_number && a->buffer->device == b->buffer->device &&
          ty_shape_equal(&a->layout.shape, &b->layout.shape) &&
          memcmp(a->layout.data, b->layout.data, ty_layout_size(&a->layout)) == 0;
 }
 
 static ty_status new_constant(ty_planner *p, ty_value **out, ty_tensor *constant) {
   const ty_layout *layout;
-  ty_tensor *on_host = NULL;
-  if (ty_tensor_is_readable(constant)) on_host = ty_tensor_retain(constant);
-  else TY_TRY(ty_transfer(p->runtime, &on_host, constant, p->device));
-  if (!ty_scope_adopt(&p->scope, on_host)) return p->scope.status;
-  TY_TRY(ty_tensor_layout(on_host, &layout));
+  if (!ty_scope_adopt(&p->scope, ty_tensor_retain(constant))) return p->scope.status;
+  TY_TRY(ty_tensor_layout(constant, &layout));
   ty_value *value;
   TY_TAKE(&p->plan->memory, value, 1);
   TY_TAKE(&p->plan->memory, value->storage, 1);
-  *value->storage = (ty_storage){TY_CONSTANT, on_host->buffer->size, .constant = on_host};
+  const ty_buffer *buffer = constant->buffer;
+  *value->storage =
+      (ty_storage){TY_CONSTANT, buffer->size, ty_as_local(p->runtime, buffer->device), .constant = constant};
   value->layout = *layout;
   value->layout.data =
-      (void *)((char *)layout->data - (char *)on_host->buffer->data); /* NOLINT(performance-no-int-to-ptr) */
-  value->tensor = on_host;
+      (void *)((uintptr_t)layout->data - (uintptr_t)buffer->data); /* NOLINT(performance-no-int-to-ptr) */
+  value->tensor = constant;
   *out = value;
   return TY_OK;
 }
@@ -42,7 +41,6 @@ ty_status ty_constant_value(ty_planner *p, ty_value **out, ty_tensor *constant) 
   }
   if (!ty_map_find(&p->constants, constant)) {
     TY_TRY(new_constant(p, out, constant));
-    if (!ty_scope_adopt(&p->scope, ty_tensor_retain(constant))) return p->scope.status;
     TY_TRY(ty_map_add(p->runtime, &p->constants, constant));
     ty_map_find(&p->constants, constant)->value = (ty_tensor *)*out;
   }
@@ -54,7 +52,7 @@ static bool is_worth_folding(const ty_planner *p, const ty_call *call, const ty_
   size_t largest = ALWAYS_FOLDED;
   for (int slot = 0; slot < call->input_count; slot++) {
     const ty_tensor *input = call->inputs[slot];
-    if (input && !input->buffer) return false;
+    if (input && (!input->buffer || ty_device_is_custom(input->buffer->device))) return false;
     if (input && input->buffer->size > largest) largest = input->buffer->size;
   }
   for (int i = 0; i < call->output_count; i++)

@@ -67,10 +67,12 @@ static bool absorb(group *g, const group *earlier) {
 
 static ty_status join_operands(ty_planner *p, ty_instruction *instruction, int stretch) {
   group own = {{instruction}, 1, stretch, false}, *home = NULL;
-  for (int slot = 0; slot < instruction->call.input_count && ty_optimizes(p, TY_FUSION); slot++) {
+  bool fuses = ty_optimizes(p, TY_FUSION) && ty_device_kernel(instruction->device, ty_op_find(p->runtime, "fused"));
+  for (int slot = 0; slot < instruction->call.input_count && fuses; slot++) {
     const ty_value *operand = instruction->inputs[slot];
     group *g = group_of(operand);
-    if (!g || g->is_closed || g->stretch != stretch || member_giving(&own, operand) >= 0 ||
+    if (!g || g->is_closed || g->stretch != stretch || g->members[0]->device != instruction->device ||
+        member_giving(&own, operand) >= 0 ||
         !ty_shape_equal(&operand->layout.shape, &instruction->outputs[0]->layout.shape))
       continue;
     if (absorb(&own, g)) home = g;
@@ -108,8 +110,8 @@ static ty_instruction *find_host(const ty_planner *p, const group *g, boundary *
     ty_value *input = b->inputs[i];
     ty_instruction *host = input->producer;
     if (!host || host->kind != TY_KERNEL || !host->kernel->takes_epilogue || host->launch.program ||
-        host->stretch != g->stretch || input->uses != b->reads[i] || input->layout.dtype != out->dtype ||
-        !ty_shape_equal(&input->layout.shape, &out->shape))
+        host->stretch != g->stretch || host->device != g->members[0]->device || input->uses != b->reads[i] ||
+        input->layout.dtype != out->dtype || !ty_shape_equal(&input->layout.shape, &out->shape))
       continue;
     b->inputs[i] = b->inputs[0];
     b->inputs[0] = input;
@@ -162,7 +164,8 @@ static ty_status emit_group(ty_planner *p, ty_instruction *last) {
   TY_TRY(ty_new_instruction(p, &fused, TY_KERNEL, own + b.input_count, b.output_count));
   TY_TRY(write_label(p, g, host, &fused->label));
   fused->call.op = host ? host->call.op : ty_op_find(p->runtime, "fused");
-  fused->kernel = ty_device_kernel(p->device, fused->call.op);
+  fused->device = last->device;
+  fused->kernel = ty_device_kernel(fused->device, fused->call.op);
   fused->launch.program = program;
   fused->stretch = g->stretch;
   memcpy(fused->inputs + own, b.inputs, (size_t)b.input_count * sizeof(ty_value *));

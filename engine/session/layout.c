@@ -2,13 +2,19 @@
  * nothing. A kernel orders its outputs as suits it, and gets a copy of any input that it wants in another form. */
 #include "session/planner.h"
 
+/* A fused kernel's later inputs are its program's. */
+static bool is_host_input(const ty_instruction *instruction, int slot) {
+  const ty_op *op = instruction->call.op;
+  return (slot < op->input_count || !instruction->launch.program) && ty_input_def_at(op, slot)->flags & TY_ON_HOST;
+}
+
 static ty_status prepare(ty_planner *p, ty_instruction *instruction, const ty_layout *layouts) {
   const ty_program *program = instruction->launch.program;
   ty_launch *launch = &instruction->launch;
   int inputs = instruction->call.input_count;
   TY_TRY(ty_region_copy(&p->plan->memory, &launch->inputs, layouts,
                         (size_t)(inputs + instruction->call.output_count) * sizeof *layouts));
-  ty_launch_init(launch, &instruction->call, p->device);
+  ty_launch_init(launch, &instruction->call, instruction->device);
   launch->outputs = launch->inputs + inputs;
   launch->program = program;
   launch->runs_often = true;
@@ -19,6 +25,12 @@ static ty_status prepare(ty_planner *p, ty_instruction *instruction, const ty_la
         storage && storage->kind == TY_VARIABLE_STORAGE && !p->variables[storage->index].binding.is_written;
     if (is_steady || (storage && storage->kind == TY_CONSTANT)) launch->constant |= 1U << slot;
   }
+  for (int slot = 0; slot < ty_min(inputs, 32) && !ty_device_is_host(instruction->device); slot++) {
+    const ty_value *input = instruction->inputs[slot];
+    if (input && input->storage->kind == TY_CONSTANT && ty_device_is_host(ty_device_of(input)) &&
+        !is_host_input(instruction, slot))
+      launch->host_scalars |= 1U << slot;
+  }
   _Alignas(TY_ALIGNMENT) char state[TY_KERNEL_STATE_SIZE];
   launch->state = state;
   ty_status status = instruction->kernel->prepare(launch);
@@ -26,20 +38,59 @@ static ty_status prepare(ty_planner *p, ty_instruction *instruction, const ty_la
   TY_TRY(status);
   TY_TRY(ty_region_copy(&p->plan->memory, &launch->state, state, launch->state_size));
   if (launch->scratch_size)
-    TY_TRY(ty_new_value(p, &instruction->scratch, TY_UINT8, TY_SHAPE((int64_t)launch->scratch_size)));
+    TY_TRY(
+        ty_new_value(p, &instruction->scratch, TY_UINT8, TY_SHAPE((int64_t)launch->scratch_size), instruction->device));
   return TY_OK;
 }
 
-static ty_status new_value_like(ty_planner *p, ty_value **out, const ty_layout *layout) {
-  TY_TRY(ty_new_value(p, out, layout->dtype, &layout->shape));
+static ty_status new_strided_value(ty_planner *p, ty_value **out, const ty_layout *layout, ty_device *device) {
+  TY_TRY(ty_new_value(p, out, layout->dtype, &layout->shape, device));
   memcpy((*out)->layout.strides, layout->strides, sizeof layout->strides);
   return TY_OK;
 }
 
 static ty_status append_copy(ty_planner *p, ty_value *to, ty_value *from);
 
+/* Copies a value into one on another physical device, which takes the same order of axes. */
+static ty_status append_transfer(ty_planner *p, ty_value *to, ty_value *from) {
+  ty_value *source = from;
+  if (!ty_layout_is_dense(&from->layout)) {
+    TY_TRY(ty_new_value_like(p, &source, from));
+    TY_TRY(append_copy(p, source, from));
+  }
+  if (!ty_device_is_host(ty_device_of(source)) && !ty_device_is_host(ty_device_of(to))) {
+    from = source;
+    TY_TRY(ty_new_value(p, &source, from->layout.dtype, &from->layout.shape, p->cpu));
+    TY_TRY(append_transfer(p, source, from));
+  }
+  ty_instruction *transfer;
+  TY_TRY(ty_new_instruction(p, &transfer, TY_TRANSFER, 1, 1));
+  memcpy(to->layout.strides, source->layout.strides, sizeof to->layout.strides);
+  transfer->device = ty_device_of(to);
+  transfer->inputs[0] = source;
+  transfer->outputs[0] = to;
+  return ty_append(p, transfer);
+}
+
+/* Replaces a value with its copy on a device. A constant is copied now, and once. */
+static ty_status fetch(ty_planner *p, ty_value **value, ty_device *device) {
+  ty_value *given = *value;
+  if (ty_device_of(given) == device) return TY_OK;
+  if (!given->tensor->buffer) {
+    TY_TRY(ty_new_value(p, value, given->layout.dtype, &given->layout.shape, device));
+    return append_transfer(p, *value, given);
+  }
+  ty_tensor *copy;
+  TY_TRY(ty_transfer(p->runtime, &copy, given->tensor, device));
+  ty_status status = ty_constant_value(p, value, copy);
+  ty_tensor_release(copy);
+  return status;
+}
+
 /* The copy kernel writes row-major, so both sides are seen with their axes in the order of the destination. */
 static ty_status prepare_move(ty_planner *p, ty_instruction *move) {
+  move->device = ty_device_of(move->outputs[0]);
+  TY_TRY(fetch(p, move->inputs, move->device));
   const ty_layout *from = &move->inputs[0]->layout, *to = &move->outputs[0]->layout;
   ty_layout layouts[] = {*from, *to};
   int order[TY_MAX_RANK];
@@ -54,7 +105,8 @@ static ty_status prepare_move(ty_planner *p, ty_instruction *move) {
   TY_TAKE(&p->plan->memory, step, 1);
   TY_TAKE(&p->plan->memory, program, 1);
   move->call.op = ty_op_find(p->runtime, "clone");
-  move->kernel = ty_device_kernel(p->device, move->call.op);
+  move->kernel = ty_device_kernel(move->device, move->call.op);
+  if (!move->kernel) return ty_fail(TY_UNIMPLEMENTED, "%s has no kernel for clone", move->device->name);
   *step = (ty_step){move->call.op, to->dtype, to->dtype, {0}};
   *program = (ty_program){1, 1, 1, step, {1}};
   move->launch.program = program;
@@ -65,7 +117,7 @@ static ty_status prepare_move(ty_planner *p, ty_instruction *move) {
   ty_value *given = move->inputs[0];
   ty_layout reordered = *to;
   reordered.dtype = from->dtype;
-  TY_TRY(new_value_like(p, move->inputs, &reordered));
+  TY_TRY(new_strided_value(p, move->inputs, &reordered, move->device));
   return append_copy(p, move->inputs[0], given);
 }
 
@@ -88,7 +140,7 @@ static ty_status lay_out_view(ty_planner *p, ty_instruction *instruction) {
   ty_value seen = *view;
   seen.layout.data = source->layout.data;
   if (!call.op->view(&call, &source->layout, &seen.layout)) {
-    TY_TRY(ty_new_value(p, &source, source->layout.dtype, &source->layout.shape));
+    TY_TRY(ty_new_value_like(p, &source, source));
     TY_TRY(append_copy(p, source, instruction->inputs[0]));
     seen.layout.data = NULL;
     call.op->view(&call, &source->layout, &seen.layout);
@@ -123,35 +175,48 @@ static ty_status prepare_kernel(ty_planner *p, ty_instruction *instruction) {
   return status;
 }
 
+static ty_status supply_input(ty_planner *p, ty_instruction *instruction, int slot) {
+  ty_value **input = &instruction->inputs[slot], *given = *input;
+  const ty_layout *wanted = &instruction->launch.inputs[slot];
+  if (wanted->dtype != given->layout.dtype || !ty_layout_same_strides(wanted, &given->layout)) {
+    TY_TRY(new_strided_value(p, input, wanted, ty_device_of(given)));
+    TY_TRY(append_copy(p, *input, given));
+  }
+  bool stays_on_host = ty_has_bit(instruction->launch.host_inputs, slot) || is_host_input(instruction, slot);
+  return fetch(p, input, stays_on_host ? p->cpu : instruction->device);
+}
+
 static ty_status lay_out_kernel(ty_planner *p, ty_instruction *instruction) {
   TY_TRY(prepare_kernel(p, instruction));
   ty_launch *launch = &instruction->launch;
-  for (int slot = 0; slot < launch->input_count; slot++) {
-    ty_value *given = instruction->inputs[slot];
-    const ty_layout *wanted = &launch->inputs[slot];
-    if (!given || (wanted->dtype == given->layout.dtype && ty_layout_same_strides(wanted, &given->layout))) continue;
-    TY_TRY(new_value_like(p, &instruction->inputs[slot], wanted));
-    TY_TRY(append_copy(p, instruction->inputs[slot], given));
-  }
+  for (int slot = 0; slot < launch->input_count; slot++)
+    if (instruction->inputs[slot]) TY_TRY(supply_input(p, instruction, slot));
   TY_TRY(ty_append(p, instruction));
   for (int i = 0; i < launch->output_count; i++) {
     ty_value *declared = instruction->outputs[i];
+    if (ty_has_bit(launch->host_outputs, i)) declared->storage->device = p->cpu; /* those that read it fetch it */
     memcpy(declared->layout.strides, launch->outputs[i].strides, sizeof declared->layout.strides);
     if (launch->outputs[i].dtype == declared->layout.dtype) continue;
-    TY_TRY(new_value_like(p, &instruction->outputs[i], &launch->outputs[i]));
+    TY_TRY(new_strided_value(p, &instruction->outputs[i], &launch->outputs[i], ty_device_of(declared)));
     TY_TRY(append_copy(p, declared, instruction->outputs[i]));
   }
   return TY_OK;
 }
 
+static ty_status lay_out_any(ty_planner *p, ty_instruction *instruction) {
+  switch (instruction->kind) {
+  case TY_VIEW: return lay_out_view(p, instruction);
+  case TY_KERNEL: return lay_out_kernel(p, instruction);
+  case TY_TRANSFER: return append_transfer(p, instruction->outputs[0], instruction->inputs[0]);
+  case TY_MOVE: TY_TRY(prepare_move(p, instruction)); /* fallthrough */
+  default: return ty_append(p, instruction);
+  }
+}
+
 static ty_status lay_out(ty_planner *p, ty_instruction *instruction) {
-  ty_status status = instruction->kind == TY_VIEW     ? lay_out_view(p, instruction)
-                     : instruction->kind == TY_KERNEL ? lay_out_kernel(p, instruction)
-                     : instruction->kind == TY_MOVE   ? prepare_move(p, instruction)
-                                                      : TY_OK;
-  if (status != TY_OK)
-    return instruction->node ? ty_fail(status, "node '%s': %s", instruction->node->name, ty_error_message()) : status;
-  return instruction->kind == TY_VIEW || instruction->kind == TY_KERNEL ? TY_OK : ty_append(p, instruction);
+  ty_status status = lay_out_any(p, instruction);
+  if (status == TY_OK || !instruction->node) return status;
+  return ty_fail(status, "node '%s': %s", instruction->node->name, ty_error_message());
 }
 
 ty_status ty_choose_layouts(ty_planner *p) { return ty_rewrite(p, lay_out); }

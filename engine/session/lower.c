@@ -1,6 +1,7 @@
 /* From nodes to instructions. Each needed node is dispatched again, now with the feeds' shapes, to an interceptor that
  * folds, merges, decomposes or emits it. A variable is only its latest value until the end, when that is moved into it.
  */
+#include "ops/compose.h"
 #include "ops/rules.h"
 #include "session/planner.h"
 
@@ -18,14 +19,15 @@ ty_status ty_variable_state_of(ty_planner *p, ty_variable_state **out, ty_variab
     ty_value *initial;
     ty_plan *plan = p->plan;
     TY_TRY(ty_reserve(p->runtime, &p->variables, (size_t)plan->variable_count + 1, sizeof *p->variables));
-    TY_TRY(ty_new_value(p, &initial, variable->dtype, &variable->shape));
+    ty_device *device = ty_as_local(p->runtime, ty_variable_device(variable));
+    TY_TRY(ty_new_value(p, &initial, variable->dtype, &variable->shape, device));
     TY_TRY(ty_map_add(p->runtime, &p->variable_places, variable));
     initial->block = NULL;
-    *initial->storage =
-        (ty_storage){TY_VARIABLE_STORAGE, initial->storage->size, plan->variable_count, .number = plan->variable_count};
+    *initial->storage = (ty_storage){TY_VARIABLE_STORAGE, initial->storage->size, device, plan->variable_count,
+                                     .number = plan->variable_count};
     ty_map_find(&p->variable_places, variable)->value = initial->tensor;
-    p->variables[plan->variable_count++] =
-        (ty_variable_state){initial, initial, {variable, variable->dtype, false, false}, NULL};
+    p->variables[plan->variable_count++] = (ty_variable_state){
+        initial, initial, {variable, variable->dtype, ty_variable_device(variable), false, false}, NULL};
   }
   const ty_value *initial = ty_as_symbolic(ty_map_find(&p->variable_places, variable)->value)->meaning;
   *out = &p->variables[initial->storage->index];
@@ -39,7 +41,9 @@ static ty_status lower_stateful(ty_planner *p, const ty_call *call, ty_tensor **
   if (ty_op_writes(call->op)) {
     ty_scope scope;
     ty_scope_open(&scope, p->runtime);
-    ty_tensor *written = ty_written_value(&scope, call, old);
+    scope.device = ty_device_of(state->initial);
+    scope.site = call->site;
+    ty_tensor *written = ty_moved(&scope, ty_written_value(&scope, call, old), scope.device);
     if (scope.status == TY_OK) scope.status = ty_value_of(p, &state->current, written);
     TY_TRY(ty_scope_close(&scope, NULL, NULL));
     state->binding.is_written = true;
@@ -52,7 +56,9 @@ static ty_status lower_stateful(ty_planner *p, const ty_call *call, ty_tensor **
 
 static bool is_static(const ty_call *call, const ty_layout *inferred) {
   for (int slot = 0; slot < call->input_count; slot++)
-    if (call->inputs[slot] && !ty_shape_is_known(&call->inputs[slot]->layout.shape)) return false;
+    if (call->inputs[slot] && (!ty_shape_is_known(&call->inputs[slot]->layout.shape) ||
+                               ty_device_is_custom(ty_tensor_home(call->inputs[slot]))))
+      return false;
   for (int i = 0; i < call->output_count; i++)
     if (!ty_shape_is_known(&inferred[i].shape)) return false;
   return true;
@@ -66,8 +72,11 @@ static bool has_constant_host_inputs(const ty_call *call) {
 }
 
 /* Whether a kernel would take the call, so that its decomposition is not needed. */
-static bool accepts(ty_planner *p, const ty_kernel *kernel, const ty_call *call, const ty_layout *inferred) {
-  if (call->op->element || call->input_count + call->output_count > TY_FEW) return true;
+static bool accepts(ty_planner *p, ty_device *device, const ty_call *call, const ty_layout *inferred) {
+  const ty_kernel *kernel = ty_device_kernel(device, call->op);
+  bool has_other_way =
+      device == p->cpu ? call->op->decompose && !call->op->element : call->op->decompose || ty_places_softly(p);
+  if (!kernel || !has_other_way || call->input_count + call->output_count > TY_FEW) return kernel != NULL;
   ty_layout layouts[TY_FEW];
   for (int slot = 0; slot < call->input_count + call->output_count; slot++) {
     const ty_tensor *input = slot < call->input_count ? call->inputs[slot] : NULL;
@@ -78,7 +87,10 @@ static bool accepts(ty_planner *p, const ty_kernel *kernel, const ty_call *call,
   }
   _Alignas(TY_ALIGNMENT) char state[TY_KERNEL_STATE_SIZE];
   ty_launch launch;
-  ty_launch_init(&launch, call, p->device);
+  ty_step step;
+  ty_program lone_step = {call->input_count, 1, 1, &step, {(uint8_t)call->input_count}};
+  ty_launch_init(&launch, call, device);
+  if (call->op->element && ty_step_of_call(call, &step) == TY_OK) launch.program = &lone_step;
   launch.inputs = layouts, launch.outputs = layouts + call->input_count, launch.state = state;
   return kernel->prepare(&launch) != TY_UNIMPLEMENTED;
 }
@@ -106,24 +118,30 @@ static ty_status prepare_step(ty_planner *p, ty_instruction *instruction, const 
   return TY_OK;
 }
 
-static ty_status emit(ty_planner *p, ty_instruction_kind kind, const ty_call *call, const ty_layout *inferred,
-                      ty_tensor **outputs) {
+static ty_status emit(ty_planner *p, ty_instruction_kind kind, ty_device *device, const ty_call *call,
+                      const ty_layout *inferred, ty_tensor **outputs) {
   ty_instruction *instruction;
   TY_TRY(ty_new_instruction(p, &instruction, kind, call->input_count, call->output_count));
   instruction->call.op = call->op;
   instruction->call.first_axis = call->first_axis;
+  instruction->call.site = call->site;
+  instruction->call.device = call->device;
+  instruction->device = device;
   TY_TRY(ty_region_copy(&p->plan->memory, &instruction->call.attrs, call->attrs,
                         (size_t)call->op->attr_count * sizeof(ty_attr)));
   for (int slot = 0; slot < call->input_count; slot++)
     TY_TRY(ty_value_of(p, &instruction->inputs[slot], call->inputs[slot]));
   const ty_instruction *same = ty_find_same(p, instruction);
   for (int i = 0; i < call->output_count && !same; i++) {
-    TY_TRY(ty_new_value(p, &instruction->outputs[i], inferred[i].dtype, &inferred[i].shape));
+    TY_TRY(ty_new_value(p, &instruction->outputs[i], inferred[i].dtype, &inferred[i].shape, device));
     instruction->outputs[i]->producer = instruction;
   }
-  if (!same && kind == TY_VIEW) instruction->outputs[0]->block = instruction->inputs[0]->block;
+  if (!same && kind == TY_VIEW) {
+    instruction->outputs[0]->block = instruction->inputs[0]->block;
+    instruction->outputs[0]->viewed = ty_viewed_storage(instruction->inputs[0]);
+  }
   if (!same && kind == TY_KERNEL) {
-    instruction->kernel = ty_device_kernel(p->device, call->op);
+    instruction->kernel = ty_device_kernel(device, call->op);
     instruction->rechecks = !has_constant_host_inputs(call);
   }
   if (!same) TY_TRY(ty_append(p, instruction));
@@ -133,32 +151,58 @@ static ty_status emit(ty_planner *p, ty_instruction_kind kind, const ty_call *ca
   return TY_OK;
 }
 
-static bool passes_through(const ty_call *call, const ty_layout *inferred) {
+static bool is_transfer(const ty_op *op) { return op->perform && strcmp(op->name, "to") == 0; }
+
+/* What a tensor is a copy of, if that is on the device; or null. */
+static ty_tensor *original_on(const ty_device *device, const ty_tensor *tensor) {
+  const ty_instruction *producer =
+      tensor->buffer ? NULL : ((const ty_value *)ty_as_symbolic(tensor)->meaning)->producer;
+  bool is_there = producer && producer->kind == TY_TRANSFER && ty_device_of(producer->inputs[0]) == device;
+  return is_there ? producer->inputs[0]->tensor : NULL;
+}
+
+static bool passes_through(const ty_call *call, const ty_layout *inferred, const ty_device *device) {
   const ty_op *op = call->op;
-  bool is_same = op->view == ty_view_same || (op->perform && strcmp(op->name, "to") == 0) ||
-                 (op->element && strcmp(op->name, "astype") == 0 && !call->inputs[0]->is_number);
-  return is_same && inferred->dtype == call->inputs[0]->layout.dtype &&
+  bool is_same = op->view == ty_view_same || is_transfer(op) || (op->element && strcmp(op->name, "astype") == 0);
+  return is_same && inferred->dtype == call->inputs[0]->layout.dtype && !call->inputs[0]->is_number &&
+         ty_tensor_home(call->inputs[0]) == device &&
          (ty_shape_is_known(&call->inputs[0]->layout.shape) || strcmp(op->name, "assert_shape") != 0);
+}
+
+static ty_status lower_static(ty_planner *p, ty_device *device, const ty_call *call, const ty_layout *inferred,
+                              ty_tensor **outputs) {
+  const ty_op *op = call->op;
+  if (op->view) return emit(p, has_constant_host_inputs(call) ? TY_VIEW : TY_EAGER, device, call, inferred, outputs);
+  if (accepts(p, device, call, inferred)) return emit(p, TY_KERNEL, device, call, inferred, outputs);
+  /* A composite's own shape rule is what checks its host inputs. */
+  if (op->decompose)
+    return has_constant_host_inputs(call) ? ty_decompose(call, inferred, outputs)
+                                          : emit(p, TY_EAGER, device, call, inferred, outputs);
+  if (device == p->cpu || !ty_places_softly(p))
+    return ty_fail(TY_UNIMPLEMENTED, "%s has no kernel for it", device->name);
+  ty_call on_cpu = *call;
+  on_cpu.device = p->cpu;
+  return ty_fail_unnamed(ty_dispatch(&on_cpu, outputs));
 }
 
 static ty_status intercept(ty_interceptor *self, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
   ty_planner *p = (ty_planner *)self;
   const ty_op *op = call->op;
   if (op->flags & TY_OP_STATEFUL) return lower_stateful(p, call, outputs);
-  if (passes_through(call, inferred) && !call->inputs[0]->is_number) {
+  ty_device *device = ty_choose_device(call);
+  TY_TRY(ty_check_device(call, device));
+  if (passes_through(call, inferred, device)) {
     outputs[0] = ty_tensor_retain(call->inputs[0]);
     return TY_OK;
   }
-  if (ty_try_folding(p, call, inferred, outputs)) return TY_OK;
-  if (!is_static(call, inferred) || op->perform) return emit(p, TY_EAGER, call, inferred, outputs);
-  if (op->view) return emit(p, has_constant_host_inputs(call) ? TY_VIEW : TY_EAGER, call, inferred, outputs);
-  const ty_kernel *kernel = ty_device_kernel(p->device, op);
-  if (kernel && (!op->decompose || accepts(p, kernel, call, inferred)))
-    return emit(p, TY_KERNEL, call, inferred, outputs);
-  if (!op->decompose) return ty_fail(TY_UNIMPLEMENTED, "%s has no kernel for it", p->device->name);
-  /* A composite's own shape rule is what checks its host inputs. */
-  return has_constant_host_inputs(call) ? ty_decompose(call, inferred, outputs)
-                                        : emit(p, TY_EAGER, call, inferred, outputs);
+  if (is_transfer(op) && (outputs[0] = ty_tensor_retain(original_on(device, call->inputs[0])))) return TY_OK;
+  if (ty_device_is_custom(device)) return emit(p, TY_EAGER, device, call, inferred, outputs);
+  bool has_dispatched = false;
+  if (!op->perform) TY_TRY(ty_bring_inputs(p, &has_dispatched, call, device, outputs));
+  if (has_dispatched || ty_try_folding(p, call, inferred, outputs)) return TY_OK;
+  if (!is_static(call, inferred)) return emit(p, TY_EAGER, device, call, inferred, outputs);
+  if (!op->perform) return lower_static(p, device, call, inferred, outputs);
+  return emit(p, is_transfer(op) ? TY_TRANSFER : TY_EAGER, device, call, inferred, outputs);
 }
 
 /* ---- Nodes ---- */
@@ -173,7 +217,9 @@ static ty_status lower_plain(ty_planner *p, const ty_node *node) {
     if (ty_scope_check(&scope, ty_value_of(p, &value, call.inputs[slot])) && value) inputs[slot] = value->tensor;
   }
   call.inputs = inputs;
+  call.device = ty_device_of_node(p, node);
   if (scope.status == TY_OK) ty_scope_dispatch(&scope, &call, outputs);
+  if (scope.status == TY_OK && call.output_count) ty_settle_group(p, node, ty_tensor_home(outputs[0]));
   for (int i = 0; i < call.output_count && scope.status == TY_OK; i++) {
     ty_tensor_note *note = ty_note_of(p, node->record.outputs[i]);
     ty_dtype dtype = outputs[i]->layout.dtype, built = node->record.outputs[i]->layout.dtype;
@@ -205,13 +251,20 @@ static ty_status lower_recall(ty_planner *p, ty_tensor_note *note) {
   if (!note->value) return TY_INVALID("the loop or branch that this is the gradient of does not run");
   if (!note->push) return TY_OK;
   ty_instruction *pop;
-  const ty_layout *pushed = &note->push->inputs[0]->layout;
   TY_TRY(ty_new_instruction(p, &pop, TY_POP, 0, 1));
-  TY_TRY(ty_new_value(p, &note->value, pushed->dtype, &pushed->shape));
+  TY_TRY(ty_new_value_like(p, &note->value, note->push->inputs[0]));
   pop->outputs[0] = note->value;
   pop->target = note->push;
   pop->stack = note->push->stack;
   return ty_append(p, pop);
+}
+
+static ty_status lower_control(ty_planner *p, const ty_node *node) {
+  ty_device *outer = p->inherited;
+  p->inherited = ty_device_of_node(p, node);
+  ty_status status = node->kind == TY_WHILE_NODE ? ty_lower_while(p, node) : ty_lower_cond(p, node);
+  p->inherited = outer;
+  return status;
 }
 
 static ty_status lower_node(ty_planner *p, const ty_node *node) {
@@ -221,8 +274,8 @@ static ty_status lower_node(ty_planner *p, const ty_node *node) {
     return TY_INVALID("this placeholder needs a feed of %s %s", ty_dtype_name(node->record.outputs[0]->layout.dtype),
                       ty_shape_text(&node->record.outputs[0]->layout.shape).chars);
   case TY_RECALL_NODE: return lower_recall(p, ty_note_of(p, node->record.outputs[0]));
-  case TY_WHILE_NODE: return ty_lower_while(p, node);
-  case TY_COND_NODE: return ty_lower_cond(p, node);
+  case TY_WHILE_NODE:
+  case TY_COND_NODE: return lower_control(p, node);
   default: return lower_plain(p, node);
   }
 }
@@ -257,10 +310,16 @@ static ty_status lower_feeds(ty_planner *p, ty_tensor *const *values) {
       return TY_INVALID("the feed '%s' must be %s %s, not %s %s", ty_node_of(fed)->name,
                         ty_dtype_name(fed->layout.dtype), ty_shape_text(&fed->layout.shape).chars,
                         ty_dtype_name(given->dtype), ty_shape_text(&given->shape).chars);
-    TY_TRY(ty_new_value(p, &p->plan->feeds[i], given->dtype, &given->shape));
+    ty_device *device = ty_as_local(p->runtime, ty_tensor_home(values[i]));
+    if (!device) device = p->cpu;
+    if (device->heap != p->cpu->heap) return TY_INVALID("%s belongs to another runtime", device->name);
+    TY_TRY(ty_new_value(p, &p->plan->feeds[i], given->dtype, &given->shape, device));
     ty_value *value = ty_note_of(p, fed)->value = p->plan->feeds[i];
     value->storage->kind = TY_FEED;
     value->storage->index = i;
+    p->node = ty_node_of(fed);
+    TY_TRY(ty_bring_to(p, &ty_note_of(p, fed)->value, ty_device_of_node(p, p->node)));
+    ty_settle_group(p, p->node, device);
   }
   return TY_OK;
 }
@@ -270,7 +329,7 @@ static ty_status lower_results(ty_planner *p) {
   for (int i = 0; i < p->plan->result_count; i++) {
     ty_value *fetched = ty_note_of(p, p->request->fetches[i])->value, *result;
     p->node = ty_node_of(p->request->fetches[i]);
-    TY_TRY(ty_new_value(p, &result, fetched->layout.dtype, &fetched->layout.shape));
+    TY_TRY(ty_new_value_like(p, &result, fetched));
     if (!ty_is_dynamic(result)) result->storage->kind = TY_RESULT, result->storage->index = i;
     TY_TRY(ty_append_move(p, p->plan->results[i] = result, fetched));
   }
@@ -290,10 +349,10 @@ ty_status ty_lower(ty_planner *p, ty_tensor *const *values) {
   TY_TAKE(&p->plan->memory, p->block, 1);
   p->block->is_open = true;
   TY_TRY(ty_begin_merging(p));
-  TY_TRY(lower_feeds(p, values));
   p->lowering.intercept = intercept;
   ty_interceptor_push(&p->lowering);
-  ty_status status = ty_lower_nodes(p, p->graph);
+  ty_status status = lower_feeds(p, values);
+  if (status == TY_OK) status = ty_lower_nodes(p, p->graph);
   if (status == TY_OK) status = lower_results(p);
   if (status == TY_OK) status = commit_variables(p);
   ty_interceptor_remove(&p->lowering);

@@ -1,6 +1,6 @@
 /* Gives each storage its memory. A move disappears if its source could have been written in the destination to begin
  * with, which is how results and variables are made in place. A kernel's output takes over an input that dies there.
- * What is left shares the arena by liveness. */
+ * What is left shares its device's arena by liveness. */
 #include "session/planner.h"
 
 enum { WORTH_WRITING_EARLY = 64 << 10 };
@@ -77,7 +77,22 @@ static int output_in(const ty_instruction *instruction, const ty_storage *storag
   return output;
 }
 
-static bool can_vanish(const ty_instruction *move, int end_of_moves, int last_heavy) {
+/* The positions of the latest instructions that take long, and that may refuse their input. */
+typedef struct hazards {
+  int heavy, fallible;
+} hazards;
+
+static bool may_refuse(const ty_instruction *instruction) {
+  const ty_op *op = instruction->call.op;
+  if (instruction->kind != TY_KERNEL) return instruction->kind == TY_EAGER && op;
+  for (int slot = 0; slot < op->input_count && !op->element && slot < instruction->call.input_count; slot++)
+    if (instruction->inputs[slot] &&
+        (op->inputs[slot].flags & (TY_INTEGERS | TY_ON_HOST | TY_RANDOM_KEY)) == TY_INTEGERS)
+      return true;
+  return false;
+}
+
+static bool can_vanish(const ty_instruction *move, int end_of_moves, hazards latest) {
   const ty_value *from = move->inputs[0], *to = move->outputs[0];
   const ty_storage *source = ty_storage_of(from), *destination = ty_storage_of(to);
   const ty_instruction *writer = source->writer;
@@ -86,8 +101,9 @@ static bool can_vanish(const ty_instruction *move, int end_of_moves, int last_he
       !ty_layout_same_strides(&from->layout, &to->layout))
     return false;
   /* A run cannot stop once it has written a variable, so counters and the like wait for the end. */
-  if (destination->kind == TY_VARIABLE_STORAGE && destination->size < WORTH_WRITING_EARLY &&
-      writer->position < last_heavy)
+  if (destination->kind == TY_VARIABLE_STORAGE &&
+      (writer->position < latest.fallible ||
+       (destination->size < WORTH_WRITING_EARLY && writer->position < latest.heavy)))
     return false;
   /* A loop's test is written before its way out, and the destination must survive that. */
   if (writer->stretch != move->stretch) return false;
@@ -103,13 +119,15 @@ static void vanish(const ty_instruction *move) {
 }
 
 static void remove_moves(ty_plan *plan) {
-  for (int i = 0, end_of_moves = 0, stretch = 0, last_heavy = -1; i < plan->count; i++) {
+  hazards latest = {-1, -1};
+  for (int i = 0, end_of_moves = 0, stretch = 0; i < plan->count; i++) {
     ty_instruction *instruction = plan->instructions[i];
     instruction->stretch = stretch += instruction->kind >= TY_LABEL;
-    if (instruction->kind == TY_KERNEL && instruction->kernel->takes_epilogue) last_heavy = i;
+    if (instruction->kind == TY_KERNEL && instruction->kernel->takes_epilogue) latest.heavy = i;
+    if (may_refuse(instruction)) latest.fallible = i;
     while (end_of_moves <= i || (end_of_moves < plan->count && plan->instructions[end_of_moves]->kind == TY_MOVE))
       end_of_moves++;
-    instruction->is_needed = instruction->kind != TY_MOVE || !can_vanish(instruction, end_of_moves, last_heavy);
+    instruction->is_needed = instruction->kind != TY_MOVE || !can_vanish(instruction, end_of_moves, latest);
     if (!instruction->is_needed) vanish(instruction);
     EACH_STORAGE(storage, instruction) storage->latest = i;
   }
@@ -127,7 +145,7 @@ static void forward_buffers(const ty_instruction *instruction) {
          slot++) {
       ty_storage *spent = storage_at(instruction, slot);
       if (!spent || spent->kind != TY_IN_ARENA || spent->last != instruction->position || spent->size != made->size ||
-          !may_overwrite(instruction, output, spent))
+          spent->device != made->device || !may_overwrite(instruction, output, spent))
         continue;
       made->merged = spent;
       spent->last = made->last;
@@ -191,24 +209,40 @@ static void vacate(arena *a, const ty_storage *storage) {
   if (a->count == MAX_GAPS) remove_gap(a, smallest_gap(a));
 }
 
-static ty_status fill_arena(ty_planner *p, arena *a) {
+static ty_status find_arena(ty_planner *p, int *out, ty_device *device) {
+  ty_plan *plan = p->plan;
+  for (*out = 0; *out < plan->arena_count; ++*out)
+    if (plan->arenas[*out].device == device) return TY_OK;
+  TY_TRY(ty_reserve(p->runtime, &plan->arenas, (size_t)plan->arena_count + 1, sizeof *plan->arenas));
+  plan->arenas[plan->arena_count++] = (ty_arena_size){device, 0};
+  return TY_OK;
+}
+
+static ty_status fill_arenas(ty_planner *p) {
   ty_plan *plan = p->plan;
   ty_storage **born, **dying;
   TY_TAKE(&p->transient, born, plan->count);
   TY_TAKE(&p->transient, dying, plan->count);
+  TY_TRY(find_arena(p, &(int){0}, p->cpu));
   for (int i = 0; i < plan->count; i++) {
     EACH_STORAGE(storage, plan->instructions[i]) {
       if (storage->kind != TY_IN_ARENA || storage->latest == plan->count) continue;
       storage->latest = plan->count; /* listed */
       storage->next_born = born[storage->first], born[storage->first] = storage;
       storage->next_dying = dying[storage->last], dying[storage->last] = storage;
+      TY_TRY(find_arena(p, &storage->index, storage->device));
     }
   }
+  arena *arenas;
+  TY_TAKE(&p->transient, arenas, plan->arena_count);
   for (int i = 0; i < plan->count; i++) {
-    for (ty_storage *storage = born[i]; storage; storage = storage->next_born) occupy(a, storage);
-    plan->arena_size = (size_t)ty_max((int64_t)plan->arena_size, (int64_t)a->top);
+    for (ty_storage *storage = born[i]; storage; storage = storage->next_born) {
+      size_t *size = &plan->arenas[storage->index].size;
+      occupy(&arenas[storage->index], storage);
+      if (arenas[storage->index].top > *size) *size = arenas[storage->index].top;
+    }
     for (ty_storage *storage = dying[i]; storage && ty_optimizes(p, TY_ARENA_SHARING); storage = storage->next_dying)
-      vacate(a, storage);
+      vacate(&arenas[storage->index], storage);
   }
   return TY_OK;
 }
@@ -221,5 +255,5 @@ ty_status ty_assign_memory(ty_planner *p) {
     find_lifetimes(p->plan);
     for (int i = 0; i < p->plan->count; i++) forward_buffers(p->plan->instructions[i]);
   }
-  return fill_arena(p, &(arena){0});
+  return fill_arenas(p);
 }

@@ -21,7 +21,7 @@ static ty_span bytes_of(ty_attr_type type, const ty_attr *attr) {
 
 static bool does_same(const ty_instruction *a, const ty_instruction *b) {
   const ty_op *op = a->call.op;
-  if (a->hash != b->hash || op != b->call.op || a->call.input_count != b->call.input_count ||
+  if (a->hash != b->hash || op != b->call.op || a->device != b->device || a->call.input_count != b->call.input_count ||
       memcmp(a->inputs, b->inputs, (size_t)a->call.input_count * sizeof(ty_value *)) != 0)
     return false;
   for (int i = 0; i < op->attr_count; i++) {
@@ -43,8 +43,11 @@ const ty_instruction *ty_find_same(ty_planner *p, ty_instruction *instruction) {
   }
   instruction->hash = hash;
   ty_instruction **chain = &p->by_hash[ty_hash_slot(p, hash)];
-  for (const ty_instruction *earlier = *chain; earlier; earlier = earlier->same_hash)
-    if (earlier->block->is_open && does_same(earlier, instruction)) return earlier;
+  for (ty_instruction **link = chain, *earlier; (earlier = *link);) {
+    if (!earlier->block->is_open) *link = earlier->same_hash; /* a block never opens again */
+    else if (does_same(earlier, instruction)) return earlier;
+    else link = &earlier->same_hash;
+  }
   instruction->same_hash = *chain;
   *chain = instruction;
   return NULL;

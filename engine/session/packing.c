@@ -80,7 +80,7 @@ static ty_status pack(ty_run *run, const ty_instruction *instruction, const ty_t
   ty_buffer_release(packed->buffer);
   packed->buffer = NULL;
   ty_buffer *buffer;
-  TY_TRY(ty_buffer_new(ty_runtime_cpu(run->memory.runtime), &buffer, packed->size));
+  TY_TRY(ty_buffer_new(instruction->device, &buffer, packed->size));
   launch->packed = buffer->data;
   launch->inputs[packed_slot(instruction)].data = (char *)source->buffer->data + (uintptr_t)packed->layout.data;
   ty_status status = instruction->kernel->pack(launch);

@@ -22,14 +22,15 @@ typedef enum ty_storage_kind {
   TY_FEED,
   TY_VARIABLE_STORAGE,
   TY_RESULT,
-  TY_DYNAMIC /* a tensor that the run holds, because its shape is not known until then */
+  TY_DYNAMIC /* a tensor that the run holds, because its shape is not known until then or its device is custom */
 } ty_storage_kind;
 
 typedef struct ty_storage ty_storage;
 struct ty_storage {
   ty_storage_kind kind;
   size_t size;
-  int index;                       /* among the feeds, variables, results or dynamic tensors */
+  ty_device *device;
+  int index;                       /* among the arenas, feeds, variables, results or dynamic tensors */
   int number;                      /* for a variable, in the order of first use */
   ty_tensor *constant;             /* the plan holds it once an instruction uses it */
   ty_storage *merged;              /* the storage that this has become */
@@ -46,14 +47,16 @@ typedef struct ty_value {
   ty_tensor *tensor; /* what stands for it while planning: symbolic, or the constant itself */
   ty_block *block;
   ty_instruction *producer;
+  ty_storage *viewed; /* for a view, the storage at the bottom of its chain of views */
   int uses;
 } ty_value;
 
 typedef enum ty_instruction_kind {
   TY_KERNEL,
-  TY_MOVE,  /* a kernel that copies into a storage that exists already */
-  TY_VIEW,  /* gone once layouts are chosen */
-  TY_EAGER, /* dispatched as it runs; with no op, it passes its input on */
+  TY_MOVE,     /* a kernel that copies into a storage that exists already */
+  TY_VIEW,     /* gone once layouts are chosen */
+  TY_TRANSFER, /* a copy to another physical device */
+  TY_EAGER,    /* dispatched as it runs; with no op, it passes its input on */
   TY_PUSH,
   TY_POP,
   TY_LABEL,
@@ -68,6 +71,7 @@ struct ty_instruction {
   const ty_node *node;
   const char *label; /* what a fused kernel does */
   ty_block *block;
+  ty_device *device;
   ty_call call; /* without inputs; its counts are those of `inputs` and `outputs` */
   ty_value **inputs, **outputs;
   int position;
@@ -92,6 +96,7 @@ struct ty_instruction {
 typedef struct ty_bound_variable {
   ty_variable *variable;
   ty_dtype dtype;
+  ty_device *device;
   bool is_written, is_read; /* in its own buffer; a packed copy is neither */
 } ty_bound_variable;
 
@@ -108,14 +113,20 @@ struct ty_packed {
   uint64_t version;  /* of the variable */
 };
 
+typedef struct ty_arena_size {
+  ty_device *device;
+  size_t size;
+} ty_arena_size;
+
 typedef struct ty_plan ty_plan;
 struct ty_plan {
   int references; /* under its session's lock */
   ty_region memory;
   ty_instruction **instructions;
   int count;
-  int first_write; /* from this position on it changes variables, with no jump left to take; or `count` */
-  size_t arena_size;
+  int first_write;       /* from this position on it changes variables, with no jump left to take; or `count` */
+  ty_arena_size *arenas; /* the CPU's first */
+  int arena_count;
   int feed_count, result_count, dynamic_count, stack_count, variable_count;
   ty_value **feeds, **results;
   ty_bound_variable *variables; /* in order of address, which is the order to lock them in */
@@ -134,7 +145,13 @@ static inline ty_storage *ty_storage_of(const ty_value *value) {
   return storage;
 }
 
-static inline bool ty_is_dynamic(const ty_value *value) { return value->storage && value->storage->kind == TY_DYNAMIC; }
+static inline ty_device *ty_device_of(const ty_value *value) { return value->storage->device; }
+
+/* Whether a run has a tensor for it, and no address. */
+static inline bool ty_is_dynamic(const ty_value *value) {
+  return value->storage->kind == TY_DYNAMIC || ty_device_is_custom(ty_device_of(value));
+}
+
 static inline size_t ty_value_offset(const ty_value *value) { return (size_t)(uintptr_t)value->layout.data; }
 static inline bool ty_runs_kernel(const ty_instruction *instruction) { return instruction->kind <= TY_MOVE; }
 

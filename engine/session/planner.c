@@ -3,16 +3,17 @@
 
 #include <stdlib.h>
 
-ty_status ty_new_value(ty_planner *p, ty_value **out, ty_dtype dtype, const ty_shape *shape) {
+ty_status ty_new_value(ty_planner *p, ty_value **out, ty_dtype dtype, const ty_shape *shape, ty_device *device) {
   ty_value *value;
   TY_TAKE(&p->plan->memory, value, 1);
   TY_TAKE(&p->plan->memory, value->storage, 1);
   TY_TRY(ty_tensor_symbolic(p->runtime, &value->tensor, dtype, shape, NULL));
   if (!ty_scope_adopt(&p->scope, value->tensor)) return p->scope.status;
   ty_as_symbolic(value->tensor)->meaning = value;
+  ty_as_symbolic(value->tensor)->home = value->storage->device = device;
   value->layout = (ty_layout){.dtype = dtype, .shape = *shape};
   value->block = value->storage->block = p->block;
-  if (ty_shape_is_known(shape)) {
+  if (ty_shape_is_known(shape) && !ty_device_is_custom(device)) {
     ty_layout_pack(&value->layout);
     value->storage->size = ty_layout_size(&value->layout);
   } else {
@@ -23,6 +24,10 @@ ty_status ty_new_value(ty_planner *p, ty_value **out, ty_dtype dtype, const ty_s
   return TY_OK;
 }
 
+ty_status ty_new_value_like(ty_planner *p, ty_value **out, const ty_value *value) {
+  return ty_new_value(p, out, value->layout.dtype, &value->layout.shape, ty_device_of(value));
+}
+
 ty_status ty_new_instruction(ty_planner *p, ty_instruction **out, ty_instruction_kind kind, int inputs, int outputs) {
   ty_instruction *instruction;
   TY_TAKE(&p->plan->memory, instruction, 1);
@@ -31,6 +36,7 @@ ty_status ty_new_instruction(ty_planner *p, ty_instruction **out, ty_instruction
   instruction->kind = kind;
   instruction->node = p->node;
   instruction->block = p->block;
+  instruction->device = p->cpu;
   instruction->call = (ty_call){p->runtime, .input_count = inputs, .output_count = outputs};
   *out = instruction;
   return TY_OK;
@@ -47,6 +53,7 @@ ty_status ty_append(ty_planner *p, ty_instruction *instruction) {
 ty_status ty_append_move(ty_planner *p, ty_value *to, ty_value *from) {
   ty_instruction *move;
   TY_TRY(ty_new_instruction(p, &move, ty_is_dynamic(to) || ty_is_dynamic(from) ? TY_EAGER : TY_MOVE, 1, 1));
+  move->device = ty_device_of(to);
   move->inputs[0] = from;
   move->outputs[0] = to;
   return ty_append(p, move);
@@ -143,6 +150,7 @@ ty_status ty_make_plan(ty_plan **out, ty_graph *graph, const ty_session_options 
 void ty_plan_free(ty_plan *plan) {
   for (int i = 0; i < plan->constant_count; i++) ty_tensor_release(plan->constants[i]);
   ty_free(plan->constants);
+  ty_free(plan->arenas);
   ty_free(plan->instructions);
   ty_region_free(&plan->memory);
   ty_free(plan);

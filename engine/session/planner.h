@@ -28,15 +28,17 @@ typedef struct ty_planner {
   const ty_session_options *options;
   const ty_request *request;
   ty_plan *plan;
-  ty_device *device;
+  ty_device *cpu;
 
   ty_scope scope;      /* holds each value's tensor */
   ty_region transient; /* for what the plan does not keep */
   ty_tensor_note *notes;
   bool *needed_nodes;
+  struct ty_colocation *groups; /* by node */
 
   ty_block *block;
   const ty_node *node;
+  ty_device *inherited; /* what the enclosing loop or branch asks for */
   ty_variable_state *variables;
   ty_map variable_places, constants;
   ty_instruction **by_hash;
@@ -60,12 +62,20 @@ ty_status ty_assign_memory(ty_planner *p);
 /* ---- planner.c: what the passes share ---- */
 
 static inline bool ty_optimizes(const ty_planner *p, ty_optimization what) { return !p->options->disabled[what]; }
+static inline bool ty_places_softly(const ty_planner *p) {
+  return p->options->soft_placement || p->runtime->soft_placement;
+}
 static inline ty_tensor_note *ty_note_of(const ty_planner *p, const ty_tensor *tensor) {
   return &p->notes[ty_as_symbolic(tensor)->id];
 }
 
-/* A packed value in a storage of its own, which is dynamic if the shape is not fully known. */
-ty_status ty_new_value(ty_planner *p, ty_value **out, ty_dtype dtype, const ty_shape *shape);
+static inline ty_storage *ty_viewed_storage(const ty_value *value) {
+  return value->viewed ? value->viewed : value->storage;
+}
+
+/* A packed value in a storage of its own, which is dynamic if the shape is not fully known or the device is custom. */
+ty_status ty_new_value(ty_planner *p, ty_value **out, ty_dtype dtype, const ty_shape *shape, ty_device *device);
+ty_status ty_new_value_like(ty_planner *p, ty_value **out, const ty_value *value);
 
 /* An instruction with room for its inputs and outputs, not yet in the list. */
 ty_status ty_new_instruction(ty_planner *p, ty_instruction **out, ty_instruction_kind kind, int inputs, int outputs);
@@ -76,6 +86,19 @@ ty_status ty_append_move(ty_planner *p, ty_value *to, ty_value *from);
 
 /* Calls a pass on each instruction of the list, which starts again empty for the pass to fill. */
 ty_status ty_rewrite(ty_planner *p, ty_status (*pass)(ty_planner *, ty_instruction *));
+
+/* ---- place.c ---- */
+
+/* The device that a node's colocation group has settled on, or null; and the settling of one that has not. */
+ty_device *ty_device_of_node(const ty_planner *p, const ty_node *node);
+void ty_settle_group(const ty_planner *p, const ty_node *node, ty_device *device);
+
+/* While lowering: replaces a value with its copy on a device. */
+ty_status ty_bring_to(ty_planner *p, ty_value **value, ty_device *device);
+
+/* Dispatches the call again if any of its inputs has to be brought elsewhere first. */
+ty_status ty_bring_inputs(ty_planner *p, bool *has_dispatched, const ty_call *call, ty_device *device,
+                          ty_tensor **outputs);
 
 /* ---- lower.c, control_flow.c, fold.c and merge.c ---- */
 

@@ -3,12 +3,18 @@
 
 #include <math.h>
 
+static ty_status transfer(const ty_run *run, const ty_value *to, const ty_value *from) {
+  return ty_copy_bytes(ty_device_of(to), ty_run_address(run, to), ty_device_of(from), ty_run_address(run, from),
+                       ty_layout_size(&to->layout));
+}
+
 static ty_status execute(ty_run *run, const ty_instruction *instruction) {
   switch (instruction->kind) {
   case TY_KERNEL:
   case TY_MOVE:
     if (instruction->rechecks) TY_TRY(ty_run_dynamic(run, instruction));
     return instruction->kernel->run(&run->launches[instruction->position]);
+  case TY_TRANSFER: return transfer(run, instruction->outputs[0], instruction->inputs[0]);
   case TY_JUMP_UNLESS:
     if (*ty_run_address(run, instruction->inputs[0])) return TY_OK;
     /* fallthrough */
@@ -20,7 +26,7 @@ static ty_status execute(ty_run *run, const ty_instruction *instruction) {
 
 static ty_status explain_failure(ty_status status, const ty_instruction *instruction) {
   if (instruction->kind == TY_KERNEL && !instruction->rechecks)
-    ty_fail(status, "%s: %s (on cpu:0)", ty_instruction_label(instruction), ty_error_message());
+    ty_fail(status, "%s: %s (on %s)", ty_instruction_label(instruction), ty_error_message(), instruction->device->name);
   return instruction->node ? ty_fail(status, "node '%s': %s", instruction->node->name, ty_error_message()) : status;
 }
 
@@ -55,6 +61,11 @@ static ty_status advance(ty_run *run, double seconds) {
 
 void ty_run_release(ty_run *run) {
   if (!run) return;
+  run->is_released = run->is_stepping;
+  if (run->is_stepping) { /* the step releases it when it has stopped */
+    __atomic_store_n(&run->cancelled, 1, __ATOMIC_RELAXED);
+    return;
+  }
   ty_run_unbind(run);
   ty_profile_release(run->profile);
   run->profile = NULL;
@@ -82,6 +93,7 @@ ty_status ty_session_start(ty_session *session, ty_run **out, const ty_request *
 
 ty_status ty_run_step(ty_run *run, bool *is_done, double seconds) {
   TY_REQUIRE(run && is_done);
+  if (run->is_stepping) return ty_fail(TY_FAILED_PRECONDITION, "a run cannot be stepped from its own callback");
   if (run->failure != TY_OK)
     return ty_fail(run->failure, "the run has already failed: %s", ty_status_name(run->failure));
   const ty_layout *layout;
@@ -89,12 +101,16 @@ ty_status ty_run_step(ty_run *run, bool *is_done, double seconds) {
   if (run->position < run->plan->count) {
     TY_TRY(ty_run_lock_variables(run));
     ty_interceptor *interceptors = ty_interceptor_swap(NULL);
+    run->is_stepping = true;
     run->failure = advance(run, seconds == seconds ? seconds : 0);
+    run->is_stepping = false;
     ty_interceptor_swap(interceptors);
     ty_run_unlock_variables(run);
   }
-  *is_done = run->failure == TY_OK && run->position == run->plan->count;
-  return run->failure;
+  ty_status status = run->failure;
+  *is_done = status == TY_OK && run->position == run->plan->count;
+  if (run->is_released) ty_run_release(run);
+  return status;
 }
 
 static ty_tensor *result_at(const ty_run *run, int index) {
@@ -106,7 +122,7 @@ int ty_run_result_count(const ty_run *run) { return run ? run->plan->result_coun
 
 ty_status ty_run_results(ty_run *run, ty_tensor **results) {
   TY_REQUIRE(run && (results || run->buffers || !run->plan->result_count));
-  if (run->failure != TY_OK || run->position < run->plan->count)
+  if (run->failure != TY_OK || run->is_stepping || run->position < run->plan->count)
     return ty_fail(TY_FAILED_PRECONDITION, "the run has not finished");
   for (int i = 0; i < run->plan->result_count; i++) {
     ty_tensor *result = result_at(run, i);

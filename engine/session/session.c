@@ -1,5 +1,5 @@
-/* A session and its cache of plans. A plan's key is the request, the feeds' dtypes and shapes, and the settings that
- * planning looks at. */
+/* A session and its cache of plans. A plan's key is the request, the feeds' dtypes, shapes and devices, and the
+ * settings that planning looks at. */
 #include "session/session.h"
 
 #include "session/planner.h"
@@ -51,16 +51,20 @@ void ty_session_cancel(ty_session *session) {
   pthread_mutex_unlock(&session->lock);
 }
 
-void ty_session_close(ty_session *session) {
-  if (!session) return;
-  pthread_mutex_lock(&session->lock);
-  session->is_closed = true;
-  ty_session_cancel(session);
+static void drop_plans(ty_session *session) {
   while (session->plan_count) {
     ty_plan *plan = session->plans[--session->plan_count];
     free_idle_runs(plan);
     ty_plan_release(session, plan);
   }
+}
+
+void ty_session_close(ty_session *session) {
+  if (!session) return;
+  pthread_mutex_lock(&session->lock);
+  session->is_closed = true;
+  ty_session_cancel(session);
+  drop_plans(session);
   pthread_mutex_unlock(&session->lock);
 }
 
@@ -93,6 +97,7 @@ static key_cursor spell_key(key_cursor key, const ty_runtime *rt, const ty_reque
   for (int i = 0; i < request->feed_count; i++) {
     const ty_layout *layout = &values[i]->layout;
     put(&key, (intptr_t)request->feeds[i]);
+    put(&key, ty_tensor_home(values[i]) == ty_runtime_cpu(rt) ? 0 : (intptr_t)ty_tensor_home(values[i]));
     put(&key, 16L * layout->dtype + layout->shape.rank);
     for (int axis = 0; axis < layout->shape.rank; axis++) put(&key, layout->shape.dims[axis]);
   }
@@ -146,6 +151,9 @@ static ty_status check_request(const ty_session *session, const ty_request *requ
 /* With the lock held, which it lets go while it plans. */
 static ty_status plan_for(ty_session *session, ty_plan **out, const ty_request *request, ty_tensor *const *values) {
   if (session->is_closed) return ty_fail(TY_FAILED_PRECONDITION, "the session is closed");
+  uint64_t epoch = session->graph->runtime->placement_epoch;
+  if (session->placement_epoch != epoch) drop_plans(session);
+  session->placement_epoch = epoch;
   if ((*out = find_plan(session, request, values))) return TY_OK;
   pthread_mutex_unlock(&session->lock);
   ty_status status = ty_make_plan(out, session->graph, &session->options, request, values);

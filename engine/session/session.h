@@ -11,6 +11,7 @@ struct ty_session {
   /* The lock guards the rest, and each plan's idle runs. It is never held while a kernel runs, but for packing. */
   pthread_mutex_t lock;
   bool is_closed;
+  uint64_t placement_epoch;     /* the runtime's, when the plans were made */
   ty_plan *plans[TY_MAX_PLANS]; /* the latest used first */
   int plan_count;
   ty_packed *packed;
@@ -46,12 +47,13 @@ struct ty_run {
   ty_plan *plan;
   ty_run *next;
   ty_region memory;
-  ty_buffer *arena;
+  ty_buffer **arenas;
   ty_launch *launches; /* one for each instruction */
   ty_patch *patches;
   ty_held_packed *packed;
   int patch_count, packed_count;
   bool writes_variables;
+  bool is_stepping, is_released; /* a device's callback may reach the run that called it */
 
   char **feed_data, **result_data, **variable_data;
   ty_tensor **feeds, **results, **dynamic;
@@ -86,7 +88,7 @@ void ty_run_unbind(ty_run *run);
 ty_status ty_run_lock_variables(ty_run *run);
 void ty_run_unlock_variables(ty_run *run);
 
-/* Gives the caller a reference to a variable's value as it is now, packed and on the CPU. */
+/* Gives the caller a reference to a variable's value as it is now, in row-major order. */
 ty_status ty_hold_variable(const ty_run *run, ty_held_variable *out, const ty_bound_variable *bound);
 
 ty_status ty_check_span(const ty_span *span, const ty_layout *layout);

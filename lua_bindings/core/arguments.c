@@ -35,6 +35,12 @@ ty_status ty_lua_dtype(lua_State *L, int index, ty_dtype *out) {
 }
 
 ty_status ty_lua_device(const ty_lua *lua, lua_State *L, int index, ty_device **out) {
+  const ty_scripted *scripted = lua_istable(L, index) ? ty_lua_scripted(L, index) : NULL;
+  if (scripted) {
+    *out = scripted->device;
+    return TY_OK;
+  }
+  if (lua_istable(L, index)) return TY_INVALID("device must be a name, or a device that has not been deleted");
   const char *name;
   TY_TRY(ty_lua_text(L, index, "device", &name));
   return ty_device_find(lua->runtime, out, name);

@@ -7,6 +7,7 @@
 
 #include <lauxlib.h>
 #include <lua.h>
+#include <pthread.h>
 
 #define TY_INVALID(...) ty_fail(TY_INVALID_ARGUMENT, __VA_ARGS__)
 
@@ -36,12 +37,20 @@ typedef struct ty_lua {
   const void *metatable;
   ty_pacing pacing;
   ty_link handles, boxes; /* rings, because Lua never finalizes those that are made while it closes */
-  lua_State *caller;      /* the coroutine that called the engine, where callbacks run */
+  ty_link kept, devices;  /* handles that were emptied while in use, and the devices written in Lua */
 
-  /* The address of each of these two is also a key in the registry, for the value named. */
-  bool is_in_callback;   /* the function that calls a rule */
-  bool has_raised_value; /* the error that a callback raised */
+  lua_State *caller; /* the coroutine that is calling the engine, where callbacks run; or null */
+  pthread_t thread;  /* and its thread */
 
+  /* The address of each of these is also a key in the registry, for the value named. */
+  uint8_t depth;              /* how many callbacks are running; the function that calls a gradient rule */
+  bool has_raised_value;      /* the error that a callback raised */
+  bool is_collecting_devices; /* the function that calls a device */
+  int line_readers;           /* devices that want each op's line; those lines by id, and their ids */
+
+  bool payloads_released;    /* since the last collection */
+  ty_device *default_device; /* ty.with_device's */
+  const ty_site *site;       /* of the op whose device is running */
   int open_tapes;
   int open_traces; /* of ty.compile */
   uint64_t epoch;  /* goes up whenever something changes that a trace may have read */
@@ -70,6 +79,12 @@ typedef struct ty_handle {
   ty_node *node;     /* in their place, a node with no output; it holds the graph */
   bool is_read_only; /* the result of a subscript */
   bool is_donated;   /* with a tensor: offered to the next op */
+
+  /* The least depth of callbacks at which a function has looked at it. That function may be using what it holds, so
+   * emptying it any deeper only moves that to `kept`. */
+  uint8_t depth;
+  bool keeps_variable;
+  void *kept;
 } ty_handle;
 
 ty_handle *ty_lua_push_handle(lua_State *L);
@@ -81,6 +96,12 @@ ty_handle *ty_lua_handle(const ty_lua *lua, lua_State *L, int index);
 void ty_lua_fill(ty_lua *lua, ty_handle *handle, ty_tensor *tensor);
 void ty_lua_fill_variable(ty_lua *lua, ty_handle *handle, ty_variable *variable);
 void ty_lua_empty(ty_lua *lua, ty_handle *handle);
+
+/* Releases what was kept for functions that have since returned. */
+void ty_lua_release_kept(ty_lua *lua);
+
+/* Lets a callback give a handle another tensor while its present one is in use. */
+void ty_lua_keep_tensor(lua_State *L, int index);
 void ty_lua_push_tensor(lua_State *L, ty_tensor *tensor);
 
 /* A node's first output stands for it, if it has one. */
@@ -123,6 +144,30 @@ typedef struct ty_frame {
 } ty_frame;
 
 typedef ty_status ty_lua_body(ty_frame *f);
+
+/* These go around engine work that may call back. Leaving after a success may run Lua code. */
+static inline lua_State *ty_lua_enter(ty_lua *lua, lua_State *L) {
+  lua_State *outer = lua->caller;
+  lua->caller = L;
+  lua->thread = pthread_self();
+  return outer;
+}
+
+/* Runs the releases and deletions that the state's devices are owed. */
+void ty_lua_collect_devices(ty_lua *lua, lua_State *L);
+
+static inline ty_status ty_lua_leave(ty_lua *lua, lua_State *L, lua_State *outer, ty_status status) {
+  lua->caller = outer;
+  if (lua->kept.next != &lua->kept) ty_lua_release_kept(lua);
+  if (status == TY_OK && lua->devices.next != &lua->devices) ty_lua_collect_devices(lua, L);
+  return status;
+}
+
+/* "file:line" of the nearest Lua function that is not the package's own, or nothing. Tells which. */
+bool ty_lua_push_line(const ty_lua *lua, lua_State *L);
+
+/* Where an op that is called now comes from, for the devices that ask. May raise. */
+ty_site ty_lua_site(ty_lua *lua, lua_State *L);
 
 /* Runs a body, again after a collection if memory ran out, and pushes its results or raises. A name, if not null, goes
  * before the message. */
@@ -245,12 +290,42 @@ ty_status ty_lua_pick(ty_frame *f);
 void ty_lua_push_op(lua_State *L, const ty_op *op);
 void ty_lua_add_operators(lua_State *L);
 
-/* Adds a node from a list of inputs and a table of options. */
-ty_status ty_lua_add_node(ty_frame *f, ty_graph *graph, ty_node **out, const ty_node_def *def, int inputs, int options);
+/* Makes a call from a list of inputs and a table of options, and hands it to a function that adopts any outputs. */
+typedef ty_status ty_lua_taker(ty_frame *f, ty_call *call, void *context);
+ty_status ty_lua_call_listed(ty_frame *f, const ty_op *op, int inputs, int options, ty_lua_taker *take, void *context);
+
+/* ---- device.c and device_callbacks.c: devices written in Lua ---- */
+
+/* While it exists the registry has its callbacks under its address, and it under its object. */
+typedef struct ty_scripted {
+  ty_link link;
+  ty_lua *lua; /* null once the state has closed */
+  ty_device *device;
+  bool wants_lines, has_release;
+  char description[];
+} ty_scripted;
+
+/* The places in a device's table of callbacks. */
+enum { TY_OBJECT = 1, TY_COPY_TO, TY_COPY_FROM, TY_EXECUTE, TY_SYNCHRONIZE, TY_RELEASE, TY_DELETE };
+
+/* The device whose object is at that index, or null. */
+ty_scripted *ty_lua_scripted(lua_State *L, int index);
+
+/* The C definition for the table of callbacks at that index. */
+ty_custom_def ty_lua_define_device(lua_State *L, int callbacks);
+void ty_lua_prepare_devices(lua_State *L);
+void ty_lua_push_payload(lua_State *L, const ty_device *device, const ty_tensor *tensor);
+
+/* For the end of a state: the first closes them all, and the second cuts off those whose tensors a host still has. */
+void ty_lua_close_devices(ty_lua *lua, lua_State *L);
+void ty_lua_detach_devices(ty_lua *lua, lua_State *L);
+
+extern const luaL_Reg ty_lua_device_functions[];
 
 /* ---- describe.c ---- */
 
 int ty_lua_describe_ops(lua_State *L);
+void ty_lua_push_shape(lua_State *L, const ty_shape *shape);
 
 /* Nil for one that is not given, or that is no Lua value. */
 void ty_lua_push_attr(lua_State *L, const ty_attr_def *def, const ty_attr *value);

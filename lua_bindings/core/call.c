@@ -191,45 +191,70 @@ static ty_status bind(binder *b) {
   return read_inputs(b, hint);
 }
 
-static ty_status call_op(ty_frame *f) {
-  binder b;
-  b.f = f, b.op = f->context, b.device_at = b.listed = 0;
-  memset(b.input_at, 0, sizeof b.input_at);
-  b.call = (ty_call){f->lua->runtime, b.op, .output_count = b.op->output_count, .attrs = b.attrs, .first_axis = 1};
-  ty_status status = bind(&b);
-  status = status == TY_OK ? ty_dispatch(&b.call, f->results) : ty_fail_within(status, b.op->name);
-  for (int i = 0; i < b.op->output_count && status == TY_OK; i++) ty_scope_adopt(&f->scope, f->results[i]);
-  for (int slot = 0; b.call.donated >> slot && status == TY_OK; slot++) {
-    if (b.call.donated >> slot & 1) ty_lua_empty(f->lua, b.donors[slot]);
-    if (slot == MAX_DONORS - 1) break;
-  }
+/* Internal views only give a tensor a new identity, so they leave it where it is. */
+static void start_call(binder *b, ty_frame *f, const ty_op *op) {
+  b->f = f, b->op = op, b->device_at = b->listed = 0;
+  memset(b->input_at, 0, sizeof b->input_at);
+  ty_device *device = op->view && op->flags & TY_OP_INTERNAL ? NULL : f->scope.device;
+  b->call = (ty_call){f->lua->runtime, op,           .output_count = op->output_count, b->attrs, device,
+                      .first_axis = 1, f->scope.site};
+}
+
+static ty_status finish_call(const binder *b, ty_status status) {
+  for (int slot = 0; slot < MAX_DONORS && b->call.donated >> slot && status == TY_OK; slot++)
+    if (b->call.donated >> slot & 1) ty_lua_empty(b->f->lua, b->donors[slot]);
   return status;
 }
 
+static ty_status call_op(ty_frame *f) {
+  binder b;
+  start_call(&b, f, f->context);
+  ty_status status = bind(&b);
+  status = status == TY_OK ? ty_dispatch(&b.call, f->results) : ty_fail_within(status, b.op->name);
+  for (int i = 0; i < b.op->output_count && status == TY_OK; i++) ty_scope_adopt(&f->scope, f->results[i]);
+  return finish_call(&b, status);
+}
+
+/* False holds the place of an optional input that is absent. */
 static ty_status place_listed(binder *b, int inputs) {
   lua_State *L = b->f->L;
   const ty_op *op = b->op;
-  memset(b->attr_at, 0, sizeof b->attr_at);
-  bool is_variadic = op->input_count == 1 && op->inputs[0].flags & TY_VARIADIC;
-  if (op->input_count > MAX_NAMED_INPUTS || (!is_variadic && lua_rawlen(L, inputs) > (size_t)op->input_count))
-    return TY_INVALID("takes %d inputs, not %zu", op->input_count, (size_t)lua_rawlen(L, inputs));
-  for (int slot = 0; slot < op->input_count; slot++)
-    b->input_at[slot] = is_variadic ? inputs : lua_rawgeti(L, inputs, slot + 1) == LUA_TNIL ? 0 : lua_gettop(L);
-  b->listed = 1;
+  int count = (int)lua_rawlen(L, inputs), last = op->input_count - 1;
+  bool is_variadic = last >= 0 && op->inputs[last].flags & TY_VARIADIC;
+  if (op->input_count > MAX_NAMED_INPUTS || (!is_variadic && count > op->input_count))
+    return TY_INVALID("takes %d inputs, not %d", op->input_count, count);
+  if (is_variadic && last == 0) {
+    b->input_at[0] = inputs;
+    return TY_OK;
+  }
+  if (!lua_checkstack(L, count + LUA_MINSTACK)) return TY_INVALID("has too many inputs for a script");
+  for (int slot = 0; slot <= last; slot++) {
+    bool is_nil = lua_rawgeti(L, inputs, slot + 1) == LUA_TNIL;
+    b->input_at[slot] = is_nil || (op->inputs[slot].flags & TY_OPTIONAL && !lua_toboolean(L, -1)) ? 0 : lua_gettop(L);
+  }
+  for (b->listed = 1; last + b->listed < count; b->listed++) lua_rawgeti(L, inputs, last + b->listed + 1);
   return TY_OK;
 }
 
-ty_status ty_lua_add_node(ty_frame *f, ty_graph *graph, ty_node **out, const ty_node_def *def, int inputs,
-                          int options) {
-  binder b = {.f = f, .op = ty_op_find(f->lua->runtime, def->op)};
-  if (!b.op) return ty_fail(TY_NOT_FOUND, "there is no op '%s'", def->op);
-  b.call = (ty_call){f->lua->runtime, b.op, .output_count = b.op->output_count, .attrs = b.attrs, .first_axis = 1};
+static ty_status bind_listed(binder *b, int inputs, int options) {
+  lua_State *L = b->f->L;
   ty_dtype hint = TY_NO_DTYPE;
-  TY_TRY(ty_fail_within(place_listed(&b, inputs), def->op));
-  TY_TRY(ty_fail_within(find_options(&b, options), def->op));
-  TY_TRY(ty_fail_within(read_attrs(&b, &hint), def->op));
-  TY_TRY(ty_fail_within(read_inputs(&b, hint), def->op));
-  return ty_graph_add_call(graph, out, &b.call, def);
+  memset(b->attr_at, 0, sizeof b->attr_at);
+  if (!lua_istable(L, inputs)) return ty_lua_wrong_type(L, inputs, "the inputs", "a list");
+  if (!lua_istable(L, options) && !lua_isnil(L, options))
+    return ty_lua_wrong_type(L, options, "the attributes", "a table");
+  TY_TRY(place_listed(b, inputs));
+  if (lua_istable(L, options)) TY_TRY(find_options(b, options));
+  TY_TRY(read_attrs(b, &hint));
+  return read_inputs(b, hint);
+}
+
+ty_status ty_lua_call_listed(ty_frame *f, const ty_op *op, int inputs, int options, ty_lua_taker *take_call,
+                             void *context) {
+  binder b;
+  start_call(&b, f, op);
+  TY_TRY(ty_fail_within(bind_listed(&b, inputs, options), op->name));
+  return finish_call(&b, take_call(f, &b.call, context));
 }
 
 /* In a graph a write gives the value after it, so that fetching that makes it happen. */
@@ -246,10 +271,10 @@ static ty_status write_and_read(ty_frame *f) {
 static const ty_op *own_op(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(TY_OWN_UPVALUE)); }
 
 /* Most calls in a loop are arithmetic on tensors and numbers, which needs none of the above. False if this is not such
- * a call or if it failed; the general way then gives the result or the error. */
+ * a call or if memory ran out; the general way then gives the result or the error. */
 static bool try_arithmetic(ty_lua *lua, lua_State *L, const ty_op *op) {
   int count = lua_gettop(L), ready = 0;
-  if (!op->element || op->attr_count || count != op->input_count) return false;
+  if (!op->element || op->attr_count || count != op->input_count || lua->line_readers) return false;
   ty_lua_collect_if_due(lua, L);
   ty_handle *result = ty_lua_push_handle(L);
   ty_tensor *inputs[3], *output = NULL;
@@ -264,13 +289,15 @@ static bool try_arithmetic(ty_lua *lua, lua_State *L, const ty_op *op) {
     if (ty_tensor_from_number(lua->runtime, &inputs[ready], ty_lua_number(L, ready + 1)) != TY_OK) break;
     numbers |= 1U << ready;
   }
-  bool succeeded =
-      ready == count && ty_dispatch(&(ty_call){lua->runtime, op, inputs, count, .output_count = 1}, &output) == TY_OK;
+  ty_call call = {lua->runtime, op, inputs, count, 1, .device = lua->default_device, .first_axis = 1};
+  lua_State *outer = ty_lua_enter(lua, L);
+  ty_status status = ready == count ? ty_dispatch(&call, &output) : TY_OK;
   for (int slot = 0; numbers >> slot; slot++)
     if (numbers >> slot & 1) ty_tensor_release(inputs[slot]);
-  if (succeeded) ty_lua_fill(lua, result, output);
+  if (output) ty_lua_fill(lua, result, output);
   else lua_pop(L, 1);
-  return succeeded;
+  if (ty_lua_leave(lua, L, outer, status) != TY_OUT_OF_MEMORY) ty_lua_check(L, status);
+  return output != NULL;
 }
 
 static int run_op(lua_State *L) {

@@ -111,17 +111,23 @@ static ty_status try_last_request(ty_frame *f) {
   attempt *a = (attempt *)f->context;
   compiled *c = a->function;
   c->key_length = c->tensor_count = 0;
+  if (f->scope.device) TY_TRY(spell(f->lua, c, 'd', &f->scope.device, sizeof(void *)));
   for (int index = 1; index <= a->arguments; index++) TY_TRY(spell_value(f->lua, f->L, c, index, 0));
   if (!a->request || a->request != c->last_request->object || (c->last_epoch != f->lua->epoch && !a->is_just_found) ||
       c->key_length != c->last_key_length || (c->key_length && memcmp(c->key, c->last_key, c->key_length) != 0) ||
       c->tensor_count != (size_t)a->request->request.feed_count)
     return TY_OK;
-  ty_tensor **values = ty_scope_slots(&f->scope, (int)c->tensor_count);
+  /* A device's callback may call this function again, so nothing of `c` is used after the run. */
+  int count = (int)c->tensor_count, donor_count = 0;
+  ty_tensor **values = ty_scope_slots(&f->scope, 2 * count);
   TY_TRY(f->scope.status);
-  for (size_t i = 0; i < c->tensor_count; i++) values[i] = c->tensors[i]->tensor;
+  ty_handle **donors = (ty_handle **)values + count;
+  for (int i = 0; i < count; i++) {
+    values[i] = c->tensors[i]->tensor;
+    if (c->tensors[i]->is_donated) donors[donor_count++] = c->tensors[i];
+  }
   TY_TRY(ty_lua_run_request(f, a->request, values, NULL));
-  for (size_t i = 0; i < c->tensor_count; i++)
-    if (c->tensors[i]->is_donated) ty_lua_empty(f->lua, c->tensors[i]);
+  while (donor_count) ty_lua_empty(f->lua, donors[--donor_count]);
   a->has_run = true;
   return TY_OK;
 }

@@ -23,6 +23,12 @@ static void push_list(lua_State *L, const ty_ints *list, bool has_axes) {
     lua_pushinteger(L, list->values[i] + (has_axes && list->values[i] >= 0)), append(L);
 }
 
+void ty_lua_push_shape(lua_State *L, const ty_shape *shape) {
+  if (shape->rank == TY_UNKNOWN) lua_pushnil(L);
+  else lua_createtable(L, shape->rank, 0);
+  for (int axis = 0; axis < shape->rank; axis++) lua_pushinteger(L, shape->dims[axis]), lua_rawseti(L, -2, axis + 1);
+}
+
 void ty_lua_push_attr(lua_State *L, const ty_attr_def *def, const ty_attr *value) {
   bool is_list = def->type == TY_ATTR_INTS || def->type == TY_ATTR_AXES;
   bool has_none = (def->type == TY_ATTR_DTYPE && value->integer == TY_NO_DTYPE) ||

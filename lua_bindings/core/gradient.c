@@ -30,13 +30,14 @@ typedef struct retrier {
   ty_interceptor interceptor;
   ty_lua *lua;
   lua_State *L;
+  int depth;
 } retrier;
 
 static ty_status retry(ty_interceptor *self, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
   const retrier *r = (const retrier *)self;
   ty_status status = ty_interceptor_pass(self, call, inferred, outputs);
   /* Inside a rule written in Lua, the op's own function collects, on whichever coroutine is running. */
-  if (status != TY_OUT_OF_MEMORY || r->lua->is_in_callback || !ty_lua_collect(r->lua, r->L)) return status;
+  if (status != TY_OUT_OF_MEMORY || r->lua->depth != r->depth || !ty_lua_collect(r->lua, r->L)) return status;
   return ty_interceptor_pass(self, call, inferred, outputs);
 }
 
@@ -53,8 +54,8 @@ static ty_status walk_back(ty_lua *lua, lua_State *L, ty_tape *tape, int count) 
     status = TY_INVALID("the function must give one element, not %s; sum them first",
                         ty_shape_text(ty_tensor_shape(result)).chars);
 
-  retrier r = {{retry, NULL}, lua, L};
-  lua->caller = L;
+  retrier r = {{retry, NULL}, lua, L, lua->depth};
+  lua_State *outer = ty_lua_enter(lua, L);
   ty_interceptor_push(&r.interceptor);
   if (status == TY_OK) status = ty_tape_gradients(tape, found, count, result, NULL);
   ty_interceptor_remove(&r.interceptor);
@@ -64,7 +65,7 @@ static ty_status walk_back(ty_lua *lua, lua_State *L, ty_tape *tape, int count) 
     ty_lua_fill(lua, lua_touserdata(L, -1), found[i]);
     lua_pop(L, 1);
   }
-  return status;
+  return ty_lua_leave(lua, L, outer, status);
 }
 
 static int differentiate(lua_State *L) {
@@ -129,7 +130,12 @@ static int call_rule(lua_State *L) {
 static void run_rule(void *context, const ty_backward *back) {
   const rule *r = context;
   lua_State *L = r->lua->caller;
-  lua_rawgetp(L, LUA_REGISTRYINDEX, &r->lua->is_in_callback);
+  if (!L || !lua_checkstack(L, LUA_MINSTACK)) {
+    ty_scope_check(back->scope,
+                   ty_fail(TY_FAILED_PRECONDITION, "a rule written in Lua runs only when its state calls"));
+    return;
+  }
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &r->lua->depth);
   lua_rawgetp(L, LUA_REGISTRYINDEX, r);
   ty_scope_check(back->scope, ty_lua_call_back(r->lua, L, -2, (void *)back, -1));
   lua_pop(L, 2);
@@ -152,6 +158,7 @@ static ty_status apply_rule(ty_frame *f) {
   for (int slot = 0; slot < count; slot++)
     TY_TRY(ty_lua_tensor(f, slot + 2, slot ? "an argument" : "the result", 0, TY_NO_DTYPE, &inputs[slot]));
   ty_gradient *gradient;
+  f->scope.device = NULL; /* the value stays where it is */
   rule *r = lua_touserdata(f->L, 1);
   r->holders++;
   TY_TRY(ty_gradient_new(f->lua->runtime, &gradient, run_rule, let_go, r));
@@ -193,7 +200,7 @@ const luaL_Reg ty_lua_gradient_functions[] = {
 void ty_lua_prepare_callbacks(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
   ty_lua_push_function(L, call_rule, 0);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &lua->is_in_callback);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &lua->depth);
   lua_pushboolean(L, false);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &lua->has_raised_value);
 }

@@ -69,11 +69,12 @@ static ty_status make_placeholder(ty_frame *f) {
   if (!lua_isnil(f->L, 1)) TY_TRY(ty_lua_text(f->L, 1, "the name", &name));
   if (!lua_isnil(f->L, 2)) TY_TRY(ty_lua_dtype(f->L, 2, &dtype));
   TY_TRY(ty_lua_shape(f->L, 3, &shape));
+  if (!lua_isnil(f->L, 4)) TY_TRY(ty_lua_device(f->lua, f->L, 4, &f->scope.device));
   f->results[0] = ty_placeholder(&f->scope, name, dtype, &shape);
   return TY_OK;
 }
 
-static int placeholder(lua_State *L) { return ty_lua_run_as(L, "placeholder", 3, make_placeholder, 1); }
+static int placeholder(lua_State *L) { return ty_lua_run_as(L, "placeholder", 4, make_placeholder, 1); }
 
 ty_status ty_lua_nodes(ty_frame *f, int list, const char *what, ty_node *const **out, int *count) {
   *count = (int)lua_rawlen(f->L, list);
@@ -112,6 +113,18 @@ void ty_lua_fill_results(ty_frame *f, ty_tensor *const *tensors, int count) {
     ty_lua_fill(f->lua, lua_touserdata(f->L, f->arguments - count + 1 + i), ty_tensor_retain(tensors[i]));
 }
 
+typedef struct addition {
+  ty_graph *graph;
+  ty_node **node;
+  const ty_node_def *def;
+} addition;
+
+static ty_status add_call(ty_frame *f, ty_call *call, void *context) {
+  const addition *a = context;
+  (void)f;
+  return ty_graph_add_call(a->graph, a->node, call, a->def);
+}
+
 /* add_node(graph or nil for the one being built, op, name, device, inputs, attrs, control_inputs, colocate_with) */
 static ty_status make_node(ty_frame *f) {
   enum { OP = 2, NAME, DEVICE, INPUTS, ATTRS, CONTROLS, COLOCATED };
@@ -124,8 +137,10 @@ static ty_status make_node(ty_frame *f) {
   if (!lua_isnil(f->L, DEVICE)) TY_TRY(ty_lua_text(f->L, DEVICE, "device", &def.device));
   TY_TRY(ty_lua_nodes(f, CONTROLS, "control_inputs", &def.controls, &def.control_count));
   TY_TRY(ty_lua_nodes(f, COLOCATED, "colocate_with", &def.colocated, &def.colocated_count));
+  const ty_op *op = ty_op_find(f->lua->runtime, def.op);
+  if (!op) return ty_fail(TY_NOT_FOUND, "there is no op '%s'", def.op);
   TY_TRY(ty_graph_begin(graph));
-  ty_status status = ty_lua_add_node(f, graph, node, &def, INPUTS, ATTRS);
+  ty_status status = ty_lua_call_listed(f, op, INPUTS, ATTRS, add_call, &(addition){graph, node, &def});
   ty_graph_end(graph);
   return status;
 }

@@ -7,7 +7,7 @@ ty_handle *ty_lua_push_handle(lua_State *L) {
 #else
   ty_handle *handle = lua_newuserdata(L, sizeof *handle);
 #endif
-  *handle = (ty_handle){0};
+  *handle = (ty_handle){.depth = UINT8_MAX};
   lua_pushvalue(L, lua_upvalueindex(TY_METATABLE_UPVALUE));
   lua_setmetatable(L, -2);
   return handle;
@@ -18,7 +18,9 @@ ty_handle *ty_lua_handle(const ty_lua *lua, lua_State *L, int index) {
   if (!handle || !lua_getmetatable(L, index)) return NULL;
   bool is_ours = lua_topointer(L, -1) == lua->metatable;
   lua_pop(L, 1);
-  return is_ours ? handle : NULL;
+  if (!is_ours) return NULL;
+  if (handle->depth > lua->depth) handle->depth = lua->depth;
+  return handle;
 }
 
 static void enlist(ty_lua *lua, ty_handle *handle, const ty_shape *shape) {
@@ -59,15 +61,50 @@ ty_node *ty_lua_node(const ty_handle *handle) {
   return !handle ? NULL : handle->node ? handle->node : ty_tensor_node(handle->tensor, NULL);
 }
 
+static void keep(ty_lua *lua, ty_handle *handle) {
+  if (handle->kept) return;
+  handle->keeps_variable = handle->variable != NULL;
+  handle->kept = handle->variable ? (void *)handle->variable : handle->tensor;
+  handle->tensor = NULL, handle->variable = NULL;
+  ty_link_remove(handle->link);
+  ty_link_insert(&lua->kept, &handle->link);
+}
+
 void ty_lua_empty(ty_lua *lua, ty_handle *handle) {
   ty_handle held = *handle;
   if (!held.link.next) return;
-  *handle = (ty_handle){.is_donated = held.is_donated};
+  if (held.depth < lua->depth && !held.node) {
+    keep(lua, handle);
+    return;
+  }
+  *handle = (ty_handle){.is_donated = held.is_donated, .depth = UINT8_MAX};
   ty_link_remove(held.link);
   lua->pacing.handles--;
+  if (held.keeps_variable) held.variable = held.kept;
+  else if (held.kept) held.tensor = held.kept;
   ty_tensor_release(held.tensor);
   if (held.variable) ty_variable_release(held.variable);
   if (held.node) ty_graph_release(ty_node_graph(held.node));
+}
+
+/* The newest come first, and a deeper function returns before a shallower one, so the rest can wait with the first. */
+void ty_lua_release_kept(ty_lua *lua) {
+  while (lua->kept.next != &lua->kept && ((ty_handle *)lua->kept.next)->depth >= lua->depth)
+    ty_lua_empty(lua, (ty_handle *)lua->kept.next);
+}
+
+void ty_lua_keep_tensor(lua_State *L, int index) {
+  ty_lua *lua = ty_lua_of(L);
+  ty_handle *handle = lua->depth ? ty_lua_handle(lua, L, index) : NULL;
+  if (!handle || handle->depth == lua->depth) return;
+  ty_handle *keeper = ty_lua_push_handle(L);
+  if (handle->tensor) {
+    ty_lua_fill(lua, keeper, ty_tensor_retain(handle->tensor));
+    keeper->depth = handle->depth;
+    ty_lua_empty(lua, keeper);
+    if (!handle->is_donated) handle->depth = lua->depth;
+  }
+  lua_pop(L, 1);
 }
 
 ty_status ty_lua_check_alive(const ty_handle *handle) {
@@ -92,13 +129,18 @@ int ty_lua_free(lua_State *L) {
   ty_handle *handle = check_handle(L, "free");
   if (handle->tensor) handle->is_donated = false;
   ty_lua_empty(ty_lua_of(L), handle);
+  ty_lua_collect_devices(ty_lua_of(L), L);
   return 0;
 }
 
 /* Scripts cannot reach the metatable, so only the collector calls this, and always with a handle. */
 int ty_lua_finalize(lua_State *L) {
   ty_handle *handle = lua_touserdata(L, 1);
-  if (handle && lua_rawlen(L, 1) == sizeof *handle) ty_lua_empty(ty_lua_of(L), handle);
+  ty_lua *lua = ty_lua_of(L);
+  if (!handle || lua_rawlen(L, 1) != sizeof *handle) return 0;
+  ty_lua_empty(lua, handle);
+  if (handle->kept && lua_getmetatable(L, 1)) lua_setmetatable(L, 1); /* so that it is finalized again */
+  if (lua->devices.next != &lua->devices) ty_lua_collect_devices(lua, L);
   return 0;
 }
 
@@ -141,10 +183,9 @@ static ty_status move_variable(ty_frame *f) {
   const ty_handle *handle = ty_lua_handle(f->lua, f->L, 1);
   ty_device *device = NULL;
   ty_dtype dtype = TY_NO_DTYPE;
-  const char *target;
   if (!handle || !handle->variable) return ty_lua_wrong_type(f->L, 1, "x", "a variable");
-  TY_TRY(ty_lua_text(f->L, 2, "the target", &target));
-  if (ty_dtype_find(&dtype, target) != TY_OK) TY_TRY(ty_lua_device(f->lua, f->L, 2, &device));
+  if (!lua_istable(f->L, 2)) TY_TRY(ty_lua_text(f->L, 2, "the target", &(const char *){NULL}));
+  if (ty_lua_dtype(f->L, 2, &dtype) != TY_OK) TY_TRY(ty_lua_device(f->lua, f->L, 2, &device));
   bool changes = device ? device != ty_variable_device(handle->variable) : dtype != ty_variable_dtype(handle->variable);
   f->lua->moves += changes, f->lua->epoch += changes;
   return ty_variable_move(f->lua->runtime, handle->variable, device, dtype);
@@ -178,13 +219,7 @@ int ty_lua_push_property(lua_State *L, lua_Integer property) {
   if (shape_of(handle)->rank == TY_UNKNOWN && (property == SHAPE || property == NDIM)) return 0;
   ty_shape shape = *shape_of(handle); /* a copy, since making a table can run a finalizer that frees the tensor */
   switch (property) {
-  case SHAPE:
-    lua_createtable(L, shape.rank, 0);
-    for (int axis = 0; axis < shape.rank; axis++) {
-      lua_pushinteger(L, shape.dims[axis]);
-      lua_rawseti(L, -2, axis + 1);
-    }
-    break;
+  case SHAPE: ty_lua_push_shape(L, &shape); break;
   case DTYPE:
     lua_pushstring(
         L, ty_dtype_name(handle->tensor ? ty_tensor_dtype(handle->tensor) : ty_variable_dtype(handle->variable)));

@@ -72,6 +72,7 @@ static int build_module(lua_State *L) {
   ty_lua_check(L, ty_lua_set_defaults(lua->runtime));
   ty_lua_reset_pacing(lua, L);
   ty_lua_prepare_callbacks(L);
+  ty_lua_prepare_devices(L);
 
   lua_newtable(L);
   ty_lua_add_functions(L, (const luaL_Reg[]){{"fail", fail}, {"install", install}, {NULL, NULL}});
@@ -86,6 +87,7 @@ static int build_module(lua_State *L) {
   ty_lua_add_functions(L, ty_lua_session_functions);
   ty_lua_add_functions(L, ty_lua_compile_functions);
   ty_lua_add_functions(L, ty_lua_file_functions);
+  ty_lua_add_functions(L, ty_lua_device_functions);
   ty_lua_add_functions(L, ty_lua_library_functions);
   fill_metatable(L);
   lua_setfield(L, -2, "methods");
@@ -98,12 +100,24 @@ static int build_module(lua_State *L) {
   return 1;
 }
 
+/* A device's last callbacks may make more of both. */
+static void release_everything(ty_lua *lua, lua_State *L) {
+  do {
+    while (lua->handles.next != &lua->handles) ty_lua_empty(lua, (ty_handle *)lua->handles.next);
+    while (lua->boxes.next != &lua->boxes) ty_box_empty((ty_box *)lua->boxes.next);
+    ty_lua_release_kept(lua);
+    ty_lua_close_devices(lua, L);
+  } while (lua->handles.next != &lua->handles || lua->boxes.next != &lua->boxes);
+}
+
 static int close_binding(lua_State *L) {
   ty_lua *lua = lua_touserdata(L, 1);
-  while (lua->handles.next != &lua->handles) ty_lua_empty(lua, (ty_handle *)lua->handles.next);
-  while (lua->boxes.next != &lua->boxes) ty_box_empty((ty_box *)lua->boxes.next);
+  lua->depth = 0; /* os.exit may have closed the state from inside a callback */
+  release_everything(lua, L);
   ty_runtime_release(lua->runtime);
   lua->runtime = NULL;
+  release_everything(lua, L);
+  ty_lua_detach_devices(lua, L);
   return 0;
 }
 
@@ -113,7 +127,10 @@ int luaopen_tycho_core(lua_State *L) {
   static const char key = 0; /* a state has one runtime, however often it loads the module */
   if (lua_rawgetp(L, LUA_REGISTRYINDEX, &key) == LUA_TTABLE) return 1;
   ty_lua *lua = lua_newuserdata(L, sizeof *lua);
-  *lua = (ty_lua){.handles = {&lua->handles, &lua->handles}, .boxes = {&lua->boxes, &lua->boxes}};
+  *lua = (ty_lua){.handles = {&lua->handles, &lua->handles},
+                  .boxes = {&lua->boxes, &lua->boxes},
+                  .kept = {&lua->kept, &lua->kept},
+                  .devices = {&lua->devices, &lua->devices}};
   lua_newtable(L);
   lua_pushcfunction(L, close_binding);
   lua_setfield(L, -2, "__gc");

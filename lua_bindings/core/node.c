@@ -41,11 +41,12 @@ int ty_lua_push_node_property(lua_State *L, ty_node *node, const ty_tensor *tens
   int index = 0;
   ty_tensor_node(tensor, &index);
   ty_node_def def = ty_node_describe(node);
+  const ty_device *home = ty_tensor_home(tensor);
   ty_lua_push_node(L, node); /* keeps the graph, should a finalizer free the handle */
   if (strcmp(name, "name") == 0) lua_pushfstring(L, index ? "%s:%d" : "%s", def.name, index);
   else if (strcmp(name, "op") == 0) lua_pushstring(L, def.op);
   else if (strcmp(name, "device") == 0)
-    lua_pushstring(L, def.device ? def.device : ty_device_name(ty_device_at(ty_lua_of(L)->runtime, 0)));
+    lua_pushstring(L, home ? ty_device_name(home) : def.device ? def.device : "cpu:0");
   else if (strcmp(name, "attrs") == 0) push_attrs(L, ty_node_call(node));
   else if (strcmp(name, "consumers") == 0) push_consumers(L, node);
   else if (strcmp(name, "control_inputs") == 0) push_nodes(L, def.controls, def.control_count);

@@ -36,6 +36,8 @@ void ty_lua_reset_pacing(ty_lua *lua, lua_State *L) {
 bool ty_lua_collect(ty_lua *lua, lua_State *L) {
   if (lua_gc(L, LUA_GCISRUNNING, 0) != 1) return false; /* stopped by the host, or inside a finalizer */
   lua_gc(L, LUA_GCCOLLECT, 0);
+  if (lua->payloads_released) lua_gc(L, LUA_GCCOLLECT, 0); /* they may have held tensors */
+  lua->payloads_released = false;
   ty_lua_reset_pacing(lua, L);
   return true;
 }

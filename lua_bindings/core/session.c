@@ -175,7 +175,11 @@ static int start(lua_State *L) {
 
 static int step(lua_State *L) {
   bool is_done = false;
-  ty_lua_check(L, ty_fail_within(ty_run_step(ty_lua_unbox(L, 1, &run_kind), &is_done, luaL_checknumber(L, 2)), "step"));
+  ty_lua *lua = ty_lua_of(L);
+  double seconds = luaL_checknumber(L, 2);
+  ty_run *run = ty_lua_unbox(L, 1, &run_kind);
+  lua_State *outer = ty_lua_enter(lua, L);
+  ty_lua_check(L, ty_fail_within(ty_lua_leave(lua, L, outer, ty_run_step(run, &is_done, seconds)), "step"));
   lua_pushboolean(L, is_done);
   return 1;
 }

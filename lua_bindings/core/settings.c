@@ -54,11 +54,17 @@ static ty_status read_memory_limit(lua_State *L, int index, size_t *limit) {
   return bytes >= 0 ? TY_OK : TY_INVALID("memory_limit may not be negative");
 }
 
+static ty_status read_switch(lua_State *L, int index, const char *name, bool *setting) {
+  if (lua_isboolean(L, index)) *setting = lua_toboolean(L, index);
+  return lua_isboolean(L, index) || lua_isnil(L, index) ? TY_OK : ty_lua_wrong_type(L, index, name, "a boolean");
+}
+
 static ty_status change_settings(ty_frame *f) {
-  enum { THREADS = -4, MEMORY_LIMIT, PLACEMENT, FORWARDING };
+  enum { THREADS = -5, MEMORY_LIMIT, PLACEMENT, FORWARDING, SOFT_PLACEMENT };
   lua_State *L = f->L;
   ty_settings settings = ty_runtime_settings(f->lua->runtime);
-  TY_TRY(ty_lua_push_options(L, 1, (const char *[]){"threads", "memory_limit", "placement", "forwarding", NULL}));
+  TY_TRY(ty_lua_push_options(
+      L, 1, (const char *[]){"threads", "memory_limit", "placement", "forwarding", "soft_placement", NULL}));
   if (!lua_isnil(L, THREADS)) {
     int64_t threads;
     TY_TRY(ty_lua_integer(L, THREADS, "threads", &threads));
@@ -71,8 +77,8 @@ static ty_status change_settings(ty_frame *f) {
     TY_TRY(ty_attr_choose(&(ty_attr_def){.name = "placement", .choices = placements}, choice.text, &choice));
     settings.placement = (ty_placement)choice.integer;
   }
-  if (lua_isboolean(L, FORWARDING)) settings.forwarding = lua_toboolean(L, FORWARDING);
-  else if (!lua_isnil(L, FORWARDING)) return ty_lua_wrong_type(L, FORWARDING, "forwarding", "a boolean");
+  TY_TRY(read_switch(L, FORWARDING, "forwarding", &settings.forwarding));
+  TY_TRY(read_switch(L, SOFT_PLACEMENT, "soft_placement", &settings.soft_placement));
   return ty_runtime_configure(f->lua->runtime, &settings);
 }
 
@@ -86,10 +92,13 @@ static int configure(lua_State *L) {
   set_text(L, "placement", placements[before.placement]);
   lua_pushboolean(L, before.forwarding);
   lua_setfield(L, -2, "forwarding");
+  lua_pushboolean(L, before.soft_placement);
+  lua_setfield(L, -2, "soft_placement");
   return 1;
 }
 
 static ty_device *device_or_cpu(lua_State *L, const char *function) {
+  ty_lua_collect_devices(ty_lua_of(L), L);
   ty_device *device = ty_device_at(ty_lua_of(L)->runtime, 0);
   if (!lua_isnoneornil(L, 1)) ty_lua_check(L, ty_fail_within(ty_lua_device(ty_lua_of(L), L, 1, &device), function));
   return device;
@@ -118,6 +127,7 @@ static int trim(lua_State *L) {
 
 static int devices(lua_State *L) {
   ty_device *device;
+  ty_lua_collect_devices(ty_lua_of(L), L);
   lua_newtable(L);
   for (int i = 0; (device = ty_device_at(ty_lua_of(L)->runtime, i)); i++) {
     lua_newtable(L);
@@ -129,6 +139,28 @@ static int devices(lua_State *L) {
     lua_rawseti(L, -2, i + 1);
   }
   return 1;
+}
+
+static ty_status wait_for_devices(ty_frame *f) {
+  ty_device *device;
+  if (!lua_isnil(f->L, 1)) {
+    TY_TRY(ty_lua_device(f->lua, f->L, 1, &device));
+    return ty_device_synchronize(device);
+  }
+  for (int i = 0; (device = ty_device_at(f->lua->runtime, i)); i++) TY_TRY(ty_device_synchronize(device));
+  return TY_OK;
+}
+
+static int synchronize(lua_State *L) { return ty_lua_run_as(L, "synchronize", 1, wait_for_devices, 0); }
+
+/* with_device(device, fn, ...) */
+static int with_device(lua_State *L) {
+  ty_lua *lua = ty_lua_of(L);
+  ty_device *outer = lua->default_device;
+  ty_lua_check(L, ty_fail_within(ty_lua_device(lua, L, 1, &lua->default_device), "with_device"));
+  bool has_raised = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 0) != LUA_OK;
+  lua->default_device = outer;
+  return has_raised ? lua_error(L) : lua_gettop(L) - 1;
 }
 
 static int now(lua_State *L) {
@@ -150,12 +182,7 @@ static int random_state(lua_State *L) {
   return 1;
 }
 
-const luaL_Reg ty_lua_runtime_functions[] = {{"configure", configure},
-                                             {"memory", memory},
-                                             {"trim", trim},
-                                             {"devices", devices},
-                                             {"now", now},
-                                             {"seed", seed},
-                                             {"random_state", random_state},
-                                             {"ops", ty_lua_describe_ops},
-                                             {NULL, NULL}};
+const luaL_Reg ty_lua_runtime_functions[] = {
+    {"configure", configure},       {"memory", memory},           {"trim", trim}, {"devices", devices},
+    {"synchronize", synchronize},   {"with_device", with_device}, {"now", now},   {"seed", seed},
+    {"random_state", random_state}, {"ops", ty_lua_describe_ops}, {NULL, NULL}};

@@ -280,7 +280,12 @@ static ty_status set(ty_frame *f) {
     return TY_INVALID("a tensor from outside a build or a compiled function cannot be written inside it; use a "
                       "variable, or clone it first");
   TY_TRY(ty_lua_check_alive(handle));
+  if (handle->tensor && handle->depth < f->lua->depth) return TY_INVALID("the tensor has been donated to a running op");
+  f->scope.device = NULL; /* it stays where it is */
   return handle->variable ? set_in_variable(f, handle->variable) : set_in_tensor(f, handle);
 }
 
-int ty_lua_new_index(lua_State *L) { return ty_lua_run_as(L, "subscript", 3, set, 0); }
+int ty_lua_new_index(lua_State *L) {
+  ty_lua_keep_tensor(L, 1);
+  return ty_lua_run_as(L, "subscript", 3, set, 0);
+}

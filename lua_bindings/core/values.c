@@ -137,6 +137,7 @@ static ty_status read_target(ty_frame *f, int index, ty_dtype *dtype, ty_device 
 }
 
 static ty_status placed(ty_frame *f, ty_tensor *tensor, ty_device *device) {
+  if (!device) device = f->scope.device;
   /* Within a build only captured tensors have values, which is how a write to one is noticed. */
   f->results[0] =
       device || ty_graph_current() ? ty_apply(&f->scope, "to", TY_IN(tensor), TY_WITH(TY_DEVICE(device))) : tensor;

@@ -27,7 +27,7 @@ end
 ---@return any
 local function with_placeholders(value, feeds, objects)
   if core.is_tensor(value) then
-    feeds[#feeds + 1] = core.placeholder(nil, value.dtype, value.shape)
+    feeds[#feeds + 1] = core.placeholder(nil, value.dtype, value.shape, value.device)
     return core.internal_ops.identity(feeds[#feeds]) -- the function may free or write to its own handle
   end
   if not is_plain_table(value) then

@@ -4,6 +4,7 @@ local autodiff = require "tycho.autodiff"
 local compile = require "tycho.compile"
 local control = require "tycho.control"
 local derived = require "tycho.derived"
+local device = require "tycho.device"
 local graph = require "tycho.graph"
 local session = require "tycho.session"
 
@@ -25,7 +26,7 @@ end
 for name in ("tensor frombytes variable is_tensor is_variable seed random_state"):gmatch "%S+" do
   ty[name] = core[name]
 end
-for name in ("configure memory trim devices ops now load save"):gmatch "%S+" do
+for name in ("configure memory trim devices synchronize execute ops now load save"):gmatch "%S+" do
   ty[name] = core[name]
 end
 for _, functions in ipairs { autodiff, control } do
@@ -36,6 +37,7 @@ end
 ty.graph, ty.placeholder, ty.session, ty.compile = graph.new, graph.placeholder, session.new, compile
 ty.load_graph, ty.decode, ty.encode = graph.load, graph.decode, graph.encode
 add_methods { named = graph.named }
+ty.register_device, ty.with_device = device.register, device.with
 ty.load_library = require "tycho.library"(ty)
 
 core.install(debug and debug.getinfo(1, "S").source:match "^(.*)init%.lua$" or "", function(tensor)

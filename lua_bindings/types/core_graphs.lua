@@ -8,7 +8,7 @@
 ---@field outside_builds fun(fn: function, ...): ...
 ---@field is_building fun(): boolean
 ---@field is_node fun(value: any): boolean
----@field placeholder fun(name: string?, dtype: tycho.Dtype?, shape: integer[]?): tycho.Tensor
+---@field placeholder fun(name: string?, dtype: tycho.Dtype?, shape: integer[]?, device: string?): tycho.Tensor
 ---@field add_node fun(graph: userdata?, op: string, name: any, device: string?, ...: table): tycho.Tensor, ...
 ---@field find fun(graph: userdata, name: string): tycho.Tensor?
 ---@field list_nodes fun(graph: userdata, first: integer, only_writers: boolean): tycho.Tensor[]

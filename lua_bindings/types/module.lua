@@ -8,6 +8,7 @@
 ---@field memory_limit? number|false bytes; 0, false and math.huge lift the limit
 ---@field placement? "copy"|"warn"|"error"
 ---@field forwarding? boolean
+---@field soft_placement? boolean
 
 ---@class tycho.Memory
 ---@field live integer bytes in use
@@ -17,7 +18,7 @@
 ---@field allocations integer buffers ever handed out
 ---@field forwarded integer buffers ever passed from an input to an output
 
----@class tycho.Device
+---@class tycho.DeviceInfo
 ---@field name string
 ---@field kind string
 ---@field description string
@@ -28,6 +29,8 @@
 --- The functions that the module takes from tycho_core as they are.
 ---@class tycho.Functions
 ---@field version string
+---@field register_device fun(name: string, definition?: tycho.DeviceDefinition): tycho.Device
+---@field with_device fun(device: string|tycho.Device, fn: function, ...): ...
 local functions = {}
 
 --- A tensor of a number, a boolean or nested tables, or a copy of a tensor.
@@ -80,8 +83,19 @@ function functions.memory(device) end
 ---@param device? string the CPU unless given
 function functions.trim(device) end
 
----@return tycho.Device[]
+---@return tycho.DeviceInfo[]
 function functions.devices() end
+
+--- Waits for the work that is queued on a device, or on all of them.
+---@param device? string|tycho.Device
+function functions.synchronize(device) end
+
+--- Runs an op by name, internal ones too.
+---@param name string
+---@param inputs (tycho.Operand|false)[] false holds the place of an optional one that is absent
+---@param attrs? table<string, any> may also name the device
+---@return tycho.Tensor ...
+function functions.execute(name, inputs, attrs) end
 
 --- The signature of every op.
 ---@return table[]

@@ -1,7 +1,7 @@
 ---@meta tycho_core
 
 --- The native half of the package, for its own Lua modules.
----@class tycho.Core: tycho.Functions, tycho.CoreGraphs
+---@class tycho.Core: tycho.Functions, tycho.CoreGraphs, tycho.CoreDevices
 ---@field public_ops tycho.Ops
 ---@field internal_ops table<string, fun(...): tycho.Tensor>
 ---@field methods table<string, function|integer> what a tensor's string keys look up

@@ -4,7 +4,8 @@ local expect = require "spec.support.expect"
 describe("ty.configure", function()
   it("changes only what it is given, and gives the settings as they were", function()
     local before = ty.configure()
-    local changed = { threads = 3, memory_limit = 1 << 40, placement = "error", forwarding = false }
+    local changed =
+      { threads = 3, memory_limit = 1 << 40, placement = "error", forwarding = false, soft_placement = true }
     expect.configured(changed, function()
       assert.same(changed, ty.configure { threads = 2 })
       changed.threads = 2

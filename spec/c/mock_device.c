@@ -96,8 +96,8 @@ static void release(void *context, void *block, size_t size) {
 static ty_status copy(void *context, ty_direction direction, void *to, const void *from, size_t size) {
   mock *m = context;
   if (m->refuses_copies) return ty_fail(TY_DATA_LOSS, "the link is down");
-  ++*(direction == TY_TO_DEVICE ? &m->uploads : &m->downloads);
-  copy_inverted(to, from, size);
+  if (direction == TY_WITHIN_DEVICE) memcpy(to, from, size);
+  else copy_inverted(to, from, size), ++*(direction == TY_TO_DEVICE ? &m->uploads : &m->downloads);
   return TY_OK;
 }
 

@@ -151,7 +151,11 @@ static ty_option scan_attribute(rebuilder *r, const ty_op *op) {
 
 static ty_node *add_plain(rebuilder *r, const ty_node_def *def, ty_call *call) {
   const ty_op *op = ty_op_find(call->runtime, def->op);
-  if (!op) check(r, ty_fail(TY_UNIMPLEMENTED, "there is no op '%s' in this runtime", def->op));
+  if (!op)
+    check(r, ty_fail(
+                 TY_UNIMPLEMENTED,
+                 "there is no op '%s' in this runtime; first load the op library that defines it, such as tycho.linalg",
+                 def->op));
   ty_option options[TY_MAX_ATTRS];
   ty_attr attrs[TY_MAX_ATTRS];
   ty_tensor *padded[TY_FEW];
