@@ -1,5 +1,7 @@
 /* The tape. The keys of `tracked` are what it watches and what has been computed from that; it holds each of them, so
  * no address is reused while it records. In the reverse walk the same map carries the gradients. */
+#include "eager/tape.h"
+
 #include "ops/backward.h"
 #include "ops/compose.h"
 
@@ -38,6 +40,25 @@ static ty_status intercept(ty_interceptor *self, const ty_call *call, const ty_l
     outputs[i] = NULL;
   }
   return status;
+}
+
+static const ty_tape *first_tape_from(const ty_interceptor *interceptor) {
+  while (interceptor && interceptor->intercept != intercept) interceptor = interceptor->below;
+  return (const ty_tape *)interceptor;
+}
+
+static const ty_tape *innermost_tape(void) {
+  ty_interceptor *top = ty_interceptor_swap(NULL);
+  ty_interceptor_swap(top);
+  return first_tape_from(top);
+}
+
+bool ty_has_open_tape(void) { return innermost_tape() != NULL; }
+
+bool ty_is_tracked(const void *source) {
+  for (const ty_tape *tape = innermost_tape(); tape; tape = first_tape_from(tape->interceptor.below))
+    if (ty_map_find(&tape->tracked, source)) return true;
+  return false;
 }
 
 ty_status ty_tape_begin(ty_runtime *rt, ty_tape **out) {

@@ -98,9 +98,10 @@ static ty_status name_node(ty_graph *graph, ty_node *node, const char *asked) {
   if (asked && !*asked) return TY_INVALID("a node's name may not be empty");
   if (asked && ty_graph_find(graph, asked))
     return ty_fail(TY_ALREADY_EXISTS, "a node named '%s' already exists", asked);
-  for (int number = graph->node_count; !asked; number++) {
+  for (int number = (int)ty_max(graph->node_count, graph->next_number); !asked; number++) {
     snprintf(made, sizeof made, "%.64s_%d", node->record.call.op->name, number);
-    if (!ty_graph_find(graph, made)) asked = made;
+    if (ty_graph_find(graph, made)) graph->next_number = number + 1;
+    else asked = made;
   }
   return ty_region_copy(&graph->root->memory, &node->name, asked, strlen(asked) + 1);
 }

@@ -51,6 +51,42 @@ void ty_graph_release(ty_graph *graph) {
   if (graph) ty_object_release(&graph->root->object);
 }
 
+/* ---- Consumers. Nodes come and go only at the end of a graph, and so at the end of these lists. ---- */
+
+static ty_node *producer_of(const ty_node *node, int slot) {
+  ty_node *producer = ty_node_of(node->record.call.inputs[slot]);
+  return producer && producer->graph == node->graph ? producer : NULL;
+}
+
+static bool is_last_consumer(const ty_node *producer, const ty_node *node) {
+  return producer->consumer_count && producer->consumers[producer->consumer_count - 1] == node;
+}
+
+static ty_status reserve_consumer(ty_node *producer) {
+  if (producer->consumer_count < producer->consumer_capacity) return TY_OK;
+  int capacity = 2 * producer->consumer_capacity + 2;
+  ty_node **larger;
+  TY_TAKE(&producer->graph->root->memory, larger, capacity);
+  for (int i = 0; i < producer->consumer_count; i++) larger[i] = producer->consumers[i];
+  producer->consumers = larger;
+  producer->consumer_capacity = capacity;
+  return TY_OK;
+}
+
+static void list_consumer(ty_node *node) {
+  for (int slot = 0; slot < node->record.call.input_count; slot++) {
+    ty_node *producer = producer_of(node, slot);
+    if (producer && !is_last_consumer(producer, node)) producer->consumers[producer->consumer_count++] = node;
+  }
+}
+
+static void unlist_consumer(const ty_node *node) {
+  for (int slot = 0; slot < node->record.call.input_count; slot++) {
+    ty_node *producer = producer_of(node, slot);
+    if (producer && is_last_consumer(producer, node)) producer->consumer_count--;
+  }
+}
+
 /* ---- The list of nodes, and the table of their names, in whose chains the newest comes first ---- */
 
 static ty_node **chain_of(const ty_graph *graph, const char *name, size_t length) {
@@ -72,6 +108,8 @@ static void list_name(ty_graph *graph, ty_node *node) {
 
 ty_status ty_graph_append(ty_graph *graph, ty_node *node) {
   TY_TRY(ty_reserve(graph->runtime, &graph->nodes, (size_t)graph->node_count + 1, sizeof(ty_node *)));
+  for (int slot = 0; slot < node->record.call.input_count; slot++)
+    if (producer_of(node, slot)) TY_TRY(reserve_consumer(producer_of(node, slot)));
   if (graph->node_count == graph->hash_size) {
     int size = graph->hash_size ? 2 * graph->hash_size : 16;
     TY_TRY(ty_reserve(graph->runtime, &graph->by_hash, (size_t)size, sizeof(ty_node *)));
@@ -80,6 +118,7 @@ ty_status ty_graph_append(ty_graph *graph, ty_node *node) {
     for (int i = 0; i < graph->node_count; i++) list_name(graph, graph->nodes[i]);
   }
   list_name(graph, node);
+  list_consumer(node);
   node->index = graph->node_count;
   graph->nodes[graph->node_count++] = node;
   const ty_call *call = &node->record.call;
@@ -95,6 +134,7 @@ void ty_graph_truncate(ty_graph *graph, int node_count) {
     ty_node *node = graph->nodes[--graph->node_count];
     const ty_call *call = &node->record.call;
     *chain_of(graph, node->name, strlen(node->name)) = node->same_hash;
+    unlist_consumer(node);
     node->index = -1;
     for (int slot = 0; slot < call->input_count; slot++)
       if (call->inputs[slot] && call->inputs[slot]->buffer) ty_tensor_release(call->inputs[slot]);
@@ -163,12 +203,17 @@ ty_tensor *ty_node_output(const ty_node *node, int index) {
 }
 
 ty_node *ty_node_next_consumer(const ty_node *node, const ty_node *previous) {
-  ty_node *candidate;
   if (!node) return NULL;
-  for (int index = (previous ? previous : node)->index + 1; (candidate = ty_graph_node_at(node->graph, index)); index++)
-    for (int slot = 0; slot < candidate->record.call.input_count; slot++)
-      if (ty_node_of(candidate->record.call.inputs[slot]) == node) return candidate;
-  return NULL;
+  pthread_mutex_lock(&node->graph->root->lock);
+  int low = 0, high = previous ? node->consumer_count : 0;
+  while (low < high) {
+    int middle = low + (high - low) / 2;
+    if (node->consumers[middle]->index <= previous->index) low = middle + 1;
+    else high = middle;
+  }
+  ty_node *next = low < node->consumer_count ? node->consumers[low] : NULL;
+  pthread_mutex_unlock(&node->graph->root->lock);
+  return next;
 }
 
 ty_node *ty_tensor_node(const ty_tensor *tensor, int *index) {

@@ -30,6 +30,8 @@ struct ty_node {
   const char *name, *device;
   ty_node **controls, **colocated;
   int control_count, colocated_count;
+  ty_node **consumers; /* those in its own graph, once each and in order */
+  int consumer_count, consumer_capacity;
   ty_node *same_hash;
 };
 
@@ -45,6 +47,7 @@ struct ty_graph {
   ty_graph *root, *parent;
   ty_node **nodes, **by_hash;
   int node_count, hash_size;
+  int next_number; /* automatic names start here, past those that were found to be in use */
 
   /* While it is being built. */
   int depth;

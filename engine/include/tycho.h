@@ -550,6 +550,10 @@ typedef struct ty_request {
   int target_count;
 } ty_request;
 
+/* A tape does not record a session's run. This fails if one that is open on the calling thread tracks a fed value, or a
+ * variable or a constant that a gradient of the fetches would reach. */
+TY_API ty_status ty_graph_check_untracked(ty_graph *graph, const ty_request *request, ty_tensor *const *values);
+
 typedef struct ty_span {
   void *data;
   size_t size;

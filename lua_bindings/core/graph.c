@@ -9,6 +9,11 @@ const ty_box_kind ty_lua_graph_kind = {"graph", release_graph};
 
 static ty_graph *graph_at(lua_State *L, int index) { return ty_lua_unbox(L, index, &ty_lua_graph_kind); }
 
+/* Nil stands for the one being built. */
+static ty_graph *graph_or_current(lua_State *L, int index) {
+  return lua_isnil(L, index) ? ty_graph_current() : graph_at(L, index);
+}
+
 static ty_status make_graph(ty_frame *f) {
   return ty_graph_new(f->lua->runtime, (ty_graph **)&((ty_box *)lua_touserdata(f->L, 1))->object);
 }
@@ -169,7 +174,7 @@ static int find(lua_State *L) {
 
 /* nodes(graph, first, only_writers) */
 static int list_nodes(lua_State *L) {
-  ty_graph *graph = graph_at(L, 1);
+  ty_graph *graph = graph_or_current(L, 1);
   bool only_writers = lua_toboolean(L, 3);
   ty_node *node;
   lua_Integer count = 0;
@@ -181,7 +186,7 @@ static int list_nodes(lua_State *L) {
 }
 
 static int count_nodes(lua_State *L) {
-  lua_pushinteger(L, ty_graph_node_count(graph_at(L, 1)));
+  lua_pushinteger(L, ty_graph_node_count(graph_or_current(L, 1)));
   return 1;
 }
 

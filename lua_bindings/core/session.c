@@ -126,6 +126,12 @@ static ty_status read_values(ty_frame *f, ty_tensor ***values) {
   return f->scope.status;
 }
 
+static ty_status read_untracked_values(ty_frame *f, ty_tensor ***values) {
+  const ty_lua_request *r = f->context;
+  TY_TRY(read_values(f, values));
+  return ty_graph_check_untracked(ty_session_graph(r->session), &r->request, *values);
+}
+
 ty_status ty_lua_run_request(ty_frame *f, const ty_lua_request *r, ty_tensor *const *values,
                              const ty_run_options *options) {
   int count = r->request.fetch_count;
@@ -139,7 +145,7 @@ ty_status ty_lua_run_request(ty_frame *f, const ty_lua_request *r, ty_tensor *co
 /* EXTRA is a box for the profile, or false. */
 static ty_status run_whole(ty_frame *f) {
   ty_tensor **values;
-  TY_TRY(read_values(f, &values));
+  TY_TRY(read_untracked_values(f, &values));
   ty_run_options options = {lua_tonumber(f->L, TIMEOUT), NULL,
                             lua_toboolean(f->L, EXTRA) ? (ty_profile **)box_content(f->L, EXTRA) : NULL};
   return ty_lua_run_request(f, f->context, values, &options);
@@ -161,7 +167,7 @@ static int run(lua_State *L) {
 static ty_status start_run(ty_frame *f) {
   const ty_lua_request *r = f->context;
   ty_tensor **values;
-  TY_TRY(read_values(f, &values));
+  TY_TRY(read_untracked_values(f, &values));
   return ty_session_start(r->session, (ty_run **)box_content(f->L, f->arguments), &r->request, values,
                           &(ty_run_options){.timeout = lua_tonumber(f->L, TIMEOUT)});
 }

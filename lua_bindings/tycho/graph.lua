@@ -37,6 +37,21 @@ function graph.named(x, name)
   return core.add_node(nil, "identity", name or false, nil, { x }, {}, {}, {})
 end
 
+---@param first_node integer
+---@param result tycho.Tensor
+local function after_writes(first_node, result, ...)
+  return core.add_node(nil, "identity", nil, nil, { result }, {}, core.list_nodes(nil, first_node, true), {}), ...
+end
+
+--- Gives the results of `fn(...)`. In a build, a run that needs the first of them also does the writes that `fn` added.
+---@param fn fun(...): tycho.Tensor, ...
+---@return tycho.Tensor, any ...
+function graph.with_writes(fn, ...)
+  if not core.is_building() then return fn(...) end
+  local first_node = core.count_nodes(nil) + 1
+  return after_writes(first_node, fn(...))
+end
+
 --- A tensor or a node, given as itself or by its name.
 ---@param self tycho.Graph
 ---@param caller string
@@ -128,6 +143,12 @@ end
 ---@return tycho.Tensor[]
 function Graph:nodes()
   return core.list_nodes(graph.check("nodes", self).box, 1, false)
+end
+
+--- The nodes that change a variable, in order. As a run's targets they make every write happen.
+---@return tycho.Tensor[]
+function Graph:writes()
+  return core.list_nodes(graph.check("writes", self).box, 1, true)
 end
 
 --- Adds the gradients of the sum of `results` for each of `sources`, and gives them under the same keys.

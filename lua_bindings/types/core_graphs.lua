@@ -11,8 +11,8 @@
 ---@field placeholder fun(name: string?, dtype: tycho.Dtype?, shape: integer[]?, device: string?): tycho.Tensor
 ---@field add_node fun(graph: userdata?, op: string, name: any, device: string?, ...: table): tycho.Tensor, ...
 ---@field find fun(graph: userdata, name: string): tycho.Tensor?
----@field list_nodes fun(graph: userdata, first: integer, only_writers: boolean): tycho.Tensor[]
----@field count_nodes fun(graph: userdata): integer
+---@field list_nodes fun(graph: userdata?, first: integer, only_writers: boolean): tycho.Tensor[]
+---@field count_nodes fun(graph: userdata?): integer
 ---@field gradients fun(results: tycho.Tensor[], seeds: table, sources: tycho.Tensor[]): ...
 ---@field import fun(graph: userdata, source: userdata, prefix: string?, device: string?, ...: table): ...
 ---@field to_dot fun(graph: userdata): string

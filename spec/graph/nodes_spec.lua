@@ -65,6 +65,30 @@ describe("a graph's nodes", function()
     assert.same({}, { g:find "absent", g:find "order:2", g:find "order:" })
   end)
 
+  it("G3: list each of many consumers once and in order, and none whose build failed", function()
+    local expected, clashing = {}, graphs.of_x({ 2, 3 }, function(input) return (input * input):named "use1" end)
+    for i = 1, 40 do
+      expected[i] = g:node { op = "mul", name = "use" .. i, inputs = { x, x } }.name
+      g:build(ty.neg, g:find(expected[i]))
+      refuses(function() g:import(clashing, { inputs = { x = x } }) end, "use1")
+    end
+    assert.same(expected, graphs.names(x.consumers))
+  end)
+
+  it("G3: count a branch as the consumer of what its nodes read", function()
+    local p = g:build(ty.placeholder, "p", "bool", {})
+    local y = g:build(ty.cond, p, function() return x:sin() end, function() return x:cos() end)
+    assert.same({ y.name }, graphs.names(x.consumers))
+  end)
+
+  it("take automatic names from past those that they found in use", function()
+    for number = 4, 6 do
+      g:node { op = "sin", name = "sin_" .. number, inputs = { x } }
+    end
+    local made = { g:build(function() return x:sin(), x:cos(), x:sin() end) }
+    assert.same({ "sin_7", "cos_7", "sin_8" }, graphs.names(made))
+  end)
+
   it("G4: colocation is transitive, and a group that no device satisfies is an error", function()
     local feeds = { x = ty.ones { 2, 3 } }
     local a = g:node { op = "neg", name = "a", inputs = { x }, device = "cpu:0" }

@@ -91,6 +91,20 @@ describe("a compiled function", function()
     expect.values({ 211 }, fn())
   end)
 
+  it("makes a variable once, changes only its copy of a table, and does not open an object that it gives", function()
+    local compiled = ty.compile(function(given)
+      local total = ty.variable(0)
+      given.seen = true
+      return total:assign_add(given.x), setmetatable({ x = given.x }, {})
+    end)
+    local argument = { x = ty.tensor(6) }
+    expect.values(6, (compiled(argument)))
+    local total, object = compiled(argument)
+    expect.values(12, total)
+    assert.is_nil(argument.seen)
+    assert.matches("symbolic", tostring(object.x))
+  end)
+
   it("draws the random numbers that eager code would", function()
     local function noise() return ty.stack { ty.randn { 3 }, ty.rand { 3 } } end
     local compiled = ty.compile(noise)

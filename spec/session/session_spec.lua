@@ -218,6 +218,99 @@ describe("a session", function()
   end)
 end)
 
+describe("a run inside ty.grad", function()
+  local w, session, scaled, plain, stopped, chosen, counted
+
+  before_each(function()
+    local g
+    w = ty.variable(3)
+    g, scaled, plain, stopped, chosen, counted = graphs.of_x({}, function(x)
+      local branch = ty.cond(x:gt(0), function() return x * w end, function() return x end)
+      return x * w, x + 1, x * ty.stop_gradient(w), branch, w:astype "int32" + 1
+    end)
+    session = ty.session(g)
+  end)
+
+  it("refuses a feed that is being differentiated, however the run is made", function()
+    for _, run in ipairs {
+      function(x) return session:run({ x = x }, plain) end,
+      function(x) return session:run({ x = x * 2 }, plain) end,
+      function(x) return session:start({ x = x }, plain):result() end,
+      function(x) return ty.grad(function(y) return y * session:run({ x = x }, plain) end)(1) end,
+      session:prepare({ "x" }, plain),
+    } do
+      refuses(function() ty.grad(run)(2) end, "'x' is fed a value that is being differentiated")
+      refuses(function() ty.grad(run)(w) end, "'x' is fed a value that is being differentiated")
+    end
+  end)
+
+  it("refuses fetches that come from such a variable, also through a branch", function()
+    for _, fetch in ipairs { scaled, chosen } do
+      refuses(function() ty.grad(function() return session:run({ x = 2 }, fetch) end)(w) end, "reads a variable")
+      refuses(function() ty.grad(function() return session:start({ x = 2 }, fetch):result() end)(w) end, "a variable")
+    end
+  end)
+
+  it("refuses a graph that has captured such a tensor", function()
+    local function through_a_graph(t)
+      local g, y = graphs.of_x({}, function(x) return x * t end)
+      return graphs.run(g, { x = 2 }, y)
+    end
+    refuses(function() ty.grad(through_a_graph)(3) end, "reads a tensor")
+  end)
+
+  it("gives a constant where no gradient is lost", function()
+    local function gradient_times(feeds, fetch)
+      return ty.grad(function() return w * session:run(feeds, fetch) end)(w)
+    end
+    expect.values(6, gradient_times({ x = 5 }, plain))
+    expect.values(15, gradient_times({ x = 5 }, stopped))
+    expect.values(4, gradient_times({}, counted))
+    expect.values(7, gradient_times({ [scaled] = 7 }, scaled))
+    expect.values(6, ty.grad(function(x) return x * session:run({ x = ty.stop_gradient(x) }, scaled) end)(2))
+  end)
+end)
+
+describe("an optimizer in a build", function()
+  local w, optimizer
+
+  -- Each step halves the distance to x.
+  local function loss_of(x) return (w - x) ^ 2, w - x end
+
+  before_each(function()
+    w = ty.variable(0)
+    optimizer = require("tycho.optim").SGD(w, { lr = 0.25 })
+  end)
+
+  it("takes a step for each run that needs the loss of minimize, and does no other write", function()
+    local other = ty.variable(0)
+    local g, loss, distance = graphs.of_x({}, function(x)
+      other:assign_add(1)
+      return optimizer:minimize(loss_of, x)
+    end)
+    local session <close> = ty.session(g)
+    expect.values(16, session:run({ x = 4 }, loss))
+    expect.values(4, session:run({ x = 4 }, loss))
+    expect.values(-1, session:run({ x = 4 }, distance))
+    assert.same({ 3, 2, 0 }, { w:item(), optimizer.steps:item(), other:item() })
+  end)
+
+  it("takes a step in each iteration of a loop", function()
+    local g, _, loss = graphs.of_x({}, function(x)
+      local function body(i) return i + 1, (optimizer:minimize(loss_of, x)) end
+      return ty.while_loop(function(i) return i:lt(3) end, body, { 0, x })
+    end)
+    expect.values(1, graphs.run(g, { x = 4 }, loss))
+    expect.values(3.5, w:read())
+  end)
+
+  it("takes the step of given gradients when the graph's writes are the targets", function()
+    local g = graphs.of_x({}, function(x) optimizer:step(x) end)
+    graphs.run(g, { x = 4 }, nil, { targets = g:writes() })
+    assert.same({ -1, 1 }, { w:item(), optimizer.steps:item() })
+  end)
+end)
+
 describe("a profile", function()
   local name = 'a "quoted"\nname\\'
   local profile

@@ -2,6 +2,7 @@
 --- never reads a value, so a trace of one step holds for the next.
 local ty = require "tycho"
 local check = require "tycho.check"
+local graph = require "tycho.graph"
 local named = require "tycho.named"
 local numbers = require "tycho.numbers"
 local clipping = require "tycho.optim.clipping"
@@ -194,7 +195,7 @@ function Optimizer:minimize(loss_of, ...)
     check.fail("minimize: needs a function that computes the loss, not a %s", given)
   end
   local differentiated = ty.value_and_grad(function(_, ...) return loss_of(...) end)
-  return descend(self, differentiated(self.parameters, ...))
+  return graph.with_writes(function(...) return descend(self, differentiated(self.parameters, ...)) end, ...)
 end
 
 --- The learning rate, the step count and the slots of each parameter, as a flat table of tensors.
