@@ -95,6 +95,15 @@ EPOCH = Row(
     tolerance=0.02,  # rounding grows over 938 steps
 )
 
+# Three times PyTorch's time is about what one eager op costs through TensorFlow's C API.
+DEVICE = Row(
+    "add16 on a Lua device",
+    plain(x=[16]),
+    {"Tycho": "x + x", "PyTorch": "x + x"},
+    {"Tycho": "x = x:to(ty.register_device('forward:0', { execute = function(self, op) return self:forward(op) end }))"},
+    allowance=3,
+)
+
 # Name, Tycho, PyTorch, NumPy. x and y are square, p is positive, `row` has one row, and `rows` counts from 0.
 FAMILIES = [
     ("add", "x + y", "x + y", "x + y"),

@@ -59,7 +59,8 @@ def run(threads, families, pattern):
     import eager_rows
     import engines
 
-    every_row = eager_rows.family_rows() if families else [*eager_rows.ROWS, *compiled_rows.ROWS, eager_rows.EPOCH]
+    extras = [eager_rows.DEVICE, eager_rows.EPOCH]  # outside the mean
+    every_row = eager_rows.family_rows() if families else [*eager_rows.ROWS, *compiled_rows.ROWS, *extras]
     chosen = [row for row in every_row if re.search(pattern, row.name)]
     if not chosen:
         raise SystemExit(f"no row matches {pattern!r}")
@@ -75,13 +76,15 @@ def run(threads, families, pattern):
         times = measure(row, [engine for engine in started if engine.name in row.code], rounds, seconds)
         cells = "".join(f"{microseconds(times[e.name]) if e.name in times else '':>14}" for e in started)
         rivals = [taken for name, taken in times.items() if name != "Tycho" and (families or name != "NumPy")]
-        ratio = min(rivals) / times["Tycho"]
-        ratios += [] if row is eager_rows.EPOCH else [ratio]
-        print(f"{row.name:{width}}{cells}{ratio:8.2f}", flush=True)
+        ratio = row.allowance * min(rivals) / times["Tycho"]
+        ratios += [] if any(row is extra for extra in extras) else [ratio]
+        note = f"  to {row.allowance:g} times the peer" if row.allowance != 1 else ""
+        print(f"{row.name:{width}}{cells}{ratio:8.2f}{note}", flush=True)
     print(f"The ratio is to the fastest {'peer' if families else 'peer other than NumPy'}.", end=" ")
     if ratios:
         mean, behind = statistics.geometric_mean(ratios), sum(ratio < 1 for ratio in ratios)
-        print(f"Geometric mean {mean:.2f}{'' if families else ' without epoch'}; behind on {behind} of {len(ratios)}.")
+        scope = "" if families else " without the Lua device and epoch"
+        print(f"Geometric mean {mean:.2f}{scope}; behind on {behind} of {len(ratios)}.")
 
 
 def main():

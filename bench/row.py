@@ -15,6 +15,7 @@ class Row:
     setup: dict = field(default_factory=dict)
     tolerance: float = 1e-4  # of the answer's largest value; None for answers that are random
     make_weights: Callable[[], dict] = dict  # name: array; an engine may treat these as constants
+    allowance: float = 1  # the ratio is to this many times the peer's time
     inputs: dict = None
     weights: dict = None
 

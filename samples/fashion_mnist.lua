@@ -1,6 +1,7 @@
 -- Trains a small convolutional network on Fashion-MNIST, saves its weights and reports its accuracy.
 local ty = require "tycho"
-local data, nn, optim = require "tycho.data", require "tycho.nn", require "tycho.optim"
+local data, devices = require "tycho.data", require "tycho.devices"
+local nn, optim = require "tycho.nn", require "tycho.optim"
 
 local USAGE = [[
 usage: fashion_mnist.lua [OPTION VALUE]...
@@ -9,7 +10,7 @@ usage: fashion_mnist.lua [OPTION VALUE]...
   --seed N       for the initial weights and the shuffling (0)
   --data FOLDER  where the four IDX files are (/usr/share/datasets/fashion-mnist)
   --output FILE  where the weights go (fashion_mnist.safetensors)
-  --device NAME  where to compute (cpu)
+  --device NAME  where to compute: a device, or one of checked, logging, parallel, profiler and quantized (cpu)
   --mode MODE    "compiled" runs each step as one planned graph, and "eager" op by op (compiled)
 ]]
 
@@ -34,10 +35,13 @@ for i = 1, #arg, 2 do
   options[name] = value
 end
 
+local device = devices[options.device] and devices[options.device]() or options.device
+local is_parallel = options.device == "parallel"
+
 local function load_examples(prefix)
   local function load(name)
     local all = ty.load(("%s/%s-%s-ubyte.gz"):format(options.data, prefix, name))
-    return all:slice(1, math.min(#all, options.limit)):to(options.device)
+    return all:slice(1, math.min(#all, options.limit)):to(device)
   end
   return { load("images-idx3"):unsqueeze(2), load "labels-idx1" }
 end
@@ -48,7 +52,11 @@ local function standardize(images)
 end
 
 local train_step = MODES[options.mode](function(model, optimizer, images, labels)
-  return optimizer:minimize(function() return nn.cross_entropy(model(standardize(images)), labels, { origin = 0 }) end)
+  local function loss_of(x, y) return nn.cross_entropy(model(standardize(x)), y, { origin = 0 }) end
+  if is_parallel and #images % #device.replicas == 0 then -- otherwise each replica takes the whole batch
+    return device:minimize(optimizer, loss_of, device:split(images), device:split(labels))
+  end
+  return optimizer:minimize(loss_of, images, labels)
 end)
 
 local count_correct = MODES[options.mode](function(model, images, labels)
@@ -82,7 +90,7 @@ local model = nn.Sequential {
   nn.Conv2d(1, 16, 3, { padding = 1 }), nn.ReLU(), nn.MaxPool2d(2),
   nn.Conv2d(16, 32, 3, { padding = 1 }), nn.ReLU(), nn.MaxPool2d(2),
   nn.Flatten(), nn.Linear(32 * 7 * 7, 10),
-}:to(options.device)
+}:to(device)
 local optimizer = optim.Adam(model:parameters(), { lr = 2e-3 })
 
 for epoch = 1, options.epochs do
@@ -90,7 +98,7 @@ for epoch = 1, options.epochs do
   local loss = train_epoch(model, optimizer, training, label)
   local seconds = ty.now() - started
   collectgarbage() -- so that the live figure counts no garbage
-  local memory = ty.memory(options.device)
+  local memory = ty.memory(device)
   print(("%s  loss %.4f  %.1f s  live %.1f MB  peak %.1f MB"):format(
     label, loss, seconds, memory.live / 1e6, memory.peak / 1e6))
 end
@@ -98,3 +106,4 @@ end
 ty.save(options.output, model:state())
 print("saved " .. options.output)
 print(("test accuracy %.4f"):format(accuracy(model, test)))
+if options.device == "profiler" then print(device:report()) end

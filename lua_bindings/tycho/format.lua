@@ -1,5 +1,5 @@
 --- A tensor as text: its values laid out as NumPy lays them out, and then its dtype, shape and device.
---- Only the elements that are shown are read.
+--- On the CPU, only the elements that are shown are read.
 local core = require "tycho_core"
 local check = require "tycho.check"
 local digits = require "tycho.digits"
@@ -114,6 +114,15 @@ local function values_text(x)
   return bracket(digits.aligned(read_shown(x, axes), x.dtype), axes)
 end
 
+--- Another device is asked for the values once, so that printing runs no ops there. Nil if it refuses.
+---@param x tycho.Tensor
+---@return string?
+local function given_text(x)
+  if x.device == "cpu:0" then return values_text(x) end
+  local is_given, copy = pcall(core.to, x, "cpu")
+  return is_given and core.with_device("cpu", values_text, copy) or nil
+end
+
 ---@param x tycho.Tensor a tensor or a variable
 ---@return string
 return function(x)
@@ -124,8 +133,9 @@ return function(x)
     local shape = x.shape and check.shape_text(x.shape) or "of unknown rank"
     return ("(symbolic %s %s '%s' = %s)"):format(x.dtype, shape, x.name, x.op)
   end
-  local values, kind = core.outside_builds(values_text, x), core.is_variable(x) and "variable " or ""
+  local values, kind = core.outside_builds(given_text, x), core.is_variable(x) and "variable " or ""
   local label = ("(%s%s %s on %s)"):format(kind, x.dtype, check.shape_text(x.shape), x.device)
+  if not values then return label end
   local fits_beside = not values:find "\n" and #values + #label < LINE_WIDTH
   return values .. (fits_beside and " " or "\n") .. label
 end

@@ -27,7 +27,7 @@ function methods.tobytes(x) end
 
 --- The same values on a device.
 ---@param x tycho.Operand
----@param device string
+---@param device string|tycho.Device
 ---@return tycho.Tensor
 function methods.to(x, device) end
 

@@ -26,15 +26,23 @@ describe("the Fashion-MNIST demo", function()
     }, t.layout(ty.load(path)))
   end)
 
-  it("reaches the same loss compiled and eagerly", function()
-    local function loss_in(mode)
+  it("reaches the same loss and weights compiled and eagerly, under checked and split in two", function()
+    local function train(device, mode)
       return files.in_folder(function(folder)
-        local command = "scripts/demo --epochs 1 --limit 200 --mode %s --output %s/w.npz"
-        local output = shell.run(command:format(mode, folder))
-        return assert(tonumber(output:match "epoch 1/1  loss ([%d.]+)  [%d.]+ s"), output)
+        local command = "scripts/demo --epochs 1 --limit 201 --device %s --mode %s --output %s/w.npz"
+        local output = shell.output(command:format(device, mode, folder))
+        return { loss = tonumber(output:match "epoch 1/1  loss ([%d.]+)"), weights = ty.load(folder .. "/w.npz") }
       end)
     end
-    assert.near(loss_in "eager", loss_in "compiled", 2e-3)
+    local plain = train("cpu", "eager")
+    local ways = { "cpu compiled", "checked eager", "checked compiled", "parallel eager", "parallel compiled" }
+    for _, way in ipairs(ways) do
+      local run = train(way:match "(%a+) (%a+)")
+      assert.near(plain.loss, run.loss, 2e-4, way)
+      for name, weight in pairs(plain.weights) do
+        assert.near(0, (run.weights[name] - weight):abs():mean():item(), 1e-5, name)
+      end
+    end
   end)
 
   it("explains its options when one is wrong", function()

@@ -218,7 +218,7 @@ end
 
 --- Moves every variable and tensor to a device, or converts the float ones to a float dtype. Variables keep their
 --- identity, so optimizers and ties hold.
----@param target string
+---@param target string|tycho.Device
 ---@return tycho.nn.Module self
 function Module:to(target)
   check_self("to", self)
