@@ -1,6 +1,6 @@
 std = "lua54"
 max_line_length = 120
-include_files = { "**/*.lua", "scripts/reference", ".busted" }
+include_files = { "**/*.lua", "scripts/reference", "scripts/embed", ".busted" }
 exclude_files = { "build" }
 
 files["spec"] = { std = "+busted" }

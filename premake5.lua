@@ -4,6 +4,7 @@ local workspace, filter = workspace or solution, filter or configuration
 local function in_configuration(name) filter(legacy and name or "configurations:" .. name) end
 
 newoption { trigger = "no-blas", description = "Multiply large matrices on Tycho's own tile, and link no CBLAS" }
+newoption { trigger = "cuda", value = "FOLDER", description = "Build the GPU plug-in with this CUDA Toolkit" }
 
 local function output_of(command)
   local pipe = assert(io.popen(command))
@@ -111,6 +112,18 @@ op_library("tycho_linalg", "linalg/*.c")
   buildoptions { "-fno-math-errno" }
   in_configuration "release"
     buildoptions { "-O3" }
+
+-- The plug-in opens CUDA's libraries itself, so it needs only their headers. scripts/build looks for the toolkit.
+if _OPTIONS.cuda then
+  local version = output_of(("sed -n 's/^#define CUDA_VERSION //p' '%s/include/cuda.h'"):format(_OPTIONS.cuda))
+  op_library("tycho_cuda", "gpu/*.c")
+    targetprefix "lib"
+    files { "build/generated/gpu_files.c" }
+    includedirs { _OPTIONS.cuda .. "/include" }
+    defines { "GPU_CUDA_MAJOR=" .. version:sub(1, -4) }
+    links { "pthread" }
+    linkoptions { ("-Wl,--enable-new-dtags -Wl,-rpath,%s/lib64"):format(_OPTIONS.cuda) }
+end
 
 for name, flaw in pairs {
   sound = {},

@@ -58,7 +58,8 @@ static ty_status add_device(ty_runtime *rt, ty_device **out, const char *name, c
                         .lock = ATOMIC_FLAG_INIT};
   memcpy(device->name, full, strlen(full));
   memcpy(device->kind, full, strcspn(full, ":"));
-  *out = rt->devices[rt->device_count++] = device;
+  *out = rt->devices[rt->device_count] = device;
+  rt->device_count++;
   rt->placement_epoch++;
   return TY_OK;
 }
@@ -134,6 +135,11 @@ ty_status ty_device_find(const ty_runtime *rt, ty_device **out, const char *name
   char full[TY_MAX_DEVICE_NAME];
   TY_TRY(ty_device_complete_name(name, full));
   ty_device *device = find(rt, full);
+  if (!device && strncmp(full, "gpu:", 4) == 0) {
+    if (rt->load_gpus((ty_runtime *)rt) != TY_OK)
+      return ty_fail(TY_NOT_FOUND, "device '%s' was not found: %s", full, ty_error_message());
+    device = find(rt, full);
+  }
   if (device) {
     *out = device;
     return TY_OK;

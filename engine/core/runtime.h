@@ -16,7 +16,7 @@ struct ty_runtime {
   int cancelled; /* accessed atomically; plain, because kernels see it through a C and C++ header */
 
   ty_device *devices[TY_MAX_DEVICES];
-  int device_count;
+  atomic_int device_count; /* a GPU may be added while other threads look */
   uint64_t registrations;
   _Atomic uint64_t placement_epoch; /* goes up whenever the same op might be placed differently */
 
@@ -26,6 +26,7 @@ struct ty_runtime {
 
   /* What lies beneath the last interceptor. */
   ty_status (*execute)(const ty_call *call, const ty_layout *inferred, ty_tensor **outputs);
+  ty_status (*load_gpus)(ty_runtime *rt);
   ty_variable *random_state;
   void **libraries; /* a list of blocks, each of which begins with the next */
 };

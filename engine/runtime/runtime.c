@@ -3,6 +3,7 @@
 #include "cpu/cpu.h"
 #include "eager/execute.h"
 #include "graph/graph.h"
+#include "runtime/gpu.h"
 
 #include <time.h>
 
@@ -28,7 +29,12 @@ ty_status ty_runtime_new(ty_runtime **out, const ty_allocator *allocator) {
   ty_runtime *rt = ty_heap_allocate(heap, sizeof *rt, false);
   ty_heap_release(heap);
   if (!rt) return TY_OUT_OF_MEMORY;
-  *rt = (ty_runtime){.references = 1, .heap = heap, .threads = 1, .forwarding = true, .execute = ty_execute_eagerly};
+  *rt = (ty_runtime){.references = 1,
+                     .heap = heap,
+                     .threads = 1,
+                     .forwarding = true,
+                     .execute = ty_execute_eagerly,
+                     .load_gpus = ty_load_gpus};
   ty_status status = assemble(rt);
   if (status == TY_OK) *out = rt;
   else ty_runtime_release(rt);
