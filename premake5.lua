@@ -137,6 +137,9 @@ for name, flaw in pairs {
   op_library("fixture_" .. name, "spec/libraries/fixture.c")
     defines(flaw)
 end
+op_library("fixture_far_device", "spec/libraries/far_device.c")
+op_library("fixture_other_thread", "spec/libraries/other_thread.c")
+  links { "pthread" }
 
 for _, path in ipairs(os.matchfiles "samples/*.c") do
   local name = "sample_" .. path:match "([^/]*)%.c$"

@@ -60,7 +60,7 @@ static ty_status add_device(ty_runtime *rt, ty_device **out, const char *name, c
   memcpy(device->kind, full, strcspn(full, ":"));
   *out = rt->devices[rt->device_count] = device;
   rt->device_count++;
-  rt->placement_epoch++;
+  rt->heap->placement_epoch++;
   return TY_OK;
 }
 

@@ -13,6 +13,9 @@ typedef struct ty_heap {
 
   /* The device whose cache is emptied before a request is refused; null once the runtime is gone. */
   _Atomic(ty_device *) cache_owner;
+
+  /* Goes up whenever the same op might be placed differently. It is here because devices outlive the runtime. */
+  _Atomic uint64_t placement_epoch;
 } ty_heap;
 
 ty_status ty_heap_new(ty_heap **out, const ty_allocator *allocator);

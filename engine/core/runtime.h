@@ -18,7 +18,6 @@ struct ty_runtime {
   ty_device *devices[TY_MAX_DEVICES];
   atomic_int device_count; /* a GPU may be added while other threads look */
   uint64_t registrations;
-  _Atomic uint64_t placement_epoch; /* goes up whenever the same op might be placed differently */
 
   ty_op *ops[TY_MAX_OPS];
   int op_count;

@@ -149,3 +149,14 @@ bool ty_layout_is_dense(const ty_layout *layout) {
   ty_layout_pack_in_order(&dense, order);
   return ty_layout_same_strides(layout, &dense);
 }
+
+ty_layout ty_layout_extent(const ty_layout *layout) {
+  int64_t lowest = 0, count = ty_count(&layout->shape) > 0;
+  for (int axis = 0; axis < layout->shape.rank && count; axis++) {
+    int64_t reach = (layout->shape.dims[axis] - 1) * layout->strides[axis];
+    lowest += ty_min(reach, 0);
+    count += ty_max(reach, -reach);
+  }
+  uintptr_t start = (uintptr_t)layout->data + (uintptr_t)lowest * ty_dtype_size(layout->dtype);
+  return (ty_layout){layout->dtype, {1, {count}}, {1}, (void *)start}; /* NOLINT(performance-no-int-to-ptr) */
+}

@@ -72,6 +72,9 @@ void ty_layout_order(const ty_layout *layout, int *order);
 /* Whether the elements fill one stretch of memory that starts at `data`, in any order of axes. */
 bool ty_layout_is_dense(const ty_layout *layout);
 
+/* The stretch of memory that a layout's elements lie in, as a packed layout of rank 1. */
+ty_layout ty_layout_extent(const ty_layout *layout);
+
 bool ty_layout_same_strides(const ty_layout *a, const ty_layout *b);
 
 #endif

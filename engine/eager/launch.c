@@ -51,7 +51,8 @@ static ty_status supply_input(run *r, int slot) {
   }
   bool stays_on_host = ty_has_bit(r->launch.host_inputs, slot);
   if (stays_on_host ? !ty_tensor_is_readable(r->tensors[slot]) : ty_has_bit(r->launch.host_scalars, slot)) {
-    TY_TRY(ty_transfer(r->call->runtime, &changed, r->tensors[slot], device_for(r, r->launch.host_inputs, slot)));
+    ty_device *device = device_for(r, r->launch.host_inputs, slot);
+    TY_TRY(ty_transfer_with_strides(r->call->runtime, &changed, r->tensors[slot], device));
     replace_input(r, slot, changed);
   }
   return TY_OK;

@@ -31,6 +31,9 @@ void ty_scope_dispatch(ty_scope *scope, const ty_call *call, ty_tensor **outputs
 /* The key for one random op; advances the runtime's counter. */
 ty_tensor *ty_next_random_key(ty_scope *scope);
 
+static inline bool ty_op_is_transfer(const ty_op *op) { return op->perform && strcmp(op->name, "to") == 0; }
+static inline bool ty_op_is_shape_of(const ty_op *op) { return op->perform && strcmp(op->name, "shape_of") == 0; }
+
 /* Whether an op changes its variable, and the value that it leaves in place of `old`. */
 static inline bool ty_op_writes(const ty_op *op) { return op->flags & TY_OP_STATEFUL && strcmp(op->name, "read") != 0; }
 ty_tensor *ty_written_value(ty_scope *scope, const ty_call *call, ty_tensor *old);
@@ -40,6 +43,9 @@ ty_status ty_copy(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_dtype d
 
 /* Gives the tensor's values on a device, sharing the buffer if they are there already. */
 ty_status ty_transfer(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device);
+
+/* The same between physical devices, gaps and all, for a kernel that has been prepared for the tensor's strides. */
+ty_status ty_transfer_with_strides(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device);
 
 /* The same in row-major order. It may give the tensor itself. */
 ty_status ty_packed_on(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device);

@@ -150,6 +150,10 @@ static ty_tensor *normal_density(ty_scope *s, ty_tensor *x) {
   return MUL(OP("exp", MUL(MUL(x, x), NUMBER(-0.5))), NUMBER(M_2_SQRTPI * M_SQRT1_2 / 2));
 }
 
+static ty_tensor *gelu_slope(ty_scope *s, ty_tensor *x) {
+  return ADD(normal_cdf(s, x), gated(s, x, normal_density(s, x)));
+}
+
 /* The slope of x * sigmoid(u), given the sigmoid and x times the slope of u. */
 static ty_tensor *gate_slope(ty_scope *s, ty_tensor *gate, ty_tensor *x_du) {
   return ADD(gate, gated(s, x_du, MUL(gate, SUB(WHOLE(1), gate))));

@@ -9,13 +9,18 @@ static ty_device *home_of(const ty_call *call, int slot) {
   return ty_as_local(call->runtime, ty_tensor_home(call->inputs[slot]));
 }
 
+/* An op that only gives its first input a new identity has the others for its gradient rule alone. */
+static bool takes_part(const ty_call *call, int slot) {
+  return call->inputs[slot] && (slot == 0 || call->op->view != ty_view_same || stays_on_host(call, slot));
+}
+
 ty_device *ty_choose_device(const ty_call *call) {
   ty_device *cpu = ty_runtime_cpu(call->runtime), *chosen = cpu;
   if (call->op->flags & TY_OP_STATEFUL) return ty_variable_device(call->attrs[0].object);
-  if (call->op->perform && strcmp(call->op->name, "shape_of") == 0) return cpu;
+  if (ty_op_is_shape_of(call->op)) return cpu;
   if (call->device) return call->device;
   for (int slot = 0; slot < call->input_count; slot++) {
-    if (!call->inputs[slot]) continue;
+    if (!takes_part(call, slot)) continue;
     ty_device *home = home_of(call, slot);
     if (ty_device_is_custom(home)) return home;
     if (home != cpu && !stays_on_host(call, slot) && (chosen == cpu || !chosen)) chosen = home;
@@ -28,7 +33,7 @@ ty_status ty_check_device(const ty_call *call, const ty_device *device) {
   const ty_device *first = NULL;
   for (int slot = 0; slot < call->input_count && ty_device_is_custom(device); slot++) {
     const ty_device *home = home_of(call, slot);
-    if (!ty_device_is_custom(home)) continue;
+    if (!takes_part(call, slot) || !ty_device_is_custom(home)) continue;
     if (first && home != first)
       return TY_INVALID("the inputs are on two custom devices, %s and %s; move one first", first->name, home->name);
     first = home;
@@ -52,10 +57,10 @@ static ty_status check_move(const ty_call *call, int slot, const ty_device *devi
   return TY_OK;
 }
 
-/* A custom device takes physical tensors as they are. A host's scalar waits to see whether the kernel wants it moved.
- */
+/* A custom device takes physical tensors as they are. A host's scalar waits until a kernel wants it moved. */
 static bool may_stay(const ty_call *call, int slot, const ty_device *device) {
   const ty_device *home = home_of(call, slot);
+  if (!takes_part(call, slot)) return true;
   if (ty_device_is_custom(device)) return !ty_device_is_custom(home) && call->op->view != ty_view_same;
   return ty_device_is_host(home) && call->inputs[slot]->layout.shape.rank == 0 && !call->op->view && slot < 32;
 }

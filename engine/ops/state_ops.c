@@ -173,7 +173,7 @@ static ty_status move(ty_runtime *rt, ty_variable *variable, ty_device *device, 
     TY_TRY(status);
     moved = converted;
   }
-  rt->placement_epoch += ty_tensor_device(moved) != ty_tensor_device(variable->value);
+  rt->heap->placement_epoch += ty_tensor_device(moved) != ty_tensor_device(variable->value);
   variable->dtype = moved->layout.dtype;
   ty_variable_replace(variable, moved);
   return TY_OK;

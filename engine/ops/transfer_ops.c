@@ -46,6 +46,19 @@ ty_status ty_transfer(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_dev
   return status;
 }
 
+ty_status ty_transfer_with_strides(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device) {
+  ty_layout layout = tensor->layout, extent = ty_layout_extent(&layout);
+  ty_tensor *whole, *copy = NULL;
+  TY_TRY(ty_tensor_view(&whole, tensor, &extent));
+  ty_status status = ty_transfer(rt, &copy, whole, device);
+  ty_tensor_release(whole);
+  TY_TRY(status);
+  layout.data = (char *)copy->layout.data + ((char *)layout.data - (char *)extent.data);
+  status = ty_tensor_view(out, copy, &layout);
+  ty_tensor_release(copy);
+  return status;
+}
+
 ty_status ty_packed_on(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device) {
   const ty_layout *layout;
   TY_TRY(ty_tensor_layout(tensor, &layout));

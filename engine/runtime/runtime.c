@@ -73,7 +73,8 @@ ty_status ty_runtime_configure(ty_runtime *rt, const ty_settings *settings) {
   if ((unsigned)settings->placement > TY_PLACEMENT_ERROR)
     return TY_INVALID("%d is not a placement", settings->placement);
   rt->threads = settings->threads;
-  rt->placement_epoch += rt->placement != (int)settings->placement || rt->soft_placement != settings->soft_placement;
+  rt->heap->placement_epoch +=
+      rt->placement != (int)settings->placement || rt->soft_placement != settings->soft_placement;
   rt->placement = (int)settings->placement;
   rt->soft_placement = settings->soft_placement;
   rt->forwarding = settings->forwarding;

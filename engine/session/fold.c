@@ -61,15 +61,33 @@ static bool is_worth_folding(const ty_planner *p, const ty_call *call, const ty_
   return ty_optimizes(p, TY_FOLDING);
 }
 
+/* However many ops read a constant on a device, it is copied there once. */
+static ty_status replicate(ty_planner *p, ty_tensor **out, ty_tensor *constant, ty_device *device) {
+  ty_value *original;
+  TY_TRY(ty_constant_value(p, &original, constant));
+  ty_replica *replica = original->replicas;
+  while (replica && replica->tensor->buffer->device != device) replica = replica->next;
+  if (!replica) {
+    TY_TAKE(&p->transient, replica, 1);
+    TY_TRY(ty_transfer(p->runtime, &replica->tensor, constant, device));
+    if (!ty_scope_adopt(&p->scope, replica->tensor)) return p->scope.status;
+    replica->next = original->replicas;
+    original->replicas = replica;
+  }
+  *out = ty_tensor_retain(replica->tensor);
+  return TY_OK;
+}
+
 bool ty_try_folding(ty_planner *p, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
-  bool asks_known_shape =
-      call->op->perform && strcmp(call->op->name, "shape_of") == 0 && ty_shape_is_known(&call->inputs[0]->layout.shape);
+  bool asks_known_shape = ty_op_is_shape_of(call->op) && ty_shape_is_known(&call->inputs[0]->layout.shape);
   if (!asks_known_shape && !is_worth_folding(p, call, inferred)) return false;
   ty_call kept = *call;
   kept.donated = 0;
   ty_interceptor *lowering = ty_interceptor_swap(NULL);
-  ty_status status =
-      asks_known_shape ? call->op->perform(&kept, outputs) : p->runtime->execute(&kept, inferred, outputs);
+  ty_status status = asks_known_shape ? call->op->perform(&kept, outputs)
+                     : ty_op_is_transfer(call->op) && call->device
+                         ? replicate(p, outputs, call->inputs[0], call->device)
+                         : p->runtime->execute(&kept, inferred, outputs);
   ty_interceptor_swap(lowering);
   return status == TY_OK; /* a failure is left for a run to meet, which it may never do inside a branch */
 }

@@ -72,16 +72,32 @@ static ty_status append_transfer(ty_planner *p, ty_value *to, ty_value *from) {
   return ty_append(p, transfer);
 }
 
-/* Replaces a value with its copy on a device. A constant is copied now, and once. */
+/* Copies the memory that a value lies in, gaps and all, and replaces the value with the same view of the copy. */
+static ty_status transfer_with_strides(ty_planner *p, ty_value **value, ty_device *device) {
+  const ty_value *given = *value;
+  ty_value *extent, *copy;
+  TY_TRY(ty_region_copy(&p->plan->memory, &extent, given, sizeof *given));
+  extent->layout = ty_layout_extent(&given->layout);
+  TY_TRY(ty_new_value(p, &copy, extent->layout.dtype, &extent->layout.shape, device));
+  TY_TRY(append_transfer(p, copy, extent));
+  TY_TRY(ty_region_copy(&p->plan->memory, value, copy, sizeof *copy));
+  (*value)->layout = given->layout;
+  size_t offset = ty_value_offset(given) - ty_value_offset(extent);
+  (*value)->layout.data = (void *)offset; /* NOLINT(performance-no-int-to-ptr) */
+  return TY_OK;
+}
+
+/* Replaces a value with its copy on a device, which has the same strides. A constant is copied now, and once. */
 static ty_status fetch(ty_planner *p, ty_value **value, ty_device *device) {
   ty_value *given = *value;
   if (ty_device_of(given) == device) return TY_OK;
+  if (!given->tensor->buffer && !ty_layout_is_dense(&given->layout)) return transfer_with_strides(p, value, device);
   if (!given->tensor->buffer) {
     TY_TRY(ty_new_value(p, value, given->layout.dtype, &given->layout.shape, device));
     return append_transfer(p, *value, given);
   }
   ty_tensor *copy;
-  TY_TRY(ty_transfer(p->runtime, &copy, given->tensor, device));
+  TY_TRY(ty_transfer_with_strides(p->runtime, &copy, given->tensor, device));
   ty_status status = ty_constant_value(p, value, copy);
   ty_tensor_release(copy);
   return status;

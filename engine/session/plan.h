@@ -41,13 +41,20 @@ struct ty_storage {
   ty_storage *next_born, *next_dying;
 };
 
+/* A constant's copies on other devices. */
+typedef struct ty_replica {
+  ty_tensor *tensor;
+  struct ty_replica *next;
+} ty_replica;
+
 typedef struct ty_value {
   ty_layout layout; /* `data` is the offset in the storage, in bytes */
   ty_storage *storage;
   ty_tensor *tensor; /* what stands for it while planning: symbolic, or the constant itself */
   ty_block *block;
   ty_instruction *producer;
-  ty_storage *viewed; /* for a view, the storage at the bottom of its chain of views */
+  ty_storage *viewed;   /* for a view, the storage at the bottom of its chain of views */
+  ty_replica *replicas; /* while planning */
   int uses;
 } ty_value;
 

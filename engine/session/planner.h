@@ -100,11 +100,12 @@ ty_status ty_bring_to(ty_planner *p, ty_value **value, ty_device *device);
 ty_status ty_bring_inputs(ty_planner *p, bool *has_dispatched, const ty_call *call, ty_device *device,
                           ty_tensor **outputs);
 
-/* ---- lower.c, control_flow.c, fold.c and merge.c ---- */
+/* ---- lower.c, emit.c, control_flow.c, fold.c and merge.c ---- */
 
 /* The value of a constant, of a tensor of the graph, or of one that an op has given while lowering. */
 ty_status ty_value_of(ty_planner *p, ty_value **out, ty_tensor *tensor);
 ty_status ty_lower_nodes(ty_planner *p, const ty_graph *graph);
+ty_status ty_lower_call(ty_interceptor *self, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs);
 ty_status ty_lower_while(ty_planner *p, const ty_node *node);
 ty_status ty_lower_cond(ty_planner *p, const ty_node *node);
 

@@ -151,7 +151,7 @@ static ty_status check_request(const ty_session *session, const ty_request *requ
 /* With the lock held, which it lets go while it plans. */
 static ty_status plan_for(ty_session *session, ty_plan **out, const ty_request *request, ty_tensor *const *values) {
   if (session->is_closed) return ty_fail(TY_FAILED_PRECONDITION, "the session is closed");
-  uint64_t epoch = session->graph->runtime->placement_epoch;
+  uint64_t epoch = session->graph->runtime->heap->placement_epoch;
   if (session->placement_epoch != epoch) drop_plans(session);
   session->placement_epoch = epoch;
   if ((*out = find_plan(session, request, values))) return TY_OK;

@@ -201,5 +201,13 @@ static int count_moves(lua_State *L) {
   return 1;
 }
 
-const luaL_Reg ty_lua_compile_functions[] = {
-    {"compiled", new_compiled}, {"advance_epoch", advance_epoch}, {"count_moves", count_moves}, {NULL, NULL}};
+static int is_in_callback(lua_State *L) {
+  lua_pushboolean(L, ty_lua_of(L)->depth > 0);
+  return 1;
+}
+
+const luaL_Reg ty_lua_compile_functions[] = {{"compiled", new_compiled},
+                                             {"advance_epoch", advance_epoch},
+                                             {"count_moves", count_moves},
+                                             {"is_in_callback", is_in_callback},
+                                             {NULL, NULL}};

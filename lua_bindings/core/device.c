@@ -20,8 +20,7 @@ static ty_device *own_device(lua_State *L, const char *method) {
   return NULL;
 }
 
-/* ---- register_device(callbacks, name, over, description, wants_lines) gives the full names of it and of `over` ----
- */
+/* ---- add_device(callbacks, name, over, description, wants_lines) gives the full names of it and of `over` ---- */
 
 enum { CALLBACKS = 1, NAME, OVER, DESCRIPTION, WANTS_LINES };
 
@@ -198,7 +197,7 @@ static int run_for_device(lua_State *L, const char *method, dispatcher d) {
 static int forward(lua_State *L) { return run_for_device(L, "forward", (dispatcher){.run = ty_custom_forward}); }
 static int decompose(lua_State *L) { return run_for_device(L, "decompose", (dispatcher){.run = ty_custom_decompose}); }
 
-const luaL_Reg ty_lua_device_functions[] = {{"register_device", register_device},
+const luaL_Reg ty_lua_device_functions[] = {{"add_device", register_device},
                                             {"close_device", close_device},
                                             {"wrap", wrap},
                                             {"unwrap", unwrap},

@@ -112,7 +112,7 @@ static void release_everything(ty_lua *lua, lua_State *L) {
 
 static int close_binding(lua_State *L) {
   ty_lua *lua = lua_touserdata(L, 1);
-  lua->depth = 0; /* os.exit may have closed the state from inside a callback */
+  lua->depth = 0, lua->is_collecting_devices = false; /* os.exit may have closed the state from inside a callback */
   release_everything(lua, L);
   ty_runtime_release(lua->runtime);
   lua->runtime = NULL;

@@ -114,7 +114,7 @@ return function(fn, options)
       if guards.pass(trace.guards) then return trace.request, trace.arrange end
     end
     if count == MAX_TRACES or moves ~= core.count_moves() then
-      on:close()
+      if not core.is_in_callback() then on:close() end -- or the run that made the callback would be cancelled
       on, traces, count = session.new(graph.new(), options), {}, 0
     end
     count = count + 1

@@ -63,7 +63,7 @@ local function register(device, name, definition)
     if given[key] ~= nil then check.callable("register_device: " .. key, given[key]) end
     callbacks[place + 1] = given[key]
   end
-  device.name, device.over = core.register_device(callbacks, name, given.over or "cpu", given.description, given.lines)
+  device.name, device.over = core.add_device(callbacks, name, given.over or "cpu", given.description, given.lines)
 end
 
 ---@param name string
@@ -72,6 +72,12 @@ end
 local function register_device(name, definition)
   local device = setmetatable({ name = tostring(name) }, metatable)
   local succeeded, failure = pcall(register, device, name, definition)
+  if not succeeded and collectgarbage "isrunning" then
+    -- Garbage may be all that holds a closed device's name or place. Tensors inside a payload take a second cycle.
+    collectgarbage()
+    collectgarbage()
+    succeeded, failure = pcall(register, device, name, definition)
+  end
   if succeeded then return device end
   if type(definition) == "table" and definition.delete then pcall(definition.delete, device) end
   error(failure, 0)

@@ -2,7 +2,7 @@
 
 --- The native half of devices written in Lua.
 ---@class tycho.CoreDevices
----@field register_device fun(callbacks: table, name: string, over: any, ...: any): string, string
+---@field add_device fun(callbacks: table, name: string, over: any, ...: any): string, string
 ---@field close_device fun(device: tycho.Device)
 ---@field with_device fun(device: any, fn: function, ...): ...
 ---@field wrap function

@@ -39,3 +39,4 @@
 ---@field compiled fun(fn: function, find_trace: function): function
 ---@field advance_epoch fun()
 ---@field count_moves fun(): integer
+---@field is_in_callback fun(): boolean

@@ -3,10 +3,7 @@
 
 static mock first, second;
 
-#define ON(m, x) OP_WITH("to", (x), TY_DEVICE((m).device))
-#define assert_on(name, tensor) assert_string_equal(name, ty_device_name(ty_tensor_device(tensor)))
-
-SPEC("a device is listed after the CPU, with its name, kind and description, and can be waited for") {
+SPEC("D1: a device is listed after the CPU, with its name, kind and description, and can be waited for") {
   add_mock(rt, "mock", &first);
   assert_ptr_equal(first.device, ty_device_at(rt, 1));
   assert_string_equal("mock:0", ty_device_name(first.device));
@@ -44,7 +41,7 @@ SPEC("T8: a tensor keeps its device alive after the runtime, and the last releas
   assert_int_equal(1, first.destructions);
 }
 
-SPEC("a buffer counts against its device until released, and a copy to the same device shares it") {
+SPEC("D2: a buffer counts against its device until released, and a copy to the same device shares it") {
   add_mock(rt, "mock", &first);
   ty_tensor *x = ON(first, VARIED(100));
   assert_ptr_equal(address_of(x), address_of(ON(first, x)));
@@ -57,7 +54,7 @@ SPEC("a buffer counts against its device until released, and a copy to the same 
   assert_int_equal(0, first.blocks);
 }
 
-SPEC("values survive transfers between the host and two devices, whatever their dtype and layout") {
+SPEC("D3: values survive transfers between the host and two devices, whatever their dtype and layout") {
   add_mock(rt, "mock:0", &first);
   add_mock(rt, "mock:1", &second);
   ty_tensor *x = VARIED(3, 4),
@@ -70,7 +67,7 @@ SPEC("values survive transfers between the host and two devices, whatever their 
   assert_same_bits(ON(second, OP("flip", ON(first, x))), OP("flip", x));
 }
 
-SPEC("an op runs where its variable is, else where it was asked to, else where its inputs are") {
+SPEC("D4: an op runs where its variable is, else where it was asked to, else where its inputs are") {
   add_mock(rt, "mock", &first);
   ty_device *cpu = ty_device_at(rt, 0);
   ty_tensor *near = FLOATS(1, 2), *far = ON(first, FLOATS(10, 20));
@@ -95,7 +92,7 @@ static void count_warning(const char *message) {
   warnings++;
 }
 
-SPEC("an input on the wrong device is copied, warned about or refused, as the policy says; a number always travels") {
+SPEC("D4: an input on the wrong device is copied, warned about or refused, by the policy; a number always travels") {
   add_mock(rt, "mock", &first);
   ty_tensor *near = FLOATS(1, 2), *far = ON(first, FLOATS(10, 20));
   CONFIGURE(warn, count_warning);
@@ -140,7 +137,7 @@ static void successor_parts(ty_scope *s, const ty_call *call, const ty_layout *i
 static const ty_op successor = {
     "successor", "", TY_INPUT_DEFS({"x", 0}), .output_count = 1, .infer = infer_same, .decompose = successor_parts};
 
-SPEC("a device without a kernel runs the op's decomposition, and failing that names the op and itself") {
+SPEC("D4: a device without a kernel runs the op's decomposition, and failing that names the op and itself") {
   add_mock(rt, "mock", &first);
   assert_ok(ty_op_register(rt, &successor, 1));
   ty_tensor *far = ON(first, FLOATS(1, 2)), *next = OP("successor", far);
@@ -188,7 +185,7 @@ SPEC("F1: scratch space takes a donated buffer, and leaves any other alone") {
   }
 }
 
-SPEC("a kernel gets its host slots in host memory and its inputs in the order it asks for") {
+SPEC("D6: a kernel gets its host slots in host memory and its inputs in the order it asks for") {
   add_mock(rt, "mock", &first);
   ty_tensor *x = OP("transpose", ON(first, SHAPED(FLOATS(1, 2, 3, 4), 2, 2))), *outputs[2];
   ty_apply_many(s, "mirror", TY_IN(x, ON(first, FLOATS(10))), TY_NONE, outputs, 2);
@@ -196,4 +193,59 @@ SPEC("a kernel gets its host slots in host memory and its inputs in the order it
   assert_on("cpu:0", outputs[1]);
   assert_values(outputs[0], 40, 20, 30, 10);
   assert_values(outputs[1], 100);
+}
+
+SPEC("D4: with soft placement, an op that the device cannot run goes to the CPU") {
+  add_mock(rt, "mock", &first);
+  CONFIGURE(soft_placement, true);
+  ty_tensor *negated = OP("neg", ON(first, INTS(1, 2)));
+  assert_on("cpu:0", negated);
+  assert_values(negated, -1, -2);
+}
+
+SPEC("D6: a host's scalar is copied only for a kernel that does not take it where it is") {
+  add_mock(rt, "mock", &first);
+  ty_tensor *far = ON(first, FLOATS(1, 2));
+  assert_values(OP("mul", far, REAL(3)), 3, 6);
+  assert_int_equal(1, first.uploads);
+  assert_values(OP("add", far, REAL(3)), 4, 5);
+  assert_int_equal(2, first.uploads);
+}
+
+SPEC("D5: a device's memory becomes a tensor that no op overwrites, ordered against the host's stream both ways") {
+  add_mock(rt, "mock", &first);
+  int stream, releases = 0;
+  ty_tensor *owner = ON(first, FLOATS(1, 2)), *wrapped, *sum;
+  assert_ok(ty_tensor_wrap_on(first.device, &wrapped, TY_FLOAT32, TY_SHAPE(2), address_of(owner), sizeof(float[2]),
+                              &stream, count_call, &releases));
+  assert_true(first.earlier == &stream && first.later == &first);
+  assert_on("mock:0", wrapped);
+  sum = OP("add", DONATED(wrapped), REAL(1));
+  assert_values(sum, 2, 3);
+  assert_values(owner, 1, 2);
+  ty_tensor_release(wrapped);
+  assert_true(first.earlier == &first && first.later == &stream);
+  assert_int_equal(1, releases);
+  assert_invalid("bytes", ty_tensor_wrap_on(first.device, &wrapped, TY_FLOAT32, TY_SHAPE(3), address_of(owner),
+                                            sizeof(float[2]), &stream, count_call, &releases));
+  assert_int_equal(2, releases);
+}
+
+SPEC("D5: a tensor lends its device pointer, row-major, and the device then waits for the borrower") {
+  add_mock(rt, "mock", &first);
+  int stream;
+  const void *data;
+  ty_tensor *x = ON(first, FLOATS(1, 2)), *loan;
+  assert_ok(ty_tensor_borrow(rt, &loan, x, &data, &stream));
+  assert_ptr_equal(address_of(x), data);
+  assert_true(first.earlier == &first && first.later == &stream);
+  assert_ptr_not_equal(data, address_of(OP("add", DONATED(x), REAL(1))));
+  ty_tensor_release(loan);
+  assert_true(first.earlier == &stream && first.later == &first);
+
+  float values[2];
+  assert_ok(ty_tensor_borrow(rt, &loan, OP("flip", x), &data, &stream));
+  assert_ok(mock_def.copy(&first, TY_TO_HOST, values, data, sizeof values));
+  assert_true(values[0] == 2 && values[1] == 1);
+  ty_tensor_release(loan);
 }

@@ -23,14 +23,21 @@ static ty_status prepare_elementwise(ty_launch *launch) {
   if (launch->outputs->dtype != TY_FLOAT32) return ty_fail(TY_UNIMPLEMENTED, "only float32");
   for (int slot = 0; slot < launch->input_count; slot++)
     if (ty_layout_is_packed(&launch->inputs[slot])) launch->reusable[0] |= 1U << slot;
+  if (strcmp(launch->op->name, "mul") == 0) launch->host_inputs = launch->host_scalars;
   return TY_OK;
+}
+
+static float operand(const ty_launch *launch, int slot, int64_t index) {
+  const ty_layout *input = &launch->inputs[slot];
+  if (launch->host_inputs >> slot & 1) return (float)ty_number_real(ty_number_load(input->dtype, input->data));
+  return load(input, &launch->outputs->shape, index);
 }
 
 static ty_status run_elementwise(const ty_launch *launch) {
   const ty_shape *shape = &launch->outputs->shape;
   ((mock *)launch->device)->runs++;
   for (int64_t i = 0; i < ty_shape_count(shape); i++) {
-    float a = load(&launch->inputs[0], shape, i), b = launch->input_count > 1 ? load(&launch->inputs[1], shape, i) : 1;
+    float a = operand(launch, 0, i), b = launch->input_count > 1 ? operand(launch, 1, i) : 1;
     store(launch->outputs->data, i, strcmp(launch->op->name, "add") == 0 ? a + b : a * b);
   }
   return TY_OK;
@@ -96,7 +103,7 @@ static void release(void *context, void *block, size_t size) {
 static ty_status copy(void *context, ty_direction direction, void *to, const void *from, size_t size) {
   mock *m = context;
   if (m->refuses_copies) return ty_fail(TY_DATA_LOSS, "the link is down");
-  if (direction == TY_WITHIN_DEVICE) memcpy(to, from, size);
+  if (direction == TY_WITHIN_DEVICE) memcpy(to, from, size), m->inner_copies++;
   else copy_inverted(to, from, size), ++*(direction == TY_TO_DEVICE ? &m->uploads : &m->downloads);
   return TY_OK;
 }
@@ -108,14 +115,20 @@ static ty_status synchronize(void *context) {
   return TY_OK;
 }
 
+static ty_status order(void *context, void *earlier, void *later) {
+  mock *m = context;
+  m->earlier = earlier, m->later = later;
+  return TY_OK;
+}
+
 static void destroy(void *context) {
   mock *m = context;
   assert_int_equal(0, m->blocks);
   m->destructions++;
 }
 
-const ty_device_def mock_def = {TY_PLUGIN_VERSION, "inverted memory", allocate, release, copy, find_kernel, stream,
-                                synchronize,       .destroy = destroy};
+const ty_device_def mock_def = {TY_PLUGIN_VERSION, "inverted memory",  allocate, release, copy, find_kernel, stream,
+                                synchronize,       .destroy = destroy, order};
 
 void add_mock(ty_runtime *rt, const char *name, mock *m) {
   *m = (mock){0};

@@ -87,8 +87,17 @@ local function is_moderate(value)
   return value.size > 0 and value.size <= MOST_ELEMENTS and value:astype "float32":abs():max():item() < GREATEST_VALUE
 end
 
+-- Now and then, asks for an expression to run on one of the places, or moves its value there.
+function Writer:place(expression, result_count)
+  if not self.place_count or result_count == 0 or self:roll(3) > 1 then return expression end
+  local place = self:roll(self.place_count)
+  if result_count == 1 and self:roll(2) == 1 then return ("(%s):to(places[%d])"):format(expression, place) end
+  return ("ty.with_device(places[%d], function() return %s end)"):format(place, expression)
+end
+
 -- Adds a statement that sets those names, if it works.
 function Writer:try(scope, names, source)
+  source = self:place(source, #names)
   if #names > 0 then source = table.concat(names, ", ") .. " = " .. source end
   if not pcall(assert(load(source, "=statement", "t", self.values))) then return false end
   for _, name in ipairs(names) do
@@ -199,8 +208,9 @@ function Writer:write_statements(scope, count)
 end
 
 -- What a program's source may use. `fed` and `grad` are as eager code has them.
-function programs.environment()
+function programs.environment(places)
   local values = { ty = ty, grad = ty.grad, fed = function(_, value) return value:clone() end }
+  values.places = places or setmetatable({}, { __index = function() return "cpu" end })
   local function counted(trips, body, shapes, ...)
     local function goes_on(i) return type(trips) == "function" and trips(i) or i:lt(trips) end
     local function step(i, ...) return i + 1, body(...) end
@@ -219,14 +229,15 @@ local function shapes_for(writer)
 end
 
 -- Gives { source, inputs, variables, constants, fetches }. The middle three list { name, shape, dtype }, and an input
--- also has the shape to declare.
-function programs.generate(seed)
+-- also has the shape to declare. Given a count of places, the source uses them, and each of those items has a `place`.
+function programs.generate(seed, place_count)
   local writer = setmetatable({ state = seed, name_count = 0, values = programs.environment(), variables = {} }, Writer)
   local scope = { names = {}, lines = {}, depth = 0, gradients = 0 }
+  writer.place_count = place_count
   local program, shapes = { inputs = {}, variables = {}, constants = {}, fetches = {} }, shapes_for(writer)
   local dtype = writer:choose { "float32", "float32", "float64" }
   local function declare(list, name, shape)
-    list[#list + 1] = { name = name, shape = shape, dtype = dtype }
+    list[#list + 1] = { name = name, shape = shape, dtype = dtype, place = place_count and writer:roll(place_count) }
     local value = ty.randn(shape, { dtype = dtype }) / 2
     writer.values[name] = list == program.variables and ty.variable(value) or value
     return list[#list]
