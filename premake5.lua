@@ -114,15 +114,69 @@ op_library("tycho_linalg", "linalg/*.c")
     buildoptions { "-O3" }
 
 -- The plug-in opens CUDA's libraries itself, so it needs only their headers. scripts/build looks for the toolkit.
+local cuda_major = _OPTIONS.cuda and
+  output_of(("sed -n 's/^#define CUDA_VERSION //p' '%s/include/cuda.h'"):format(_OPTIONS.cuda)):sub(1, -4)
 if _OPTIONS.cuda then
-  local version = output_of(("sed -n 's/^#define CUDA_VERSION //p' '%s/include/cuda.h'"):format(_OPTIONS.cuda))
   op_library("tycho_cuda", "gpu/*.c")
     targetprefix "lib"
     files { "build/generated/gpu_files.c" }
     includedirs { _OPTIONS.cuda .. "/include" }
-    defines { "GPU_CUDA_MAJOR=" .. version:sub(1, -4) }
+    defines { "GPU_CUDA_MAJOR=" .. cuda_major }
     links { "pthread" }
     linkoptions { ("-Wl,--enable-new-dtags -Wl,-rpath,%s/lib64"):format(_OPTIONS.cuda) }
+end
+
+-- The test double of CUDA's libraries, in a folder that only scripts/on-double puts on the search path.
+local function double_library(name, sources)
+  project("double_" .. name)
+    kind "SharedLib"
+    files(sources)
+    includedirs { _OPTIONS.cuda .. "/include" }
+    buildoptions { "-fvisibility=default" }
+    linkoptions { "-Wl,-Bsymbolic -Wl,--exclude-libs,ALL -Wl,-z,nodelete" }
+    if name ~= "cuda" then links { "double_cuda" } end
+    for _, build in ipairs { "release", "debug", "sanitize" } do
+      in_configuration(build)
+        targetdir(("build/%s/double"):format(build))
+    end
+    filter {}
+end
+
+-- A link gives the library its real name. NVRTC's is in a folder below, so that the real one can be used instead.
+local function stand_in_for(soname, folder)
+  linkoptions { "-Wl,--no-undefined -Wl,-soname," .. soname }
+  links { "pthread", "m" }
+  local place = "$(TARGETDIR)/" .. (folder or ".")
+  postbuildcommands { ("mkdir -p %s && ln -sfr $(TARGET) %s/%s"):format(place, place, soname) }
+end
+
+local function link_tinycc()
+  files { "spec/gpu/double/libtcc_globals.c" }
+  linkoptions { "-Wl,--wrap=stdout,--wrap=stderr,--wrap=environ" }
+  links { "tcc", "z" }
+end
+
+if _OPTIONS.cuda then
+  double_library("cuda", { "spec/gpu/double/driver*.c" })
+    stand_in_for "libcuda.so.1"
+    link_tinycc()
+  double_library("nvrtc", { "spec/gpu/double/nvrtc.c", "build/generated/double_files.c" })
+    stand_in_for("libnvrtc.so." .. cuda_major, "nvrtc")
+    link_tinycc()
+  for name, major in pairs { cublas = cuda_major, cudnn = 9 } do
+    local sources = os.matchfiles(("spec/gpu/double/%s*.c"):format(name))
+    if #sources > 0 then
+      double_library(name, sources)
+        stand_in_for(("lib%s.so.%s"):format(name, major))
+    end
+  end
+  double_library("probes", { "spec/gpu/double/probes.c" })
+    kind "ConsoleApp"
+    links { "double_nvrtc" }
+  double_library("control", { "spec/gpu/double/control.c" })
+    targetname "control"
+    targetprefix ""
+    buildoptions { output_of "pkg-config --cflags lua5.4" }
 end
 
 for name, flaw in pairs {
