@@ -14,9 +14,8 @@ struct double_kernel {
 #define FUNCTION static inline
 #define UNROLLED
 #define __restrict__
-#define bool _Bool
-#define true 1
-#define false 0
+typedef _Bool bool;
+enum { false, true };
 
 /* All of it lies between shared_start and shared_end, which follows the source. */
 #define __shared__ static __attribute__((section(".shared")))
