@@ -114,6 +114,27 @@ static inline void *gpu_claim_state(ty_launch *launch, size_t size) {
   return launch->state;
 }
 
+static inline int64_t gpu_min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t gpu_max(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t gpu_width(ty_dtype dtype) { return (int64_t)ty_dtype_size(dtype); }
+static inline bool gpu_launch_is(const ty_launch *launch, const char *op) { return strcmp(launch->op->name, op) == 0; }
+
+/* The attribute "axis", counted from the start of that many axes. */
+static inline int gpu_axis(const ty_launch *launch, int rank) {
+  int64_t axis = TY_ATTR(launch, "axis").integer;
+  return (int)(axis < 0 ? axis + rank : axis);
+}
+
+/* Asks for a slot in a dtype and with its axes in row-major order; or in whatever order it has. */
+static inline void gpu_want_packed(ty_layout *slot, ty_dtype dtype) {
+  slot->dtype = dtype;
+  ty_layout_pack(slot);
+}
+
+static inline void gpu_want_dtype(ty_layout *slot, ty_dtype dtype) {
+  if (slot->dtype != dtype) gpu_want_packed(slot, dtype);
+}
+
 /* Adds aligned room to the launch's scratch space, and gives its offset. */
 size_t gpu_claim_scratch(ty_launch *launch, int64_t count, size_t item_size);
 

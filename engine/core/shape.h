@@ -69,9 +69,6 @@ void ty_layout_pack_in_order(ty_layout *layout, const int *order);
 /* The axes from the largest stride to the smallest. */
 void ty_layout_order(const ty_layout *layout, int *order);
 
-/* Whether the elements fill one stretch of memory that starts at `data`, in any order of axes. */
-bool ty_layout_is_dense(const ty_layout *layout);
-
 /* The stretch of memory that a layout's elements lie in, as a packed layout of rank 1. */
 ty_layout ty_layout_extent(const ty_layout *layout);
 

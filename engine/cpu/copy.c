@@ -1,7 +1,6 @@
 /* Strided copies, and the kernels that are nothing more. */
 #include "cpu/kernels.h"
 #include "cpu/walk.h"
-#include "ops/slice.h"
 
 enum { TO, FROM, PATCH_ELEMENTS = 16384, TRANSPOSED_SIDE = 64 };
 

@@ -60,6 +60,9 @@ typedef struct ty_layout {
 TY_API void ty_layout_pack(ty_layout *layout);
 TY_API bool ty_layout_is_packed(const ty_layout *layout);
 
+/* Whether the elements fill one stretch of memory that starts at `data`, in any order of axes. */
+TY_API bool ty_layout_is_dense(const ty_layout *layout);
+
 /* Fails for a tensor that has no data: null, symbolic or revoked. */
 TY_API ty_status ty_tensor_layout(const ty_tensor *tensor, const ty_layout **out);
 
@@ -318,6 +321,18 @@ struct ty_kernel_def {
   const char *device_kind; /* such as "cpu" */
   ty_kernel kernel;
 };
+
+/* Narrows *window, which starts as a whole tensor, to the part that a checked slice or update_slice names. */
+TY_API void ty_slice_window(const ty_op *op, const ty_attr *attrs, const ty_layout *start, const ty_layout *length,
+                            ty_layout *window);
+
+/* How the window of a convolution or a pooling slides along one of the last two axes. */
+typedef struct ty_window_axis {
+  int64_t size, stride, dilation, before, after;
+} ty_window_axis;
+
+/* Reads the attributes stride, padding and, if the op has them, dilation and kernel. Otherwise sizes start unknown. */
+TY_API ty_status ty_window_read(const ty_op *op, const ty_attr *attrs, ty_window_axis window[2]);
 
 /* ---- Devices ---- */
 

@@ -1,5 +1,4 @@
 /* Reading and replacing a rectangular part of a tensor. Both ops end with the inputs start and length. */
-#include "ops/slice.h"
 #include "ops/table.h"
 
 static int64_t step_at(const ty_ints *steps, int i) { return steps->values[steps->count == 1 ? 0 : i]; }

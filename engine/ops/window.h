@@ -4,13 +4,6 @@
 
 #include "ops/rules.h"
 
-typedef struct ty_window_axis {
-  int64_t size, stride, dilation, before, after;
-} ty_window_axis;
-
-/* Reads the attributes stride, padding and, if the op has them, dilation and kernel. Otherwise sizes start unknown. */
-ty_status ty_window_read(const ty_op *op, const ty_attr *attrs, ty_window_axis window[2]);
-
 /* Reads an attribute that gives one value for both axes, or one each. */
 ty_status ty_window_pair(const char *name, const ty_ints *list, int64_t least, int64_t pair[2]);
 
