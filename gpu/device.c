@@ -86,8 +86,14 @@ static ty_status add_device(ty_runtime *rt, int index) {
                        .find_kernel = find_kernel,
                        .stream = stream,
                        .synchronize = synchronize,
+                       .begin_capture = gpu_begin_capture,
+                       .end_capture = gpu_end_capture,
+                       .replay = gpu_replay,
+                       .release_capture = gpu_release_capture,
                        .destroy = destroy,
-                       .order = order};
+                       .order = order,
+                       .allocate_pinned = gpu_allocate_pinned,
+                       .release_pinned = gpu_release_pinned};
   char name[32];
   snprintf(name, sizeof name, "gpu:%d", index);
   return ty_device_register(rt, name, &def, g);

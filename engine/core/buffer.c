@@ -10,7 +10,7 @@
 
 enum { CLASSES_PER_DOUBLING = 8, LINEAR_LIMIT = CLASSES_PER_DOUBLING * TY_ALIGNMENT, NOT_CACHED = -1 };
 
-/* The cache may hold this much more than is live. */
+/* The cache may hold this much more than is live; or than has been, on a device that must stop to free memory. */
 #define CACHE_ALLOWANCE ((size_t)256 << 20)
 
 /* In host memory the data follows its buffer in one block. */
@@ -88,9 +88,10 @@ ty_status ty_buffer_new(ty_device *device, ty_buffer **out, size_t size) {
   } else {
     ty_device_unlock(device);
     buffer = create(device, capacity, size_class);
-    if (!buffer && size > LINEAR_LIMIT) { /* what fits only without rounding up still fits */
+    if (!buffer &&
+        (size > LINEAR_LIMIT || !ty_device_is_host(device))) { /* what fits only without rounding up still fits */
       ty_device_trim(device);
-      buffer = create(device, size, NOT_CACHED);
+      buffer = create(device, size ? size : 1, NOT_CACHED);
     }
     if (!buffer) return TY_OUT_OF_MEMORY;
     ty_device_lock(device);
@@ -129,7 +130,8 @@ void ty_buffer_revoke(ty_buffer *buffer) {
 /* Called with the lock held. */
 static bool has_room_for(const ty_buffer *buffer) {
   const ty_memory *memory = &buffer->device->memory;
-  return memory->cached + buffer->capacity <= memory->live + CACHE_ALLOWANCE;
+  size_t in_use = ty_device_is_host(buffer->device) ? memory->live : memory->peak;
+  return memory->cached + buffer->capacity <= in_use + CACHE_ALLOWANCE;
 }
 
 void ty_buffer_release(ty_buffer *buffer) {

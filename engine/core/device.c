@@ -82,6 +82,9 @@ static ty_status add_physical(ty_runtime *rt, const char *name, const ty_device_
   TY_REQUIRE(rt && name && def->find_kernel);
   if (!def->allocate != !def->release || !def->allocate != !def->copy)
     return TY_INVALID("device '%s' must give all of allocate, release and copy, or none", name);
+  if ((def->begin_capture && !(def->end_capture && def->replay && def->release_capture)) ||
+      !def->allocate_pinned != !def->release_pinned)
+    return TY_INVALID("device '%s' gives only some of its functions for capture or for pinned memory", name);
   ty_device *device;
   TY_TRY(add_device(rt, &device, name, def, context));
   device->is_host = !def->allocate;

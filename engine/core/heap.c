@@ -44,17 +44,41 @@ ty_status ty_heap_new(ty_heap **out, const ty_allocator *allocator) {
   return TY_OK;
 }
 
-static void discharge(ty_heap *heap, size_t size) {
+void ty_heap_refund(ty_heap *heap, size_t size) {
   if (atomic_fetch_sub(&heap->used, size) == size) heap->allocator.release(heap->allocator.context, heap, sizeof *heap);
 }
 
-void ty_heap_release(ty_heap *heap) { discharge(heap, sizeof *heap); }
+void ty_heap_release(ty_heap *heap) { ty_heap_refund(heap, sizeof *heap); }
+
+static bool try_charge(ty_heap *heap, size_t size) {
+  size_t used = atomic_fetch_add(&heap->used, size) + size, limit = heap->limit;
+  if (limit && used > limit) atomic_fetch_sub(&heap->used, size);
+  return !limit || used <= limit;
+}
 
 static char *try_allocate(ty_heap *heap, size_t size, size_t alignment) {
-  size_t used = atomic_fetch_add(&heap->used, size) + size, limit = heap->limit;
-  char *block = limit && used > limit ? NULL : heap->allocator.allocate(heap->allocator.context, size, alignment);
+  if (!try_charge(heap, size)) return NULL;
+  char *block = heap->allocator.allocate(heap->allocator.context, size, alignment);
   if (!block) atomic_fetch_sub(&heap->used, size);
   return block;
+}
+
+/* False if there was nothing in it. */
+static bool empty_cache(ty_heap *heap) {
+  ty_device *cache_owner = heap->cache_owner;
+  if (!cache_owner || ty_device_memory(cache_owner).cached == 0) return false;
+  ty_device_trim(cache_owner);
+  return true;
+}
+
+static ty_status refuse(const ty_heap *heap, size_t size) {
+  size_t used = heap->used, limit = heap->limit;
+  if (limit) return ty_fail(TY_OUT_OF_MEMORY, "out of memory: %zu bytes wanted, %zu of %zu in use", size, used, limit);
+  return ty_fail(TY_OUT_OF_MEMORY, "out of memory: %zu bytes wanted, %zu in use", size, used);
+}
+
+ty_status ty_heap_charge(ty_heap *heap, size_t size) {
+  return try_charge(heap, size) || (empty_cache(heap) && try_charge(heap, size)) ? TY_OK : refuse(heap, size);
 }
 
 void *ty_heap_allocate(ty_heap *heap, size_t size, bool aligned) {
@@ -62,16 +86,10 @@ void *ty_heap_allocate(ty_heap *heap, size_t size, bool aligned) {
   char *block = NULL;
   if (size < SIZE_MAX / 1024) {
     block = try_allocate(heap, size + offset, offset);
-    ty_device *cache_owner = block ? NULL : heap->cache_owner;
-    if (cache_owner && ty_device_memory(cache_owner).cached > 0) {
-      ty_device_trim(cache_owner);
-      block = try_allocate(heap, size + offset, offset);
-    }
+    if (!block && empty_cache(heap)) block = try_allocate(heap, size + offset, offset);
   }
   if (!block) {
-    size_t used = heap->used, limit = heap->limit;
-    if (limit) ty_fail(TY_OUT_OF_MEMORY, "out of memory: %zu bytes wanted, %zu of %zu in use", size, used, limit);
-    else ty_fail(TY_OUT_OF_MEMORY, "out of memory: %zu bytes wanted, %zu in use", size, used);
+    refuse(heap, size);
     return NULL;
   }
   ((header *)(block + offset))[-1] = (header){heap, size, aligned};
@@ -89,7 +107,7 @@ void ty_free(void *block) {
   header about = ((header *)block)[-1];
   size_t offset = about.is_aligned ? TY_ALIGNMENT : PLAIN_ALIGNMENT, size = (size_t)about.size + offset;
   about.heap->allocator.release(about.heap->allocator.context, (char *)block - offset, size);
-  discharge(about.heap, size);
+  ty_heap_refund(about.heap, size);
 }
 
 ty_status ty_reserve(ty_runtime *rt, void *items, size_t needed, size_t item_size) {

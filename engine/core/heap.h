@@ -23,6 +23,10 @@ ty_status ty_heap_new(ty_heap **out, const ty_allocator *allocator);
 /* Gives up the reference that ty_heap_new returned. */
 void ty_heap_release(ty_heap *heap);
 
+/* Counts host memory that comes from elsewhere against the limit, and takes it off again. */
+ty_status ty_heap_charge(ty_heap *heap, size_t size);
+void ty_heap_refund(ty_heap *heap, size_t size);
+
 /* Blocks are aligned to TY_ALIGNMENT if `aligned`, and as malloc's otherwise. ty_free releases them. */
 void *ty_heap_allocate(ty_heap *heap, size_t size, bool aligned);
 

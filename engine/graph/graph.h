@@ -109,6 +109,11 @@ ty_tensor *ty_graph_resolve(ty_scope *scope, ty_graph *graph, ty_tensor *tensor)
 /* The graph being built, or null after failing the scope. */
 ty_graph *ty_graph_required(ty_scope *scope, const char *what);
 
+/* ---- untracked.c ---- */
+
+/* Fails if an open tape tracks a fed value, or a variable or a constant that a gradient of the fetches would reach. */
+ty_status ty_graph_check_untracked(ty_graph *graph, const ty_request *request, ty_tensor *const *values);
+
 /* ---- known.c ---- */
 
 /* Works out what it can of the values of a new node's output, if that is a few integers. */

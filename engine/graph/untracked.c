@@ -45,14 +45,9 @@ static ty_status check_nodes(reach *r, const ty_graph *graph, const ty_request *
 }
 
 ty_status ty_graph_check_untracked(ty_graph *graph, const ty_request *request, ty_tensor *const *values) {
-  TY_REQUIRE(graph && request && (request->feed_count <= 0 || (request->feeds && values)) &&
-             (request->fetch_count <= 0 || request->fetches));
   if (!ty_has_open_tape()) return TY_OK;
-  for (int i = 0; i < request->fetch_count; i++) TY_REQUIRE(request->fetches[i]);
-  for (int i = 0; i < request->feed_count; i++) {
-    TY_REQUIRE(ty_node_of(request->feeds[i]) && values[i]);
+  for (int i = 0; i < request->feed_count; i++)
     if (ty_is_tracked(values[i])) return refuse("is fed a value", ty_node_of(request->feeds[i]));
-  }
   reach r = {0};
   pthread_mutex_lock(&graph->root->lock);
   ty_status status = check_nodes(&r, graph, request);

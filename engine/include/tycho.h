@@ -512,15 +512,16 @@ typedef struct ty_session ty_session;
 typedef struct ty_run ty_run;
 typedef struct ty_profile ty_profile;
 
-#define TY_OPTIMIZATIONS(X)      \
-  X(TY_FOLDING, "folding")       \
-  X(TY_MERGING, "merging")       \
-  X(TY_FUSION, "fusion")         \
-  X(TY_EPILOGUES, "epilogues")   \
-  X(TY_LAYOUTS, "layouts")       \
-  X(TY_PACKING, "packing")       \
-  X(TY_FORWARDING, "forwarding") \
-  X(TY_ARENA_SHARING, "arena_sharing")
+#define TY_OPTIMIZATIONS(X)            \
+  X(TY_FOLDING, "folding")             \
+  X(TY_MERGING, "merging")             \
+  X(TY_FUSION, "fusion")               \
+  X(TY_EPILOGUES, "epilogues")         \
+  X(TY_LAYOUTS, "layouts")             \
+  X(TY_PACKING, "packing")             \
+  X(TY_FORWARDING, "forwarding")       \
+  X(TY_ARENA_SHARING, "arena_sharing") \
+  X(TY_CAPTURE, "capture")
 
 typedef enum ty_optimization { TY_OPTIMIZATIONS(TY_AS_ENUM) TY_OPTIMIZATION_COUNT } ty_optimization;
 
@@ -550,10 +551,6 @@ typedef struct ty_request {
   int target_count;
 } ty_request;
 
-/* A tape does not record a session's run. This fails if one that is open on the calling thread tracks a fed value, or a
- * variable or a constant that a gradient of the fetches would reach. */
-TY_API ty_status ty_graph_check_untracked(ty_graph *graph, const ty_request *request, ty_tensor *const *values);
-
 typedef struct ty_span {
   void *data;
   size_t size;
@@ -567,7 +564,8 @@ typedef struct ty_run_options {
 } ty_run_options;
 
 /* `values` has one tensor for each feed, and `results` room for each fetch. A plan is made for each new request and set
- * of shapes, and the latest TY_MAX_PLANS are kept. Any number of threads may run one session. */
+ * of shapes, and the latest TY_MAX_PLANS are kept. Any number of threads may run one session. A tape does not
+ * record a run, so one is refused if that would lose a gradient. */
 #define TY_MAX_PLANS 32
 TY_API ty_status ty_session_run(ty_session *session, ty_tensor **results, const ty_request *request,
                                 ty_tensor *const *values, const ty_run_options *options);

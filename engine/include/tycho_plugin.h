@@ -355,8 +355,8 @@ typedef struct ty_device_def {
   void *(*stream)(void *context);
   ty_status (*synchronize)(void *context);
 
-  /* Optional: records the kernels run between begin and end, to replay them as one. */
-  ty_status (*begin_capture)(void *context);
+  /* Optional: begin gives a stream that records the kernels run on it until end, to replay them as one. */
+  ty_status (*begin_capture)(void *context, void **stream);
   ty_status (*end_capture)(void *context, void **capture);
   ty_status (*replay)(void *context, void *capture);
   void (*release_capture)(void *context, void *capture);
@@ -366,6 +366,10 @@ typedef struct ty_device_def {
 
   /* Optional: makes the stream `later` wait for what is queued on `earlier`. */
   ty_status (*order)(void *context, void *earlier, void *later);
+
+  /* Optional: host memory that the device copies from directly. Nothing writes to it after it is first filled. */
+  ty_status (*allocate_pinned)(void *context, void **out, size_t size);
+  void (*release_pinned)(void *context, void *block);
 } ty_device_def;
 
 /* Call while no other thread uses the runtime. */

@@ -55,6 +55,9 @@ int ty_known_rank(ty_scope *s, const ty_tensor *x);
 /* The gradient rule of an op that passes its first input through, broadcast or converted. */
 void ty_pass_gradient(const ty_backward *back);
 
+/* The gradient rule of an op that moves its input to another device. */
+void ty_transfer_gradient(const ty_backward *back);
+
 /* The gradient rule of a linear op of one input that is its own transpose. */
 void ty_self_adjoint_gradient(const ty_backward *back);
 

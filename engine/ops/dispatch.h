@@ -32,6 +32,7 @@ void ty_scope_dispatch(ty_scope *scope, const ty_call *call, ty_tensor **outputs
 ty_tensor *ty_next_random_key(ty_scope *scope);
 
 static inline bool ty_op_is_transfer(const ty_op *op) { return op->perform && strcmp(op->name, "to") == 0; }
+static inline bool ty_op_is_pin(const ty_op *op) { return op->perform && strcmp(op->name, "pin") == 0; }
 static inline bool ty_op_is_shape_of(const ty_op *op) { return op->perform && strcmp(op->name, "shape_of") == 0; }
 
 /* Whether an op changes its variable, and the value that it leaves in place of `old`. */

@@ -17,7 +17,7 @@ static bool takes_part(const ty_call *call, int slot) {
 ty_device *ty_choose_device(const ty_call *call) {
   ty_device *cpu = ty_runtime_cpu(call->runtime), *chosen = cpu;
   if (call->op->flags & TY_OP_STATEFUL) return ty_variable_device(call->attrs[0].object);
-  if (ty_op_is_shape_of(call->op)) return cpu;
+  if (ty_op_is_shape_of(call->op) || ty_op_is_pin(call->op)) return cpu;
   if (call->device) return call->device;
   for (int slot = 0; slot < call->input_count; slot++) {
     if (!takes_part(call, slot)) continue;

@@ -11,7 +11,7 @@
 /* clang-format off */
 #define TY_OP_FAMILIES(X) \
   X(elementwise) X(make) X(random) X(view) X(slice) X(join) X(reduce) X(index) X(sort) X(matmul) X(einsum) X(conv) \
-  X(pool) X(resize) X(normalize) X(attention) X(state) X(transfer) X(gradient)
+  X(pool) X(resize) X(normalize) X(attention) X(state) X(transfer) X(pin) X(gradient)
 /* clang-format on */
 
 #define TY_DECLARE_FAMILY(family) ty_status ty_register_##family##_ops(ty_runtime *rt);

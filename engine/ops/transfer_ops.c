@@ -99,14 +99,14 @@ static ty_status perform_to(const ty_call *call, ty_tensor **outputs) {
   return ty_transfer(call->runtime, outputs, x, call->device ? call->device : x->buffer->device);
 }
 
-static void to_gradient(const ty_backward *back) {
+void ty_transfer_gradient(const ty_backward *back) {
   ty_scope *s = back->scope;
   back->gradients[0] = OP_WITH("to", (back->seeds[0]), TY_DEVICE(ty_tensor_home(back->call->inputs[0])));
 }
 
 static const ty_op rows[] = {
     {"to", "The same values on the device that the call names.", INPUTS(TENSOR("x")), .output_count = 1,
-     .flags = TY_OP_INTERNAL, .infer = ty_infer_same, .gradient = to_gradient, .perform = perform_to},
+     .flags = TY_OP_INTERNAL, .infer = ty_infer_same, .gradient = ty_transfer_gradient, .perform = perform_to},
 };
 
 TY_DEFINE_FAMILY(transfer)

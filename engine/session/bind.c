@@ -27,7 +27,7 @@ static ty_status connect(ty_run *run, void **pointer, const ty_value *value) {
   char *const *base = base_of(run, ty_storage_of(value));
   if (!base) *pointer = ty_run_address(run, value);
   else TY_TRY(ty_reserve(run->memory.runtime, &run->patches, (size_t)run->patch_count + 1, sizeof *run->patches));
-  if (base) run->patches[run->patch_count++] = (ty_patch){pointer, base, ty_value_offset(value)};
+  if (base) run->patches[run->patch_count++] = (ty_patch){pointer, base, ty_value_offset(value), NULL};
   return TY_OK;
 }
 
@@ -67,8 +67,15 @@ static ty_status set_up(ty_run *run, const ty_plan *plan) {
   for (int i = 0; i < plan->arena_count; i++)
     TY_TRY(ty_buffer_new(plan->arenas[i].device, &run->arenas[i], plan->arenas[i].size));
   for (int i = 0; i < plan->variable_count; i++) run->writes_variables |= plan->variables[i].is_written;
-  for (int i = 0; i < plan->count; i++)
-    if (ty_runs_kernel(plan->instructions[i])) TY_TRY(copy_launch(run, plan->instructions[i]));
+  TY_TAKE(memory, run->recordings, plan->recording_count);
+  for (int i = 0; i < plan->count;) {
+    const ty_instruction *first = plan->instructions[i];
+    int first_patch = run->patch_count;
+    for (int end = i + (int)ty_max(first->recorded_count, 1); i < end; i++)
+      if (ty_runs_kernel(plan->instructions[i])) TY_TRY(copy_launch(run, plan->instructions[i]));
+    if (first->recorded_count)
+      run->recordings[first->recording] = (ty_recording){first->device, .first_patch = first_patch, run->patch_count};
+  }
   return TY_OK;
 }
 
@@ -83,6 +90,7 @@ ty_status ty_run_new(ty_run **out, ty_plan *plan) {
 }
 
 void ty_run_free(ty_run *run) {
+  ty_drop_recordings(run);
   for (int i = 0; run->variables && i < run->plan->variable_count; i++) ty_tensor_release(run->variables[i].value);
   for (int i = 0; run->stacks && i < run->plan->stack_count; i++) ty_free(run->stacks[i].tensors);
   for (int i = 0; i < run->packed_count; i++) ty_buffer_release(run->packed[i].buffer);

@@ -37,6 +37,8 @@ static void print_instruction(ty_printer *out, const ty_instruction *instruction
     print_value(out, instruction->outputs[i]);
   }
   if (instruction->device != ty_runtime_cpu(out->runtime)) ty_print(out, " on %s", instruction->device->name);
+  if (instruction->recorded_count)
+    ty_print(out, ", replayed as one up to %d", instruction->position + instruction->recorded_count);
   if (instruction->kind > TY_LABEL) ty_print(out, " to %d", instruction->target->position + 1);
   if (instruction->node && instruction->kind < TY_LABEL) {
     ty_print(out, "  \"");

@@ -88,6 +88,7 @@ struct ty_instruction {
   bool rechecks; /* it has host inputs that are not constant, so its shape rule must see them first */
   ty_value *scratch;
   ty_packed *packed;
+  int recorded_count, recording; /* for the first of the kernels that are replayed as one */
 
   ty_instruction *target; /* of a jump; for a pop, its push */
   int stack;
@@ -134,7 +135,7 @@ struct ty_plan {
   int first_write;       /* from this position on it changes variables, with no jump left to take; or `count` */
   ty_arena_size *arenas; /* the CPU's first */
   int arena_count;
-  int feed_count, result_count, dynamic_count, stack_count, variable_count;
+  int feed_count, result_count, dynamic_count, stack_count, variable_count, recording_count;
   ty_value **feeds, **results;
   ty_bound_variable *variables; /* in order of address, which is the order to lock them in */
   ty_tensor **constants;

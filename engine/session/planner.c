@@ -120,7 +120,9 @@ static ty_status run_passes(ty_planner *p, ty_tensor *const *values) {
   ty_remove_dead_code(p);
   TY_TRY(ty_fuse(p));
   TY_TRY(ty_choose_layouts(p));
+  TY_TRY(ty_gather_device_work(p));
   TY_TRY(ty_assign_memory(p));
+  ty_choose_recordings(p);
   return bind_outside(p);
 }
 

@@ -12,6 +12,7 @@ static ty_status execute(ty_run *run, const ty_instruction *instruction) {
   switch (instruction->kind) {
   case TY_KERNEL:
   case TY_MOVE:
+    if (instruction->recorded_count && !run->profile) return ty_run_recorded(run, instruction);
     if (instruction->rechecks) TY_TRY(ty_run_dynamic(run, instruction));
     return instruction->kernel->run(&run->launches[instruction->position]);
   case TY_TRANSFER: return transfer(run, instruction->outputs[0], instruction->inputs[0]);
@@ -46,6 +47,8 @@ static ty_status advance(ty_run *run, double seconds) {
     if (may_stop && is_cancelled(run)) return ty_fail(TY_CANCELLED, "the run was cancelled");
     if (may_stop && now > run->deadline) return ty_fail(TY_DEADLINE_EXCEEDED, "the run passed its deadline");
     ty_status status = execute(run, instruction);
+    if (status == TY_OK && run->profile && !ty_device_is_host(instruction->device))
+      status = ty_device_synchronize(instruction->device);
     if (status != TY_OK) return explain_failure(status, instruction);
     if (!is_timed || instruction->kind >= TY_LABEL) {
       if (is_timed && instruction->kind == TY_JUMP && (now = ty_now()) >= pause) break; /* a loop may hold no kernel */
@@ -84,7 +87,8 @@ ty_status ty_session_start(ty_session *session, ty_run **out, const ty_request *
   run->deadline = deadline;
   run->buffers = options ? options->buffers : NULL;
   run->wanted_profile = options ? options->profile : NULL;
-  ty_status status = ty_run_bind(run, values);
+  ty_status status = ty_graph_check_untracked(session->graph, request, values);
+  if (status == TY_OK) status = ty_run_bind(run, values);
   if (status == TY_OK && run->wanted_profile) status = ty_profile_new(&run->profile, session, run->plan);
   if (status == TY_OK) *out = run;
   else ty_run_release(run);

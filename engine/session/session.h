@@ -23,7 +23,15 @@ typedef struct ty_patch {
   void **pointer;
   char *const *base;
   size_t offset;
+  void *recorded; /* what it pointed to when its recording last ran */
 } ty_patch;
+
+typedef struct ty_recording {
+  ty_device *device;
+  void *capture;
+  int first_patch, end_patch;
+  bool has_run, has_failed;
+} ty_recording;
 
 typedef struct ty_held_variable {
   ty_tensor *value; /* null for one that is written */
@@ -59,6 +67,7 @@ struct ty_run {
   ty_tensor **feeds, **results, **dynamic;
   ty_held_variable *variables;
   ty_stack *stacks;
+  ty_recording *recordings;
 
   int position;
   int cancelled; /* accessed atomically */
@@ -105,6 +114,12 @@ ty_status ty_refresh_packed(ty_run *run, ty_held_packed *held);
 
 /* Runs an instruction that works on tensors: an eager op, a push, a pop, or a kernel's check of its host inputs. */
 ty_status ty_run_dynamic(ty_run *run, const ty_instruction *instruction);
+
+/* ---- replay.c ---- */
+
+/* Runs all the kernels that begin there, and moves the run past them; or only the first. */
+ty_status ty_run_recorded(ty_run *run, const ty_instruction *first);
+void ty_drop_recordings(ty_run *run);
 
 /* ---- profile.c ---- */
 

@@ -126,12 +126,6 @@ static ty_status read_values(ty_frame *f, ty_tensor ***values) {
   return f->scope.status;
 }
 
-static ty_status read_untracked_values(ty_frame *f, ty_tensor ***values) {
-  const ty_lua_request *r = f->context;
-  TY_TRY(read_values(f, values));
-  return ty_graph_check_untracked(ty_session_graph(r->session), &r->request, *values);
-}
-
 ty_status ty_lua_run_request(ty_frame *f, const ty_lua_request *r, ty_tensor *const *values,
                              const ty_run_options *options) {
   int count = r->request.fetch_count;
@@ -145,7 +139,7 @@ ty_status ty_lua_run_request(ty_frame *f, const ty_lua_request *r, ty_tensor *co
 /* EXTRA is a box for the profile, or false. */
 static ty_status run_whole(ty_frame *f) {
   ty_tensor **values;
-  TY_TRY(read_untracked_values(f, &values));
+  TY_TRY(read_values(f, &values));
   ty_run_options options = {lua_tonumber(f->L, TIMEOUT), NULL,
                             lua_toboolean(f->L, EXTRA) ? (ty_profile **)box_content(f->L, EXTRA) : NULL};
   return ty_lua_run_request(f, f->context, values, &options);
@@ -167,7 +161,7 @@ static int run(lua_State *L) {
 static ty_status start_run(ty_frame *f) {
   const ty_lua_request *r = f->context;
   ty_tensor **values;
-  TY_TRY(read_untracked_values(f, &values));
+  TY_TRY(read_values(f, &values));
   return ty_session_start(r->session, (ty_run **)box_content(f->L, f->arguments), &r->request, values,
                           &(ty_run_options){.timeout = lua_tonumber(f->L, TIMEOUT)});
 }
@@ -246,7 +240,9 @@ ty_status ty_lua_evaluate(ty_frame *f, ty_tensor **tensor) {
   ty_session *session;
   ty_tensor *value = NULL;
   TY_TRY(ty_session_new(ty_node_graph(ty_tensor_node(*tensor, NULL)), &session, NULL));
+  ty_interceptor *interceptors = ty_interceptor_swap(NULL); /* no gradient flows into a first value */
   ty_status status = ty_session_run(session, &value, &(ty_request){.fetches = tensor, .fetch_count = 1}, NULL, NULL);
+  ty_interceptor_swap(interceptors);
   ty_session_release(session);
   *tensor = ty_scope_adopt(&f->scope, value);
   return status == TY_OK ? f->scope.status : ty_fail_within(status, "its first value must be known without a run");

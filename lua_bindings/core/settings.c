@@ -128,6 +128,7 @@ static int trim(lua_State *L) {
 static int devices(lua_State *L) {
   ty_device *device;
   ty_lua_collect_devices(ty_lua_of(L), L);
+  ty_device_find(ty_lua_of(L)->runtime, &device, "gpu"); /* which loads any that there are */
   lua_newtable(L);
   for (int i = 0; (device = ty_device_at(ty_lua_of(L)->runtime, i)); i++) {
     lua_newtable(L);

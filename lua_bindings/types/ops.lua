@@ -1071,6 +1071,12 @@ function ops.assign_add(variable, value, options) end
 ---@return tycho.Variable
 function ops.assign_slice(variable, value, start, axis, options) end
 
+--- A copy in page-locked host memory, which goes to a GPU faster and while the host goes on.
+---@param x tycho.Operand
+---@param options? tycho.Options
+---@return tycho.Tensor
+function ops.pin(x, options) end
+
 --- x, if its shape matches; -1 matches any length. In a graph it adds to what is known of the shape.
 ---@param x tycho.Operand
 ---@param shape integer|integer[]

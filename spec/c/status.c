@@ -198,7 +198,7 @@ SPEC("S2: bad indices, dtypes, names and settings are errors") {
   assert_false(ty_dtype_size(TY_DTYPE_COUNT) || ty_dtype_size(TY_NO_DTYPE));
   assert_invalid("not a dtype", ty_tensor_new(rt, &out, TY_DTYPE_COUNT, TY_SHAPE(1), &data));
   assert_status(TY_NOT_FOUND, "'float8'", ty_dtype_find(&dtype, "float8"));
-  assert_status(TY_NOT_FOUND, "cpu:0", ty_device_find(rt, &device, "gpu"));
+  assert_status(TY_NOT_FOUND, "cpu:0", ty_device_find(rt, &device, "tpu"));
   assert_invalid("not a device name", ty_device_find(rt, &device, "cpu:"));
   assert_invalid("threads", ty_runtime_configure(rt, &(ty_settings){.threads = 0}));
   assert_invalid("threads", ty_runtime_configure(rt, &(ty_settings){.threads = TY_MAX_THREADS + 1}));

@@ -8,6 +8,7 @@ local WITHOUT_CASES = {
   ["fused custom_gradient"] = "their attributes are C objects",
   ["to"] = "it places every input of the table, and computes nothing",
   ["placeholder recall while_loop cond assert_shape"] = "they belong to graphs, whose specs cover them",
+  ["pin"] = "it needs a GPU, whose specs cover it",
   ["find"] = "nonzero is this op, given the count that it needs",
   ["randperm multinomial"] = "random_spec.lua checks their distributions",
 }
