@@ -319,7 +319,8 @@ typedef struct ty_option {
 
 /* Where a call comes from. Decompositions, gradients and plans pass it on, so that a custom device can report it. */
 typedef struct ty_site {
-  int id;                          /* the caller's own number, such as that of a script's line; or 0 */
+  int id;          /* the caller's own number, such as that of a script's line; or 0 */
+  bool is_derived; /* by a decomposition or a gradient rule, whose tensors the placement policy lets travel */
   const struct ty_op *gradient_of; /* in a backward pass, the op being differentiated */
 } ty_site;
 

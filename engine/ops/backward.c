@@ -88,7 +88,7 @@ ty_status ty_record_backward(const ty_record *record, ty_map *gradients) {
   const ty_call *call = &record->call;
   ty_scope scope;
   ty_scope_open(&scope, call->runtime);
-  scope.site = (ty_site){call->site.id, call->op};
+  scope.site = (ty_site){call->site.id, .is_derived = true, call->op};
   ty_tensor **seeds = ty_scope_slots(&scope, call->output_count);
   bool is_reached = false;
   for (int i = 0; seeds && i < call->output_count; i++) {

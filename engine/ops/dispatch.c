@@ -134,10 +134,12 @@ ty_status ty_dispatch(const ty_call *call, ty_tensor **outputs) {
 ty_status ty_decompose(const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
   TY_REQUIRE(is_whole(call) && inferred && outputs);
   if (!call->op->decompose) return ty_fail(TY_UNIMPLEMENTED, "has no decomposition");
+  TY_TRY(ty_check_policy(call));
   ty_scope scope, *s = &scope;
   ty_scope_open(s, call->runtime);
   s->device = call->device;
   s->site = call->site;
+  s->site.is_derived = true;
   ty_tensor **inputs = ty_scope_slots(s, call->input_count), **results = ty_scope_slots(s, call->output_count);
   if (s->status != TY_OK) return ty_scope_close(s, NULL, NULL);
 

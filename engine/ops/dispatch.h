@@ -60,6 +60,9 @@ ty_status ty_copy_bytes(const ty_device *to_device, void *to, const ty_device *f
 /* Where a call runs. Null only if that depends on a symbolic tensor whose device is not known. */
 ty_device *ty_choose_device(const ty_call *call);
 
+/* Applies the placement policy to a call whose parts will run in its place. */
+ty_status ty_check_policy(const ty_call *call);
+
 /* Refuses a device of another runtime, and inputs on two custom devices. */
 ty_status ty_check_device(const ty_call *call, const ty_device *device);
 

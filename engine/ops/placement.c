@@ -45,7 +45,7 @@ ty_status ty_check_device(const ty_call *call, const ty_device *device) {
 static ty_status check_move(const ty_call *call, int slot, const ty_device *device) {
   const ty_input_def *def = ty_input_def_at(call->op, slot);
   int policy = call->runtime->placement;
-  if (policy == TY_PLACEMENT_COPY || def->flags & (TY_ON_HOST | TY_RANDOM_KEY) ||
+  if (policy == TY_PLACEMENT_COPY || call->site.is_derived || def->flags & (TY_ON_HOST | TY_RANDOM_KEY) ||
       call->inputs[slot]->layout.shape.rank == 0 || ty_device_is_custom(home_of(call, slot)))
     return TY_OK;
   char message[256];
@@ -70,6 +70,13 @@ ty_status ty_place_input(const ty_call *call, int slot, ty_device *device, ty_de
   bool stays = home_of(call, slot) == wanted || (wanted == device && may_stay(call, slot, device));
   *out = stays ? ty_tensor_home(call->inputs[slot]) : wanted;
   return stays ? TY_OK : check_move(call, slot, wanted);
+}
+
+ty_status ty_check_policy(const ty_call *call) {
+  ty_device *device = call->runtime->placement == TY_PLACEMENT_COPY ? NULL : ty_choose_device(call), *wanted;
+  for (int slot = 0; slot < call->input_count && device; slot++)
+    if (call->inputs[slot] && home_of(call, slot)) TY_TRY(ty_place_input(call, slot, device, &wanted));
+  return TY_OK;
 }
 
 static bool could_be_lengths(const ty_layout *layout) {

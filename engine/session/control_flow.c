@@ -226,8 +226,9 @@ static ty_status join_branches(ty_planner *p, const passage *pass, ty_value **gi
     const ty_layout *a = &given[0][i]->layout;
     bool agree = ty_shape_equal(&a->shape, &given[1][i]->layout.shape);
     ty_device *device = ty_device_of(given[ty_device_of(given[0][i]) == p->cpu][i]);
-    TY_TRY(ty_new_value(p, &joined[i], a->dtype, agree ? &a->shape : &pass->node->record.outputs[i]->layout.shape,
-                        device));
+    const ty_shape *declared =
+        i < pass->outputs ? &pass->node->record.outputs[i]->layout.shape : &pass->variables[i]->shape;
+    TY_TRY(ty_new_value(p, &joined[i], a->dtype, agree ? &a->shape : declared, device));
     for (int which = 0; which < 2; which++) {
       ty_instruction *move = p->plan->instructions[moves[which]++];
       move->outputs[0] = joined[i];

@@ -80,7 +80,7 @@ ty_site ty_lua_site(ty_lua *lua, lua_State *L) {
     }
   }
   lua_settop(L, top);
-  return (ty_site){id, NULL};
+  return (ty_site){.id = id};
 }
 
 int ty_lua_raise(lua_State *L) {

@@ -72,6 +72,17 @@ describe("physical devices", function()
     expect.values({ { 0, 0 }, { 3, 4 } }, w:read())
   end)
 
+  it("D4: hold a composite's inputs to the policy, but not the tensors that it makes for itself", function()
+    local x, near = far { { 1, 2 }, { 3, 4 } }, ty.eye(2)
+    local slope = ty.grad(function(a, b) return ty.einsum("ij,jk->ik", a, b):tril():sum() end)
+    expect.configured({ placement = "error" }, function()
+      for _, fn in ipairs { slope, ty.compile(slope) } do
+        expect.values({ { 1, 3 }, { 3, 7 } }, fn(x, x))
+        refuses("is on cpu:0, but einsum runs on far:0", fn, x, near)
+      end
+    end)
+  end)
+
   it("D4: refuse an op that they have no kernel for, unless placement is soft", function()
     local x = far { { 2, 0 }, { 0, 3 } }
     for _, det in ipairs { require("tycho.linalg").det, ty.compile(require("tycho.linalg").det) } do
@@ -186,6 +197,19 @@ describe("placement in a session", function()
     local run = session:start({}, y)
     w:move "far:0"
     refuses("has moved to far:0", run.result, run)
+  end)
+
+  it("lets a branch write a variable with a value whose length only the run can tell", function()
+    for _, name in ipairs { "cpu", "far:0" } do
+      local w = ty.variable(ty.zeros({ 2 }):to(name))
+      ty.compile(function(x)
+        ty.cond(x:sum():gt(0), function()
+          w:assign_add(x:nonzero():flatten())
+          return x
+        end, function() return x end)
+      end)(ty.tensor { 1, 0, 1 })
+      expect.values({ 1, 3 }, w:read())
+    end
   end)
 
   it("fails a sliced run whose variable is written between slices, and keeps that write", function()

@@ -1,4 +1,5 @@
 local devices = require "spec.support.devices"
+local expect = require "spec.support.expect"
 local runner = require "spec.ops.runner"
 
 -- Kernels have their large cases on the CPU. These are about how operands and results travel.
@@ -17,7 +18,7 @@ local SETUPS = {
     return devices.forwarding(nil, lower), lower
   end },
   { "a device that decomposes every composite", function() return devices.new { execute = primitives_only } end },
-  { "a physical device", function() return "far:0" end },
+  { "a physical device, with no stray copy", function() return "far:0" end, placement = "error" },
   { "a physical device with slots on the host", function() return "far:1" end },
 }
 
@@ -35,7 +36,11 @@ for _, setup in ipairs(SETUPS) do
     end)
 
     for _, op in ipairs(runner.ops) do
-      it(op, function() runner.check(op, { device = tostring(stack[1]), size_limit = SIZE_LIMIT }) end)
+      it(op, function()
+        expect.configured({ placement = setup.placement }, function()
+          runner.check(op, { device = tostring(stack[1]), size_limit = SIZE_LIMIT })
+        end)
+      end)
     end
   end)
 end
