@@ -43,7 +43,11 @@ static void end(ty_device *device) {
 void ty_device_settle(ty_device *device) {
   bool is_due = device->state == TY_CLOSED && device->memory.buffers == 0 && device->pins == 0;
   bool defers = device->custom.defers;
-  if (is_due) device->state = TY_ENDING, device->has_deferred = defers, device->heap->placement_epoch++;
+  if (is_due) {
+    device->state = TY_ENDING;
+    device->has_deferred = defers;
+    device->heap->placement_epoch++;
+  }
   ty_device_unlock(device);
   if (is_due && !defers) end(device);
 }

@@ -13,7 +13,7 @@ static bool has_same_bytes(const ty_tensor *a, const ty_tensor *b) {
 
 static ty_status new_constant(ty_planner *p, ty_value **out, ty_tensor *constant) {
   const ty_layout *layout;
-  if (!ty_scope_adopt(&p->scope, ty_tensor_retain(constant))) return p->scope.status;
+  if (!ty_scope_adopt(&p->scope, ty_tensor_retain(constant))) return TY_OUT_OF_MEMORY;
   TY_TRY(ty_tensor_layout(constant, &layout));
   ty_value *value;
   TY_TAKE(&p->plan->memory, value, 1);

@@ -26,8 +26,8 @@ static ty_status prepare(ty_planner *p, ty_instruction *instruction, const ty_la
     if (is_steady || (storage && storage->kind == TY_CONSTANT)) launch->constant |= 1U << slot;
   }
   for (int slot = 0; slot < ty_min(inputs, 32) && !ty_device_is_host(instruction->device); slot++) {
-    const ty_value *input = instruction->inputs[slot];
-    if (input && input->storage->kind == TY_CONSTANT && ty_device_is_host(ty_device_of(input)) &&
+    const ty_storage *storage = instruction->inputs[slot] ? instruction->inputs[slot]->storage : NULL;
+    if (storage && storage->kind == TY_CONSTANT && ty_device_is_host(storage->device) &&
         !is_host_input(instruction, slot))
       launch->host_scalars |= 1U << slot;
   }

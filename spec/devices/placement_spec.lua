@@ -104,6 +104,7 @@ end)
 
 describe("placement in a session", function()
   lazy_setup(devices.load_far)
+  lazy_teardown(devices.trim_far)
 
   -- Gives the result for x, and the plan's instructions as "label device".
   local function planned(fn, x, options)

@@ -33,6 +33,7 @@ for _, setup in ipairs(SETUPS) do
       for _, device in ipairs(stack) do
         if device.close then device:close() end
       end
+      devices.trim_far()
     end)
 
     for _, op in ipairs(runner.ops) do

@@ -1,11 +1,19 @@
 -- Devices for specs to run on.
 local ty = require "tycho"
+local expect = require "spec.support.expect"
 local libraries = require "spec.support.libraries"
 
 local devices = {}
 
 -- Adds far:0 and far:1, the physical devices of spec/libraries/far_device.c.
 function devices.load_far() ty.load_library(libraries.path "fixture_far_device") end
+
+-- Their caches take some of the host's memory, which would count against a later spec's limit.
+function devices.trim_far()
+  expect.settled_memory()
+  ty.trim "far:0"
+  ty.trim "far:1"
+end
 
 local count = 0
 
