@@ -14,7 +14,8 @@ files["lua_bindings/types"] = { ignore = { "212", "221", "241" } }
 files["premake5.lua"] = {
   read_globals = {
     "_OPTIONS", "buildoptions", "configuration", "configurations", "defines", "excludes", "files", "filter", "flags",
-    "includedirs", "kind", "language", "linkoptions", "links", "location", "newoption", "objdir", "project", "solution",
-    "symbols", "targetdir", "targetname", "targetprefix", "workspace", os = { fields = { "matchfiles" } },
+    "includedirs", "kind", "language", "linkoptions", "links", "location", "newoption", "objdir", "postbuildcommands",
+    "project", "solution", "symbols", "targetdir", "targetname", "targetprefix", "workspace",
+    os = { fields = { "matchfiles" } },
   },
 }

@@ -28,7 +28,8 @@ static const char *arithmetic_type(ty_dtype dtype, const char *expression) {
 static void print_step(gpu_text *text, const ty_step *step, int result) {
   const ty_element *element = step->op->element;
   const char *expression = ty_dtype_kind(step->operand_dtype) == TY_KIND_FLOAT ? element->real : element->integer;
-  gpu_print(text, " \\\n  VALUE(%s) r%d; { typedef %s T; const T ALL_BITS = (T)%d", ty_dtype_name(step->dtype), result,
+  gpu_print(text, " \\\n  /* %s of %s */", step->op->name, ty_dtype_name(step->operand_dtype));
+  gpu_print(text, " VALUE(%s) r%d; { typedef %s T; const T ALL_BITS = (T)%d", ty_dtype_name(step->dtype), result,
             arithmetic_type(step->operand_dtype, expression), step->operand_dtype == TY_BOOL ? 1 : -1);
   for (int i = 0; i < step->op->input_count; i++)
     gpu_print(text, ", %c = CONVERT(%s, r%d)", 'a' + i, ty_dtype_name(step->operand_dtype), step->operands[i]);

@@ -1,13 +1,13 @@
-/* Any elementwise program. The plug-in prints SLOTS, the lists INPUTS and OUTPUTS, and STEPS before this. A thread reads
- * all of its inputs before it writes, so an output may be an input's buffer. */
+/* Any elementwise program. The plug-in prints SLOTS, the lists INPUTS and OUTPUTS, and STEPS before this. A thread
+ * reads all of its inputs before it writes, so an output may be an input's buffer. */
 #include "elementwise.h"
 #include "expressions.h"
 
 #define GROUP_ALIGNMENT(dtype) (sizeof(STORED(dtype)) < 4 ? GPU_LANES * sizeof(STORED(dtype)) : 16)
 
-#define DECLARE(slot, dtype, ...)                                                  \
-  typedef struct __attribute__((aligned(GROUP_ALIGNMENT(dtype)))) group##slot {    \
-    STORED(dtype) lanes[GPU_LANES];                                                \
+#define DECLARE(slot, dtype, ...)                                               \
+  typedef struct __attribute__((aligned(GROUP_ALIGNMENT(dtype)))) group##slot { \
+    STORED(dtype) lanes[GPU_LANES];                                             \
   } group##slot;
 INPUTS(DECLARE)
 OUTPUTS(DECLARE)
@@ -18,10 +18,10 @@ OUTPUTS(DECLARE)
 #define EACH_LANE UNROLLED for (int lane = 0; lane < GPU_LANES; lane++)
 
 /* Lanes past the end of a row repeat the first, so they refuse nothing that it does not. */
-#define READ(slot, dtype)                                                                                  \
-  group##slot in##slot;                                                                                    \
+#define READ(slot, dtype)                                                                                 \
+  group##slot in##slot;                                                                                   \
   if (!p.slots[slot].data) EACH_LANE in##slot.lanes[lane] = *(const STORED(dtype) *)&p.slots[slot].value; \
-  else if (IS_WHOLE(slot, dtype)) in##slot = *(const group##slot *)ADDRESS(slot, dtype);                   \
+  else if (IS_WHOLE(slot, dtype)) in##slot = *(const group##slot *)ADDRESS(slot, dtype);                  \
   else EACH_LANE in##slot.lanes[lane] = ADDRESS(slot, dtype)[lane < lanes ? lane * p.slots[slot].strides[0] : 0];
 
 #define PREPARE(slot, dtype, source) group##slot out##slot;
@@ -46,7 +46,7 @@ KERNEL(elementwise, elementwise_params) {
     EACH_LANE {
       INPUTS(TAKE)
       STEPS
-      OUTPUTS(GIVE)
+      OUTPUTS(GIVE);
     }
     OUTPUTS(WRITE)
   }

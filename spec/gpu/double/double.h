@@ -27,7 +27,7 @@ bool double_is_device_range(const void *start, size_t size);
 /* clang-format on */
 
 /* Calls so far, for specs to read. A launch that is recorded counts once, however often its graph is launched. */
-#define DOUBLE_AS_COUNTER(name) _Atomic long name;
+#define DOUBLE_AS_COUNTER(name) _Atomic long name; /* NOLINT(bugprone-macro-parentheses) */
 extern struct double_counts { DOUBLE_COUNTERS(DOUBLE_AS_COUNTER) } double_counts;
 
 /* These start from the environment: see README.md. */

@@ -70,7 +70,7 @@ typedef struct kernel {
 } kernel;
 
 enum { MOST_THREADS = 1024 };
-void run_grid(const kernel *code, const void *params, unsigned blocks, unsigned threads);
+void run_grid(const kernel *code, const void *params, unsigned blocks, unsigned thread_count);
 
 /* As in "kernel sum, block 1, thread 7", or null outside a kernel. */
 const char *running_thread(void);

@@ -72,7 +72,8 @@ static const char *leaks_of(const struct CUctx_st *first, int count) {
       "context references", "allocations", "pinned allocations", "streams", "events", "modules", "graphs",
       "executable graphs"};
   static char text[512];
-  int length = *text = 0;
+  int length = 0;
+  *text = 0;
   for (kind of = 0; of < FUNCTION; of++) {
     long live = 0;
     for (int i = 0; i < count; i++) live += first[i].live[of];
@@ -122,6 +123,13 @@ CUresult cuGetErrorString(CUresult error, const char **pStr) {
   default: *pStr = NULL;
   }
   return *pStr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+/* The real NVRTC asks whatever driver it finds for its private cache of code. */
+CUresult cuGetExportTable(const void **ppExportTable, const CUuuid *pExportTableId) {
+  (void)pExportTableId;
+  *ppExportTable = NULL;
+  return CUDA_ERROR_NOT_SUPPORTED;
 }
 
 CUresult cuDeviceGetCount(int *count) {

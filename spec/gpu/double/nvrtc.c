@@ -17,24 +17,24 @@ enum { DEEPEST_INCLUDE = 16 };
 extern const char *const double_file_names[], *const double_file_texts[];
 extern const int double_file_count;
 
-typedef struct headers {
+typedef struct files {
   int count;
   const char *const *names, *const *texts;
-} headers;
+} files;
 
 struct _nvrtcProgram { /* NOLINT(bugprone-reserved-identifier) */
   char *source, log[4096];
   image *code;
 };
 
-static const char *find_header(headers known, const char *name) {
+static const char *find_header(files known, const char *name) {
   for (int i = 0; i < known.count; i++)
     if (strcmp(known.names[i], name) == 0) return known.texts[i];
   return NULL;
 }
 
 /* TinyCC reads headers only from disk, so each is written in place of its #include. */
-static void expand(FILE *out, headers known, const char *name, const char *text, int depth) {
+static void expand(FILE *out, files known, const char *name, const char *text, int depth) {
   REQUIRE(depth < DEEPEST_INCLUDE);
   fprintf(out, "#line 1 \"%s\"\n", name);
   for (int line = 1; *text; line++) {
@@ -68,15 +68,15 @@ const char *nvrtcGetErrorString(nvrtcResult result) {
 }
 
 nvrtcResult nvrtcCreateProgram(nvrtcProgram *prog, const char *src, const char *name, int numHeaders,
-                               const char *const *texts, const char *const *includeNames) {
-  REQUIRE(prog && src && numHeaders >= 0 && (numHeaders == 0 || (texts && includeNames)));
+                               const char *const *headers, const char *const *includeNames) {
+  REQUIRE(prog && src && numHeaders >= 0 && (numHeaders == 0 || (headers && includeNames)));
   *prog = calloc(1, sizeof **prog);
   REQUIRE(*prog);
   size_t size;
   FILE *out = open_memstream(&(*prog)->source, &size);
-  headers own = {double_file_count, double_file_names, double_file_texts};
+  files own = {double_file_count, double_file_names, double_file_texts};
   expand(out, own, "builtins.h", find_header(own, "builtins.h"), 0);
-  expand(out, (headers){numHeaders, includeNames, texts}, name ? name : "default_program", src, 0);
+  expand(out, (files){numHeaders, includeNames, headers}, name ? name : "default_program", src, 0);
   fputs("__attribute__((section(\".shared\"))) char shared_end = 0;\n", out);
   fclose(out);
   return NVRTC_SUCCESS;
