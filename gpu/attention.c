@@ -14,7 +14,9 @@ typedef struct state {
   attention_params params;
 } state;
 
-static int64_t dim_from_end(const ty_layout *layout, int place) { return layout->shape.dims[layout->shape.rank - place]; }
+static int64_t dim_from_end(const ty_layout *layout, int place) {
+  return layout->shape.dims[layout->shape.rank - place];
+}
 
 static void plan_teams(const ty_launch *launch, attention_params *p, int64_t rows, int64_t keys) {
   int64_t blocks = gpu_resident_blocks(launch);
@@ -52,7 +54,8 @@ static ty_status prepare(ty_launch *launch) {
   rows.rank--;
   int64_t queries = dim_from_end(&inputs[Q], 2), keys = dim_from_end(&inputs[K], 2), count = ty_shape_count(&rows);
   int64_t width = dim_from_end(&inputs[Q], 1), value_width = dim_from_end(&inputs[V], 1);
-  double work = (double)count * (double)keys * ((double)width + (double)value_width), scale = TY_ATTR(launch, "scale").real;
+  double work = (double)count * (double)keys * ((double)width + (double)value_width),
+         scale = TY_ATTR(launch, "scale").real;
   const int widest = GPU_ITEMS * GPU_WARP;
   if (width == 0 || width > widest || value_width > widest || (queries > FEW_QUERIES && work > LITTLE_WORK))
     return ty_fail(TY_UNIMPLEMENTED, "matrix products suit these sizes better");

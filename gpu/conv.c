@@ -1,5 +1,5 @@
-/* The three convolution ops, by cuDNN if it takes them. Otherwise a stretch of pixels at a time is laid out as a matrix of
- * patches and a matrix of pixels, which the weight relates by a product for each group: pixels = weight patches. */
+/* The three convolution ops, by cuDNN if it takes them. Otherwise a stretch of pixels at a time is laid out as a matrix
+ * of patches and a matrix of pixels, which the weight relates by a product for each group: pixels = weight patches. */
 #include "math_ops.h"
 #include "vendors.h"
 
@@ -29,7 +29,9 @@ static ty_status find_kernel(const ty_launch *launch, CUfunction *out, const cha
 
 static ty_status describe(ty_launch *launch, gpu_conv *conv) {
   const char *name = launch->op->name;
-  conv->unknown = strcmp(name, "conv2d") == 0 ? GPU_SMALL : strcmp(name, "conv_transpose2d") == 0 ? GPU_LARGE : GPU_WEIGHT;
+  conv->unknown = strcmp(name, "conv2d") == 0             ? GPU_SMALL
+                  : strcmp(name, "conv_transpose2d") == 0 ? GPU_LARGE
+                                                          : GPU_WEIGHT;
   int operands = conv->unknown == GPU_WEIGHT ? BIAS : BIAS + 1;
   conv->dtype = gpu_unify_dtypes(launch, operands);
   for (int slot = 0; slot < operands; slot++) ty_layout_pack(&launch->inputs[slot]);
@@ -85,14 +87,19 @@ static ty_status prepare(ty_launch *launch) {
 
 static conv_axis axis_of(const gpu_conv *conv, int axis) {
   const ty_window_axis *window = &conv->window[axis];
-  return (conv_axis){gpu_divider_of(conv->dims[GPU_LARGE][2 + axis]), gpu_divider_of(conv->dims[GPU_SMALL][2 + axis]),
-                     gpu_divider_of(window->size), gpu_divider_of(window->stride), window->dilation, window->before};
+  return (conv_axis){gpu_divider_of(conv->dims[GPU_LARGE][2 + axis]),
+                     gpu_divider_of(conv->dims[GPU_SMALL][2 + axis]),
+                     gpu_divider_of(window->size),
+                     gpu_divider_of(window->stride),
+                     window->dilation,
+                     window->before};
 }
 
 /* Finds the part of the large images that a stretch touches, and gives its count of elements. */
 static int64_t find_reach(conv_params *p) {
   const conv_axis *y = &p->y;
-  int64_t first = p->first_column / p->x.small.value, last = (p->first_column + p->columns.value - 1) / p->x.small.value;
+  int64_t first = p->first_column / p->x.small.value,
+          last = (p->first_column + p->columns.value - 1) / p->x.small.value;
   p->first_image = first / y->small.value;
   int64_t images = last / y->small.value - p->first_image + 1, bottom = y->large.value;
   p->top = 0;
@@ -127,12 +134,15 @@ static gpu_product product_of(const ty_launch *launch, const state *s, const con
   ty_dtype dtype = s->conv.dtype;
   int64_t groups = s->conv.groups, columns = p->columns.value;
   int64_t taps = s->patch_rows / groups, channels = s->conv.dims[GPU_SMALL][1] / groups;
-  gpu_matrix weight = {weight_data, taps, channels * taps, false}, patches = {launch->scratch, columns, taps * columns, false};
+  gpu_matrix weight = {weight_data, taps, channels * taps, false},
+             patches = {launch->scratch, columns, taps * columns, false};
   gpu_matrix pixels = {(char *)launch->scratch + s->pixels_offset, columns, channels * columns, false};
-  if (s->conv.unknown == GPU_SMALL) return (gpu_product){dtype, channels, columns, taps, groups, weight, patches, pixels, false};
+  if (s->conv.unknown == GPU_SMALL)
+    return (gpu_product){dtype, channels, columns, taps, groups, weight, patches, pixels, false};
   if (s->conv.unknown == GPU_LARGE)
     return (gpu_product){dtype, taps, columns, channels, groups, transposed(weight), pixels, patches, false};
-  return (gpu_product){dtype, channels, taps, columns, groups, pixels, transposed(patches), weight, p->first_column > 0};
+  return (gpu_product){dtype,  channels,           taps, columns, groups, pixels, transposed(patches),
+                       weight, p->first_column > 0};
 }
 
 static ty_status run_patches(const ty_launch *launch, const state *s, void *const *operands, const void *bias) {
@@ -156,7 +166,8 @@ static ty_status run(const ty_launch *launch) {
   const void *bias = bias_of(launch, s) ? launch->inputs[BIAS].data : NULL;
   if (starts_as_bias(launch, s)) {
     const int64_t *dims = out->shape.dims;
-    bias_params p = {out->data, bias, ty_shape_count(&out->shape), gpu_divider_of(dims[2] * dims[3]), gpu_divider_of(dims[1])};
+    bias_params p = {out->data, bias, ty_shape_count(&out->shape), gpu_divider_of(dims[2] * dims[3]),
+                     gpu_divider_of(dims[1])};
     TY_TRY(GPU_LAUNCH(launch, s->spread_bias, gpu_blocks_for(p.count), p));
   }
   void *operands[3];

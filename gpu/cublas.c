@@ -1,4 +1,5 @@
-/* Products by cuBLAS. Eager work and replayed graphs all run in turn on the device's stream, so they share a workspace. */
+/* Products by cuBLAS. Eager work and replayed graphs all run in turn on the device's stream, so they share a workspace.
+ */
 #include "vendors.h"
 
 #include <cublas_v2.h>
@@ -12,7 +13,8 @@
 struct cublas {
   CUBLAS_FUNCTIONS(GPU_AS_FIELD)
 };
-GPU_DEFINE_LIBRARY(cublas, CUBLAS_FUNCTIONS, "cuBLAS, from the CUDA Toolkit,", "libcublas.so." GPU_TEXT(CUBLAS_VER_MAJOR));
+GPU_DEFINE_LIBRARY(cublas, CUBLAS_FUNCTIONS, "cuBLAS, from the CUDA Toolkit,",
+                   "libcublas.so." GPU_TEXT(CUBLAS_VER_MAJOR));
 
 #define CUBLAS(function, ...) check(cublas.function(__VA_ARGS__), #function)
 
@@ -72,7 +74,10 @@ static ty_status use_stream(gpu_cublas *blas, void *stream) {
 }
 
 static cudaDataType data_type(ty_dtype dtype) {
-  return dtype == TY_FLOAT64 ? CUDA_R_64F : dtype == TY_FLOAT32 ? CUDA_R_32F : dtype == TY_FLOAT16 ? CUDA_R_16F : CUDA_R_16BF;
+  return dtype == TY_FLOAT64   ? CUDA_R_64F
+         : dtype == TY_FLOAT32 ? CUDA_R_32F
+         : dtype == TY_FLOAT16 ? CUDA_R_16F
+                               : CUDA_R_16BF;
 }
 
 /* cuBLAS is column-major, so it sees each matrix's transpose, and is asked for cT = bT aT. */
@@ -80,7 +85,8 @@ static ty_status multiply(const gpu_vendors *vendors, void *stream, const gpu_pr
   TY_TRY(use_stream(vendors->cublas, stream));
   cublasHandle_t handle = vendors->cublas->handle;
   const gpu_matrix *a = &p->a, *b = &p->b, *c = &p->c;
-  cublasOperation_t on_a = a->is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N, on_b = b->is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+  cublasOperation_t on_a = a->is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
+                    on_b = b->is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
   const void *alpha = gpu_vendor_factor(p->dtype, true), *beta = gpu_vendor_factor(p->dtype, p->accumulates);
   cudaDataType type = data_type(p->dtype);
   cublasComputeType_t compute = p->dtype == TY_FLOAT64                           ? CUBLAS_COMPUTE_64F

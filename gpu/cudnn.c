@@ -1,4 +1,5 @@
-/* Convolution by cuDNN. An algorithm comes from its heuristics and not from timing, so every run makes the same choice. */
+/* Convolution by cuDNN. An algorithm comes from its heuristics and not from timing, so every run makes the same choice.
+ */
 #include "vendors.h"
 
 #if __has_include(<cudnn.h>)
@@ -26,16 +27,17 @@ GPU_DEFINE_LIBRARY(cudnn, CUDNN_FUNCTIONS, "cuDNN", "libcudnn.so." GPU_TEXT(CUDN
 #define CUDNN(function, ...) check(cudnn.function(__VA_ARGS__), #function)
 
 static ty_status check(cudnnStatus_t result, const char *function) {
-  return result == CUDNN_STATUS_SUCCESS ? TY_OK : ty_fail(TY_INTERNAL, "%s: %s", function, cudnn.cudnnGetErrorString(result));
+  return result == CUDNN_STATUS_SUCCESS ? TY_OK
+                                        : ty_fail(TY_INTERNAL, "%s: %s", function, cudnn.cudnnGetErrorString(result));
 }
 
 enum { PLAN_CHAINS = 256, MOST_RANKED = 16, MOST_WORKSPACE = 256 << 20, DECLINED = -1 };
 
-/* The algorithms that add up the products themselves, in a fixed order. The others use atomics, or transforms (Fourier's
- * and Winograd's) that lose precision and spread a NaN to its neighbours. */
+/* The algorithms that add up the products themselves, in a fixed order. The others use atomics, or transforms
+ * (Fourier's and Winograd's) that lose precision and spread a NaN to its neighbours. */
 static const unsigned acceptable[] = {
-    [GPU_SMALL] = 1 << CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM | 1 << CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM |
-                  1 << CUDNN_CONVOLUTION_FWD_ALGO_GEMM,
+    [GPU_SMALL] = 1 << CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM |
+                  1 << CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM | 1 << CUDNN_CONVOLUTION_FWD_ALGO_GEMM,
     [GPU_LARGE] = 1 << CUDNN_CONVOLUTION_BWD_DATA_ALGO_1,
     [GPU_WEIGHT] = 1 << CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1,
 };
@@ -93,12 +95,12 @@ static ty_status describe_window(plan *p, bool allows_tf32) {
   const ty_window_axis *y = &p->conv.window[0], *x = &p->conv.window[1];
   ty_dtype dtype = p->conv.dtype;
   TY_TRY(CUDNN(cudnnCreateConvolutionDescriptor, &p->window));
-  TY_TRY(CUDNN(cudnnSetConvolution2dDescriptor, p->window, (int)y->before, (int)x->before, (int)y->stride, (int)x->stride,
-               (int)y->dilation, (int)x->dilation, CUDNN_CROSS_CORRELATION,
+  TY_TRY(CUDNN(cudnnSetConvolution2dDescriptor, p->window, (int)y->before, (int)x->before, (int)y->stride,
+               (int)x->stride, (int)y->dilation, (int)x->dilation, CUDNN_CROSS_CORRELATION,
                dtype == TY_FLOAT64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT));
   TY_TRY(CUDNN(cudnnSetConvolutionGroupCount, p->window, (int)p->conv.groups));
   return CUDNN(cudnnSetConvolutionMathType, p->window,
-               ty_dtype_size(dtype) < sizeof(float) ? CUDNN_TENSOR_OP_MATH
+               ty_dtype_size(dtype) < sizeof(float)  ? CUDNN_TENSOR_OP_MATH
                : dtype == TY_FLOAT32 && !allows_tf32 ? CUDNN_FMA_MATH
                                                      : CUDNN_DEFAULT_MATH);
 }
@@ -117,8 +119,10 @@ static ty_status describe_window(plan *p, bool allows_tf32) {
     }                                                                                                                \
   }
 DEFINE_CHOOSER(choose_for_small, Forward, cudnnConvolutionFwdAlgoPerf_t, p->large, p->weight, p->window, p->small)
-DEFINE_CHOOSER(choose_for_large, BackwardData, cudnnConvolutionBwdDataAlgoPerf_t, p->weight, p->small, p->window, p->large)
-DEFINE_CHOOSER(choose_for_weight, BackwardFilter, cudnnConvolutionBwdFilterAlgoPerf_t, p->large, p->small, p->window, p->weight)
+DEFINE_CHOOSER(choose_for_large, BackwardData, cudnnConvolutionBwdDataAlgoPerf_t, p->weight, p->small, p->window,
+               p->large)
+DEFINE_CHOOSER(choose_for_weight, BackwardFilter, cudnnConvolutionBwdFilterAlgoPerf_t, p->large, p->small, p->window,
+               p->weight)
 
 static ty_status find_plan(ty_runtime *rt, const gpu_vendors *vendors, const gpu_conv *conv, const plan **out) {
   plan **chain = &vendors->cudnn->plans[gpu_hash(GPU_HASH_START, conv, sizeof *conv) % PLAN_CHAINS], *p = *chain;
@@ -168,8 +172,9 @@ static ty_status convolve(gpu_cudnn *dnn, const ty_launch *launch, const plan *p
     return CUDNN(cudnnConvolutionForward, dnn->handle, alpha, p->large, data[GPU_LARGE], p->weight, data[GPU_WEIGHT],
                  p->window, p->algorithm, launch->scratch, p->workspace_size, beta, p->small, data[GPU_SMALL]);
   if (p->conv.unknown == GPU_LARGE)
-    return CUDNN(cudnnConvolutionBackwardData, dnn->handle, alpha, p->weight, data[GPU_WEIGHT], p->small, data[GPU_SMALL],
-                 p->window, p->algorithm, launch->scratch, p->workspace_size, beta, p->large, data[GPU_LARGE]);
+    return CUDNN(cudnnConvolutionBackwardData, dnn->handle, alpha, p->weight, data[GPU_WEIGHT], p->small,
+                 data[GPU_SMALL], p->window, p->algorithm, launch->scratch, p->workspace_size, beta, p->large,
+                 data[GPU_LARGE]);
   return CUDNN(cudnnConvolutionBackwardFilter, dnn->handle, alpha, p->large, data[GPU_LARGE], p->small, data[GPU_SMALL],
                p->window, p->algorithm, launch->scratch, p->workspace_size, beta, p->weight, data[GPU_WEIGHT]);
 }

@@ -45,7 +45,10 @@ static ty_status prepare_integers(const ty_launch *launch, state *s) {
   if (launch->inputs[0].shape.rank > 1) p.strides[0][axis++] = p.a_row;
   if (launch->inputs[1].shape.rank > 1) p.strides[1][axis] = p.b_column;
   const ty_layout *out = launch->outputs;
-  s->params = (matmul_params){.count = ty_shape_count(&out->shape), p.depth, p.a_depth, p.b_depth,
+  s->params = (matmul_params){.count = ty_shape_count(&out->shape),
+                              p.depth,
+                              p.a_depth,
+                              p.b_depth,
                               gpu_walk_of(&out->shape, p.strides[0], p.strides[1], NULL)};
   return gpu_kernel(launch, &s->function, "matmul.cu", "matmul", "T=%s WIDE=%s", ty_dtype_name(out->dtype),
                     ty_dtype_size(out->dtype) == sizeof(uint64_t) ? "uint64" : "uint32");
@@ -82,9 +85,14 @@ static unsigned plan_calls(const ty_launch *launch, state *s) {
   for (int axis = 1; axis < p->batch.rank; axis++)
     if (p->batch.dims[axis] > p->batch.dims[longest]) longest = axis;
   gpu_product *product = &s->product;
-  *product = (gpu_product){launch->outputs->dtype, p->rows, p->columns, p->depth, p->batch.dims[longest],
+  *product = (gpu_product){launch->outputs->dtype,
+                           p->rows,
+                           p->columns,
+                           p->depth,
+                           p->batch.dims[longest],
                            matrix_of(p->rows, p->depth, p->a_row, p->a_depth),
-                           matrix_of(p->depth, p->columns, p->b_depth, p->b_column), .c.leading = p->columns};
+                           matrix_of(p->depth, p->columns, p->b_depth, p->b_column),
+                           .c.leading = p->columns};
   product->a.batch_stride = p->strides[0][longest];
   product->b.batch_stride = p->strides[1][longest];
   product->c.batch_stride = p->strides[2][longest];

@@ -11,8 +11,10 @@ ty_status gpu_lock_vendors(const ty_launch *launch, gpu_vendors **out) {
   gpu *g = launch->device;
   pthread_mutex_lock(&g->vendor_lock);
   if (!g->vendors) {
-    if (!(g->vendors = ty_allocate(g->runtime, sizeof *g->vendors))) return gpu_unlock_vendors(launch, TY_OUT_OF_MEMORY);
-    *g->vendors = (gpu_vendors){.allows_tf32 = is_set_to("TYCHO_TF32", "1"), .allows_cudnn = !is_set_to("TYCHO_CUDNN", "0")};
+    if (!(g->vendors = ty_allocate(g->runtime, sizeof *g->vendors)))
+      return gpu_unlock_vendors(launch, TY_OUT_OF_MEMORY);
+    *g->vendors =
+        (gpu_vendors){.allows_tf32 = is_set_to("TYCHO_TF32", "1"), .allows_cudnn = !is_set_to("TYCHO_CUDNN", "0")};
   }
   *out = g->vendors;
   return TY_OK;

@@ -53,6 +53,8 @@ typedef struct gpu_conv {
   ty_window_axis window[2];
 } gpu_conv;
 
+struct gpu_cudnn_plan;
+
 /* Claims scratch space for a plan that lasts as long as the device. It is null if cuDNN is absent or declines. */
 ty_status gpu_prepare_cudnn(ty_launch *launch, const gpu_conv *conv, const struct gpu_cudnn_plan **out);
 ty_status gpu_run_cudnn(const ty_launch *launch, const struct gpu_cudnn_plan *plan, void *const operands[3],

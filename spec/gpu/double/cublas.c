@@ -30,7 +30,8 @@ const char *cublasGetStatusString(cublasStatus_t status) { return status ? "a fa
 
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
   int kind = (int)mode & ~CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
-  REQUIRE(handle && (kind == CUBLAS_DEFAULT_MATH || kind == CUBLAS_PEDANTIC_MATH || kind == CUBLAS_TF32_TENSOR_OP_MATH));
+  REQUIRE(handle &&
+          (kind == CUBLAS_DEFAULT_MATH || kind == CUBLAS_PEDANTIC_MATH || kind == CUBLAS_TF32_TENSOR_OP_MATH));
   handle->math = mode;
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -106,11 +107,12 @@ static bool is_supported(cublasComputeType_t compute, cudaDataType ab, cudaDataT
   return compute == CUBLAS_COMPUTE_32F && (ab == CUDA_R_16F || ab == CUDA_R_16BF) && (c == ab || c == CUDA_R_32F);
 }
 
-cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m,
-                                          int n, int k, const void *alpha, const void *A, cudaDataType Atype, int lda,
-                                          long long strideA, const void *B, cudaDataType Btype, int ldb, long long strideB,
-                                          const void *beta, void *C, cudaDataType Ctype, int ldc, long long strideC,
-                                          int batchCount, cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb,
+                                          int m, int n, int k, const void *alpha, const void *A, cudaDataType Atype,
+                                          int lda, long long strideA, const void *B, cudaDataType Btype, int ldb,
+                                          long long strideB, const void *beta, void *C, cudaDataType Ctype, int ldc,
+                                          long long strideC, int batchCount, cublasComputeType_t computeType,
+                                          cublasGemmAlgo_t algo) {
   REQUIRE(handle && alpha && beta && algo == CUBLAS_GEMM_DEFAULT && C != A && C != B);
   REQUIRE(Atype == Btype && is_supported(computeType, Atype, Ctype));
   if (!handle->workspace) double_refuse("cuBLAS has no workspace for this stream, so a capture would allocate");
@@ -133,8 +135,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
   return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n, int k,
-                            const void *alpha, const void *A, cudaDataType Atype, int lda, const void *B,
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n,
+                            int k, const void *alpha, const void *A, cudaDataType Atype, int lda, const void *B,
                             cudaDataType Btype, int ldb, const void *beta, void *C, cudaDataType Ctype, int ldc,
                             cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
   return cublasGemmStridedBatchedEx(handle, transa, transb, m, n, k, alpha, A, Atype, lda, 0, B, Btype, ldb, 0, beta, C,

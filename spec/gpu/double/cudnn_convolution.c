@@ -123,38 +123,40 @@ static cudnnStatus_t enqueue(cudnnHandle_t handle, job j, int number, const void
 /* ---- The functions ---- */
 
 /* The two questions about a family of algorithms. The last arguments are its descriptors x, w, y and conv, in order. */
-#define DEFINE_QUERIES(Family, Short, result, ...)                                                                      \
-  cudnnStatus_t cudnnGetConvolution##Family##Algorithm_v7(cudnnHandle_t handle, __VA_ARGS__, int requested,             \
-                                                          int *returned, cudnnConvolution##Short##AlgoPerf_t *ranked) { \
-    job j = describe(handle, result, x, w, y, conv);                                                                    \
-    REQUIRE(requested > 0 && returned && ranked);                                                                       \
-    for (*returned = 0; *returned < requested && *returned < RANKED; ++*returned) {                                     \
-      const algorithm *a = &algorithms[result][*returned];                                                              \
-      ranked[*returned] = (cudnnConvolution##Short##AlgoPerf_t){                                                        \
-          a->number, choose(&j, a->number), -1, a->workspace_size, !a->varies, conv->math, {0}};                        \
-    }                                                                                                                   \
-    return CUDNN_STATUS_SUCCESS;                                                                                        \
-  }                                                                                                                     \
-  cudnnStatus_t cudnnGetConvolution##Family##WorkspaceSize(cudnnHandle_t handle, __VA_ARGS__,                           \
-                                                           cudnnConvolution##Short##Algo_t algo, size_t *size) {        \
-    job j = describe(handle, result, x, w, y, conv);                                                                    \
-    REQUIRE(size);                                                                                                      \
-    if (choose(&j, (int)algo) != CUDNN_STATUS_SUCCESS) return CUDNN_STATUS_NOT_SUPPORTED;                               \
-    *size = j.algorithm->workspace_size;                                                                                \
-    return CUDNN_STATUS_SUCCESS;                                                                                        \
+#define DEFINE_QUERIES(Family, Short, result, ...)                                                                    \
+  cudnnStatus_t cudnnGetConvolution##Family##Algorithm_v7(                                                            \
+      cudnnHandle_t handle, __VA_ARGS__, int requested, int *returned, cudnnConvolution##Short##AlgoPerf_t *ranked) { \
+    job j = describe(handle, result, x, w, y, conv);                                                                  \
+    REQUIRE(requested > 0 && returned && ranked);                                                                     \
+    for (*returned = 0; *returned < requested && *returned < RANKED; ++*returned) {                                   \
+      const algorithm *a = &algorithms[result][*returned];                                                            \
+      ranked[*returned] = (cudnnConvolution##Short##AlgoPerf_t){                                                      \
+          a->number, choose(&j, a->number), -1, a->workspace_size, !a->varies, conv->math, {0}};                      \
+    }                                                                                                                 \
+    return CUDNN_STATUS_SUCCESS;                                                                                      \
+  }                                                                                                                   \
+  cudnnStatus_t cudnnGetConvolution##Family##WorkspaceSize(cudnnHandle_t handle, __VA_ARGS__,                         \
+                                                           cudnnConvolution##Short##Algo_t algo, size_t *size) {      \
+    job j = describe(handle, result, x, w, y, conv);                                                                  \
+    REQUIRE(size);                                                                                                    \
+    if (choose(&j, (int)algo) != CUDNN_STATUS_SUCCESS) return CUDNN_STATUS_NOT_SUPPORTED;                             \
+    *size = j.algorithm->workspace_size;                                                                              \
+    return CUDNN_STATUS_SUCCESS;                                                                                      \
   }
-DEFINE_QUERIES(Forward, Fwd, Y, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w, window *conv, cudnnTensorDescriptor_t y)
+DEFINE_QUERIES(Forward, Fwd, Y, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w, window *conv,
+               cudnnTensorDescriptor_t y)
 DEFINE_QUERIES(BackwardData, BwdData, X, cudnnFilterDescriptor_t w, cudnnTensorDescriptor_t y, window *conv,
                cudnnTensorDescriptor_t x)
 DEFINE_QUERIES(BackwardFilter, BwdFilter, W, cudnnTensorDescriptor_t x, cudnnTensorDescriptor_t y, window *conv,
                cudnnFilterDescriptor_t w)
 
-cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void *alpha, cudnnTensorDescriptor_t xDesc, const void *x,
-                                      cudnnFilterDescriptor_t wDesc, const void *w, cudnnConvolutionDescriptor_t convDesc,
-                                      cudnnConvolutionFwdAlgo_t algo, void *workSpace, size_t workSpaceSizeInBytes,
-                                      const void *beta, cudnnTensorDescriptor_t yDesc, void *y) {
-  return enqueue(handle, describe(handle, Y, xDesc, wDesc, yDesc, convDesc), (int)algo, (const void *[]){x, w, y}, alpha,
-                 beta, workSpace, workSpaceSizeInBytes);
+cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void *alpha, cudnnTensorDescriptor_t xDesc,
+                                      const void *x, cudnnFilterDescriptor_t wDesc, const void *w,
+                                      cudnnConvolutionDescriptor_t convDesc, cudnnConvolutionFwdAlgo_t algo,
+                                      void *workSpace, size_t workSpaceSizeInBytes, const void *beta,
+                                      cudnnTensorDescriptor_t yDesc, void *y) {
+  return enqueue(handle, describe(handle, Y, xDesc, wDesc, yDesc, convDesc), (int)algo, (const void *[]){x, w, y},
+                 alpha, beta, workSpace, workSpaceSizeInBytes);
 }
 
 cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void *alpha, cudnnFilterDescriptor_t wDesc,
@@ -168,8 +170,9 @@ cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void *alp
 
 cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void *alpha, cudnnTensorDescriptor_t xDesc,
                                              const void *x, cudnnTensorDescriptor_t dyDesc, const void *dy,
-                                             cudnnConvolutionDescriptor_t convDesc, cudnnConvolutionBwdFilterAlgo_t algo,
-                                             void *workSpace, size_t workSpaceSizeInBytes, const void *beta,
+                                             cudnnConvolutionDescriptor_t convDesc,
+                                             cudnnConvolutionBwdFilterAlgo_t algo, void *workSpace,
+                                             size_t workSpaceSizeInBytes, const void *beta,
                                              cudnnFilterDescriptor_t dwDesc, void *dw) {
   return enqueue(handle, describe(handle, W, xDesc, dwDesc, dyDesc, convDesc), (int)algo, (const void *[]){x, dw, dy},
                  alpha, beta, workSpace, workSpaceSizeInBytes);

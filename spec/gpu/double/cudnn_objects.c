@@ -30,10 +30,13 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t streamId) {
 /* The manual limits a tensor to 2 Giga-elements. */
 static cudnnStatus_t set_array(array *a, cudnnTensorFormat_t format, cudnnDataType_t type, int n, int c, int h, int w) {
   REQUIRE(format == CUDNN_TENSOR_NCHW && n > 0 && c > 0 && h > 0 && w > 0);
-  REQUIRE(type == CUDNN_DATA_DOUBLE || type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16);
+  REQUIRE(type == CUDNN_DATA_DOUBLE || type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_HALF ||
+          type == CUDNN_DATA_BFLOAT16);
   if ((double)n * c * h * w > INT32_MAX) return CUDNN_STATUS_NOT_SUPPORTED;
-  static const cudaDataType types[] = {[CUDNN_DATA_DOUBLE] = CUDA_R_64F, [CUDNN_DATA_FLOAT] = CUDA_R_32F,
-                                       [CUDNN_DATA_HALF] = CUDA_R_16F, [CUDNN_DATA_BFLOAT16] = CUDA_R_16BF};
+  static const cudaDataType types[] = {[CUDNN_DATA_DOUBLE] = CUDA_R_64F,
+                                       [CUDNN_DATA_FLOAT] = CUDA_R_32F,
+                                       [CUDNN_DATA_HALF] = CUDA_R_16F,
+                                       [CUDNN_DATA_BFLOAT16] = CUDA_R_16BF};
   *a = (array){types[type], {n, c, h, w}};
   return CUDNN_STATUS_SUCCESS;
 }

@@ -11,7 +11,8 @@
 static inline size_t element_size(cudaDataType type) { return type == CUDA_R_64F ? 8 : type == CUDA_R_32F ? 4 : 2; }
 
 static inline bool holds_elements(const void *start, cudaDataType type, int64_t count) {
-  return (uintptr_t)start % element_size(type) == 0 && double_is_device_range(start, (size_t)count * element_size(type));
+  return (uintptr_t)start % element_size(type) == 0 &&
+         double_is_device_range(start, (size_t)count * element_size(type));
 }
 
 typedef union float_bits {
