@@ -87,6 +87,16 @@ project "lua_module"
     buildoptions { "-flto" }
     linkoptions { "-flto=auto" }
 
+-- Lua modules that are loaded on first use, so that a host without text or images needs none of their libraries.
+for name, libraries in pairs { json = { "jansson" }, text = { "pcre2-8", "utf8proc" }, image = { "stb", "m" } } do
+  project("tycho_" .. name)
+    kind "SharedLib"
+    targetprefix ""
+    files { ("lua_bindings/modules/%s/*.c"):format(name) }
+    buildoptions { output_of "pkg-config --cflags lua5.4" }
+    links(libraries)
+end
+
 project "c_specs"
   kind "ConsoleApp"
   files { "spec/c/*.c" }
