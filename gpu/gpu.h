@@ -119,6 +119,13 @@ static inline int64_t gpu_max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t gpu_width(ty_dtype dtype) { return (int64_t)ty_dtype_size(dtype); }
 static inline bool gpu_launch_is(const ty_launch *launch, const char *op) { return strcmp(launch->op->name, op) == 0; }
 
+/* The least power of two that is at least `wanted`, or else `most`, which is one. */
+static inline int gpu_power_of_two(int64_t wanted, int most) {
+  int power = 1;
+  while (power < wanted && power < most) power *= 2;
+  return power;
+}
+
 /* The attribute "axis", counted from the start of that many axes. */
 static inline int gpu_axis(const ty_launch *launch, int rank) {
   int64_t axis = TY_ATTR(launch, "axis").integer;

@@ -10,13 +10,6 @@ static inline int64_t gpu_clamp(int64_t value, int64_t least, int64_t most) {
   return value > most ? (most > least ? most : least) : value > least ? value : least;
 }
 
-/* The least power of two that is at least `wanted`, or else `most`, which is one. */
-static inline int gpu_power_of_two(int64_t wanted, int most) {
-  int power = 1;
-  while (power < wanted && power < most) power *= 2;
-  return power;
-}
-
 /* As many blocks as the device can hold at once. */
 static inline int64_t gpu_resident_blocks(const ty_launch *launch) {
   return 8L * ((const gpu *)launch->device)->processors;

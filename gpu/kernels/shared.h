@@ -17,6 +17,12 @@ typedef struct gpu_walk {
   int64_t strides[3][GPU_MAX_RANK];
 } gpu_walk;
 
+/* An input that may be a scalar from the host, which has no data: its bytes are in `value`. */
+typedef struct gpu_source {
+  const char *data;
+  uint64_t value;
+} gpu_source;
+
 /* The first refusal since the host last looked, in host memory that the device can write. */
 enum { GPU_NO_FAULT, GPU_FAULT_CLAIMED, GPU_FAULT_WRITTEN };
 typedef struct gpu_fault {
