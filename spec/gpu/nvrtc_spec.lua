@@ -93,6 +93,13 @@ gpu.describe_compiling("the real NVRTC", function()
     end
   end
 
+  it("compiles the kernels that the table's cases do not reach here", function()
+    local x = ty.ones { 2, 3 }:to "gpu"
+    ty.multinomial(x)
+    core.internal_ops.find(x:eq(1), 6)
+    check_compiled { '#include "multinomial.cu"', '#include "find.cu"' }
+  end)
+
   it("has by now compiled every kernel file", function()
     local wanted = {}
     for i, file in ipairs(dir.getfiles("gpu/kernels", "*.cu")) do
