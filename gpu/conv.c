@@ -5,7 +5,7 @@
 
 #include "kernels/conv.h"
 
-enum { BIAS = 2, SCRATCH_BYTES = 64 << 20 };
+enum { BIAS = 2, SCRATCH_PER_PROCESSOR = 512 << 10 };
 
 typedef struct state {
   gpu_conv conv;
@@ -53,7 +53,8 @@ static ty_status prepare_patches(ty_launch *launch, state *s) {
   if ((s->patch_rows | small[1]) > INT32_MAX) return TY_INVALID("the weight is too large for cuBLAS");
   size_t width = ty_dtype_size(conv->dtype);
   s->columns = small[0] * small[2] * small[3];
-  s->stretch = gpu_clamp((int64_t)(SCRATCH_BYTES / width) / (s->patch_rows + small[1]), 1, s->columns);
+  int64_t room = (int64_t)(SCRATCH_PER_PROCESSOR / width) * ((const gpu *)launch->device)->processors;
+  s->stretch = gpu_clamp(room / (s->patch_rows + small[1]), 1, s->columns);
   gpu_claim_scratch(launch, s->patch_rows * s->stretch, width);
   s->pixels_offset = gpu_claim_scratch(launch, small[1] * s->stretch, width);
   TY_TRY(find_kernel(launch, &s->on_patches, conv->unknown == GPU_LARGE ? "add_patches" : "gather_patches"));

@@ -23,8 +23,8 @@ local function first_difference(expected, actual)
   end
 end
 
--- The arguments are tensors on the CPU. Every result must have the same dtype, shape and bytes.
-function same.bytes(fn, ...)
+-- The arguments are tensors on the CPU. Every result must have the same dtype and shape, and pass `compare`.
+local function check_results(compare, fn, ...)
   local moved = {}
   for i, tensor in ipairs { ... } do
     moved[i] = tensor:to "gpu"
@@ -33,11 +33,26 @@ function same.bytes(fn, ...)
   assert.is_true(#expected > 0)
   for i, wanted in ipairs(expected) do
     assert.same({ "gpu:0", wanted.dtype, wanted.shape }, { actual[i].device, actual[i].dtype, actual[i].shape })
-    local wanted_bytes, bytes = wanted:tobytes(), actual[i]:tobytes()
-    if bytes ~= wanted_bytes then
-      error(("result %d, %s, differs at byte %d"):format(i, wanted.dtype, first_difference(wanted_bytes, bytes)), 2)
-    end
+    local difference = compare(wanted, actual[i])
+    if difference then error(("result %d, %s, differs %s"):format(i, wanted.dtype, difference), 3) end
   end
+end
+
+function same.bytes(fn, ...)
+  check_results(function(wanted, got)
+    local wanted_bytes, bytes = wanted:tobytes(), got:tobytes()
+    return bytes ~= wanted_bytes and "at byte " .. first_difference(wanted_bytes, bytes)
+  end, fn, ...)
+end
+
+-- The tolerance is a share of each result's greatest magnitude. NaN never passes.
+function same.nearly(tolerance, fn, ...)
+  check_results(function(wanted, got)
+    wanted, got = wanted:astype "float64", got:to("cpu"):astype "float64"
+    local worst = (got - wanted):abs():max():item()
+    local is_near = worst <= tolerance * wanted:abs():max():item()
+    return not is_near and "by " .. worst
+  end, fn, ...)
 end
 
 return same
