@@ -20,8 +20,8 @@ static int64_t dim_from_end(const ty_layout *layout, int place) {
 
 static void plan_teams(const ty_launch *launch, attention_params *p, int64_t rows, int64_t keys) {
   int64_t blocks = gpu_resident_blocks(launch);
-  p->lanes = gpu_power_of_two(gpu_ceil_div(p->width > p->value_width ? p->width : p->value_width, GPU_ITEMS), GPU_WARP);
-  int64_t spare = blocks * GPU_BLOCK / (rows ? rows * p->lanes : 1);
+  p->lanes = gpu_power_of_two(gpu_ceil_div(gpu_max(p->width, p->value_width), GPU_ITEMS), GPU_WARP);
+  int64_t spare = blocks * GPU_BLOCK / gpu_max(rows * p->lanes, 1);
   p->walkers = gpu_power_of_two(gpu_clamp(spare, 1, keys / FEWEST_KEYS_TO_WALK), GPU_BLOCK / p->lanes);
   int size = p->lanes * p->walkers;
   int64_t parts = gpu_clamp(spare / p->walkers, 1, keys / p->walkers / FEWEST_KEYS_TO_SPLIT);
@@ -61,8 +61,7 @@ static ty_status prepare(ty_launch *launch) {
     return ty_fail(TY_UNIMPLEMENTED, "matrix products suit these sizes better");
 
   ty_dtype dtype = gpu_unify_dtypes(launch, V + 1);
-  if (inputs[KEY_LENGTH].dtype != TY_NO_DTYPE && inputs[KEY_LENGTH].dtype != TY_INT64)
-    inputs[KEY_LENGTH].dtype = TY_INT64, ty_layout_pack(&inputs[KEY_LENGTH]);
+  if (inputs[KEY_LENGTH].dtype != TY_NO_DTYPE) gpu_want_dtype(&inputs[KEY_LENGTH], TY_INT64);
   state *s = gpu_claim_state(launch, sizeof *s);
   attention_params *p = &s->params;
   *p = (attention_params){.queries = gpu_divider_of(queries),

@@ -28,10 +28,9 @@ static ty_status find_kernel(const ty_launch *launch, CUfunction *out, const cha
 /* ---- Preparing ---- */
 
 static ty_status describe(ty_launch *launch, gpu_conv *conv) {
-  const char *name = launch->op->name;
-  conv->unknown = strcmp(name, "conv2d") == 0             ? GPU_SMALL
-                  : strcmp(name, "conv_transpose2d") == 0 ? GPU_LARGE
-                                                          : GPU_WEIGHT;
+  conv->unknown = gpu_launch_is(launch, "conv2d")             ? GPU_SMALL
+                  : gpu_launch_is(launch, "conv_transpose2d") ? GPU_LARGE
+                                                              : GPU_WEIGHT;
   int operands = conv->unknown == GPU_WEIGHT ? BIAS : BIAS + 1;
   conv->dtype = gpu_unify_dtypes(launch, operands);
   for (int slot = 0; slot < operands; slot++) ty_layout_pack(&launch->inputs[slot]);
@@ -150,7 +149,7 @@ static ty_status run_patches(const ty_launch *launch, const state *s, void *cons
   gpu_conv_operand unknown = s->conv.unknown;
   conv_params p = {.bias = bias, .y = axis_of(&s->conv, 0), .x = axis_of(&s->conv, 1)};
   for (; p.first_column < s->columns; p.first_column += s->stretch) {
-    p.columns = gpu_divider_of(gpu_clamp(s->columns - p.first_column, 1, s->stretch));
+    p.columns = gpu_divider_of(gpu_min(s->columns - p.first_column, s->stretch));
     if (unknown != GPU_LARGE) TY_TRY(move_patches(launch, s, p, operands[GPU_LARGE]));
     if (unknown != GPU_SMALL) TY_TRY(move_pixels(launch, s, p, operands[GPU_SMALL]));
     gpu_product product = product_of(launch, s, &p, operands[GPU_WEIGHT]);

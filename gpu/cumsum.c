@@ -16,7 +16,7 @@ static ty_status find_kernel(const ty_launch *launch, CUfunction *out, const cha
 
 static ty_status prepare(ty_launch *launch) {
   state *s = gpu_claim_state(launch, sizeof *s);
-  int axis = gpu_own_axis(launch);
+  int axis = gpu_axis(launch, launch->inputs->shape.rank);
   ty_layout_pack(launch->inputs);
   launch->reusable[0] = 1;
   s->params.lines = gpu_lines_along(launch, &launch->inputs->shape, axis, axis);

@@ -7,7 +7,7 @@
 #include "kernels/teams.h"
 
 static inline int64_t gpu_clamp(int64_t value, int64_t least, int64_t most) {
-  return value > most ? (most > least ? most : least) : value > least ? value : least;
+  return gpu_max(gpu_min(value, most), least);
 }
 
 /* As many blocks as the device can hold at once. */
@@ -21,8 +21,6 @@ gpu_teams gpu_teams_for(const ty_launch *launch, int64_t count, int64_t length, 
 /* The same for the lines along the axes from `first` to `last` of a packed tensor. */
 gpu_lines gpu_lines_along(const ty_launch *launch, const ty_shape *shape, int first, int last);
 
-/* The attribute "axis" of the first input, from 0; and a list of its axes as bits. */
-int gpu_own_axis(const ty_launch *launch);
 uint32_t gpu_axes_mask(const ty_ints *axes, int rank);
 
 /* Asks for the first `count` inputs and the result in one dtype, and gives it. That is the result's own, except that

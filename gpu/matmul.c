@@ -123,7 +123,7 @@ static ty_status prepare(ty_launch *launch) {
 static ty_status run_floats(const ty_launch *launch, const state *s) {
   const problem *calls = &s->calls;
   gpu_product p = s->product;
-  int64_t width = (int64_t)ty_dtype_size(p.dtype);
+  int64_t width = gpu_width(p.dtype);
   for (int64_t call = 0; call < ty_shape_count(&calls->batch); call++) {
     char *data[] = {launch->inputs[0].data, launch->inputs[1].data, launch->outputs->data};
     for (int64_t axis = 0, rest = call; axis < calls->batch.rank; rest /= calls->batch.dims[axis++])

@@ -74,7 +74,7 @@ static ty_status find_kernel(const ty_launch *launch, CUfunction *out, const cha
 
 static ty_status prepare(ty_launch *launch) {
   const recipe *r = recipes;
-  while (strcmp(r->op, launch->op->name) != 0) r++;
+  while (!gpu_launch_is(launch, r->op)) r++;
   if ((r->fold == FOLD_SQUARES || r->fold == FOLD_MOMENTS) && launch->inputs->dtype == TY_FLOAT64)
     return ty_fail(TY_UNIMPLEMENTED, "one pass over squares needs a wider dtype than the result's");
   if (r->fold == FOLD_SQUARES && TY_ATTR(launch, "p").real != 2) return ty_fail(TY_UNIMPLEMENTED, "p is not 2");

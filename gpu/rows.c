@@ -12,22 +12,23 @@ typedef struct state {
 } state;
 
 static ty_status prepare_rows(ty_launch *launch, const char *name, int first_axis, int last_axis, rows_params p) {
-  p.lines = gpu_lines_along(launch, &launch->inputs->shape, first_axis, last_axis);
-  int64_t share = gpu_ceil_div(p.lines.teams.length, p.lines.teams.size);
-  if (share > LONGEST_SHARE && p.lines.teams.groups < ((const gpu *)launch->device)->processors)
+  gpu_lines lines = gpu_lines_along(launch, &launch->inputs->shape, first_axis, last_axis);
+  int64_t share = gpu_ceil_div(lines.teams.length, lines.teams.size);
+  if (share > LONGEST_SHARE && lines.teams.groups < ((const gpu *)launch->device)->processors)
     return ty_fail(TY_UNIMPLEMENTED, "the rows are too few and too long");
   ty_dtype dtype = gpu_unify_dtypes(launch, launch->input_count);
   for (int slot = 0; slot < launch->input_count; slot++) ty_layout_pack(&launch->inputs[slot]);
   launch->reusable[0] = 1;
   state *s = gpu_claim_state(launch, sizeof *s);
   s->params = p;
+  s->params.lines = lines;
   return gpu_kernel(launch, &s->function, "rows.cu", name, "T=%s ITEMS=%d", ty_dtype_name(dtype),
-                    gpu_power_of_two(share > GPU_ITEMS ? share : GPU_ITEMS, MOST_ITEMS));
+                    gpu_power_of_two(gpu_max(share, GPU_ITEMS), MOST_ITEMS));
 }
 
 static ty_status prepare_softmax(ty_launch *launch) {
   const ty_attr *masked = ty_op_attr(launch->op, launch->attrs, "masked");
-  int axis = gpu_own_axis(launch);
+  int axis = gpu_axis(launch, launch->inputs->shape.rank);
   return prepare_rows(launch, "softmax", axis, axis,
                       (rows_params){.is_log = !masked, .is_masked = masked && masked->integer});
 }

@@ -92,7 +92,8 @@ FUNCTION tally *tally_of_part(const attention_params *p, int64_t row, int64_t pa
 
 KERNEL(attention, attention_params) {
   EACH_TASK(task, p.teams.groups * p.teams.parts) {
-    int64_t part = p.teams.parts > 1 ? task / p.teams.groups : 0, row = own_line(&p.teams, task - part * p.teams.groups);
+    int64_t part = p.teams.parts > 1 ? task / p.teams.groups : 0,
+            row = own_line(&p.teams, task - part * p.teams.groups);
     tally t;
     clear(&t);
     attend_to_keys(&p, row, part * p.walkers + own_walker(&p), &t);

@@ -30,12 +30,14 @@ FUNCTION cell cell_at(const conv_params *p, int64_t index) {
   return c;
 }
 
-FUNCTION STORED(T) *in_small_image(const conv_params *p, cell c) {
-  return (STORED(T) *)p->image + ((c.image * p->channels.value + c.row) * p->y.small.value + c.y) * p->x.small.value + c.x;
+FUNCTION STORED(T) * in_small_image(const conv_params *p, cell c) {
+  return (STORED(T) *)p->image + ((c.image * p->channels.value + c.row) * p->y.small.value + c.y) * p->x.small.value +
+         c.x;
 }
 
 KERNEL(gather_pixels, conv_params) {
-  EACH_INDEX(index, p.count) ((STORED(T) *)p.matrix)[index] = *in_small_image(&p, cell_at(&p, index));
+  STORED(T) *matrix = (STORED(T) *)p.matrix;
+  EACH_INDEX(index, p.count) matrix[index] = *in_small_image(&p, cell_at(&p, index));
 }
 
 KERNEL(scatter_pixels, conv_params) {
@@ -46,7 +48,7 @@ KERNEL(scatter_pixels, conv_params) {
   }
 }
 
-FUNCTION STORED(T) *in_large_image(const conv_params *p, int64_t image, int64_t channel, int64_t y, int64_t x) {
+FUNCTION STORED(T) * in_large_image(const conv_params *p, int64_t image, int64_t channel, int64_t y, int64_t x) {
   return (STORED(T) *)p->image + ((image * p->channels.value + channel) * p->y.large.value + y) * p->x.large.value + x;
 }
 

@@ -1,5 +1,5 @@
-/* Reductions of the dtype T to OUT, by FOLD in the dtype WIDE. Where lines have several parts, `reduce` leaves a partial
- * result for each and `merge_parts` folds those. The order depends on the shape and the device alone. */
+/* Reductions of the dtype T to OUT, by FOLD in the dtype WIDE. Where lines have several parts, `reduce` leaves a
+ * partial result for each and `merge_parts` folds those. The order depends on the shape and the device alone. */
 #include "reduce.h"
 
 typedef VALUE(WIDE) wide;
@@ -48,7 +48,7 @@ FUNCTION int64_t offset_in_line(const gpu_walk *reduced, int64_t position) {
 }
 
 /* Folds every `step`th element, from `at` on. */
-FUNCTION partial fold_elements(const reduce_params *p, const STORED(T) *x, int64_t at, int64_t step) {
+FUNCTION partial fold_elements(const reduce_params *p, const STORED(T) * x, int64_t at, int64_t step) {
   int64_t length = p->teams.length, stride = p->reduced.strides[0][0];
   wide first = (SEEKS || FOLD == FOLD_MOMENTS) && length ? (wide)LOAD(T, *x) : (wide)(FOLD == FOLD_PRODUCT);
   partial total = {FOLD == FOLD_MOMENTS ? 0 : first, 0};
@@ -57,7 +57,9 @@ FUNCTION partial fold_elements(const reduce_params *p, const STORED(T) *x, int64
     if (p->reduced.rank == 1 && at + (GPU_ITEMS - 1) * step < length) {
       EACH_ITEM(GPU_ITEMS) items[item] = x[(at + item * step) * stride];
     } else {
-      EACH_ITEM(GPU_ITEMS) items[item] = at + item * step < length ? x[offset_in_line(&p->reduced, at + item * step)] : 0;
+      EACH_ITEM(GPU_ITEMS) {
+        items[item] = at + item * step < length ? x[offset_in_line(&p->reduced, at + item * step)] : 0;
+      }
     }
     EACH_ITEM(GPU_ITEMS) {
       if (at + item * step < length)

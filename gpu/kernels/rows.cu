@@ -1,5 +1,6 @@
-/* softmax and normalization of the dtype T. A team holds a piece of its row in registers, ITEMS to a thread. A row of one
- * piece is read once, and a longer one once for each pass. A thread writes only what it has read, so `out` may be `x`. */
+/* softmax and normalization of the dtype T. A team holds a piece of its row in registers, ITEMS to a thread. A row of
+ * one piece is read once, and a longer one once for each pass. A thread writes only what it has read, so `out` may be
+ * `x`. */
 #include "rows.h"
 
 typedef VALUE(T) real;
@@ -32,7 +33,7 @@ FUNCTION share own_share(const rows_params *p, int64_t row, int64_t piece) {
 }
 
 /* How far the bundle that starts with an item, or else the item itself, is from the share's first. */
-#define PLACE(item) ((item) * p->lines.teams.size * step)
+#define PLACE(item) ((item)*p->lines.teams.size * step)
 #define EACH_BUNDLE UNROLLED for (int first = 0; first < ITEMS; first += BUNDLE)
 
 FUNCTION void read_share(const rows_params *p, const void *tensor, int64_t start, share s, real *items, real filler) {

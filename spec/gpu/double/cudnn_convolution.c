@@ -143,12 +143,14 @@ static cudnnStatus_t enqueue(cudnnHandle_t handle, job j, int number, const void
     *size = j.algorithm->workspace_size;                                                                              \
     return CUDNN_STATUS_SUCCESS;                                                                                      \
   }
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 DEFINE_QUERIES(Forward, Fwd, Y, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w, window *conv,
                cudnnTensorDescriptor_t y)
 DEFINE_QUERIES(BackwardData, BwdData, X, cudnnFilterDescriptor_t w, cudnnTensorDescriptor_t y, window *conv,
                cudnnTensorDescriptor_t x)
 DEFINE_QUERIES(BackwardFilter, BwdFilter, W, cudnnTensorDescriptor_t x, cudnnTensorDescriptor_t y, window *conv,
                cudnnFilterDescriptor_t w)
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void *alpha, cudnnTensorDescriptor_t xDesc,
                                       const void *x, cudnnFilterDescriptor_t wDesc, const void *w,

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+/* NOLINTBEGIN(bugprone-macro-parentheses,readability-inconsistent-declaration-parameter-name) */
 #define DEFINE_LIFETIME(Name, type)                                 \
   cudnnStatus_t cudnnCreate##Name(type *out) {                      \
     REQUIRE(out);                                                   \
@@ -18,6 +19,7 @@ DEFINE_LIFETIME(, cudnnHandle_t)
 DEFINE_LIFETIME(TensorDescriptor, cudnnTensorDescriptor_t)
 DEFINE_LIFETIME(FilterDescriptor, cudnnFilterDescriptor_t)
 DEFINE_LIFETIME(ConvolutionDescriptor, cudnnConvolutionDescriptor_t)
+/* NOLINTEND(bugprone-macro-parentheses,readability-inconsistent-declaration-parameter-name) */
 
 const char *cudnnGetErrorString(cudnnStatus_t status) { return status ? "a failure of the double" : "success"; }
 

@@ -1,5 +1,6 @@
 /* The functions that kernels are linked with: those of builtins.h, and those that TinyCC's own code calls. */
 #include "driver.h"
+#include "elements.h"
 
 #include <math.h>
 
@@ -9,21 +10,6 @@ static double normcdf(double x) { return erfc(-x * M_SQRT1_2) / 2; }
 static float normcdff(float x) { return (float)normcdf(x); }
 #define rsqrt own_rsqrt
 #define rsqrtf own_rsqrtf
-
-static float half_to_float(uint16_t bits) {
-  int exponent = bits >> 10 & 31, fraction = bits & 1023;
-  float size = exponent ? ldexpf((float)(1024 + fraction), exponent - 25) : ldexpf((float)fraction, -24);
-  if (exponent == 31) size = fraction ? NAN : INFINITY;
-  return bits >> 15 ? -size : size;
-}
-
-/* A fraction that rounds up carries into the exponent. Every NaN becomes the same one, as on a GPU. */
-static unsigned float_to_half(float value) {
-  if (isnan(value)) return 0x7fff;
-  float size = fminf(fabsf(value), 0x1p16F);
-  int exponent = size < 0x1p-14F ? -14 : ilogbf(size);
-  return (signbit(value) ? 0x8000 : 0) | (unsigned)(((exponent + 14) << 10) + (int)rintf(ldexpf(size, 10 - exponent)));
-}
 
 static int count_ones(uint64_t x) { return __builtin_popcountll(x); }
 static int leading_zeros(uint64_t x) { return x ? __builtin_clzll(x) : 64; }

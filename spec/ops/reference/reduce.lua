@@ -109,10 +109,13 @@ for name, is_greatest in pairs { min = false, max = true } do
 end
 
 for name, exponent in pairs { var = 1, std = 0.5 } do
-  define(name, dtypes.real, function(list, options)
+  define(name, dtypes.real, function(list, options, dtype)
     local center, size = mean(list)
-    local value = variance(list, center, options.correction or 1) ^ exponent
-    return value, value + (size * 2 ^ -26) ^ (2 * exponent)
+    local function around(point) return variance(list, point, options.correction or 1) ^ exponent end
+    -- What rounding left in the mean is the whole result where the elements are equal, and a device may remove it.
+    local value, miss = around(center), mean(array.map(list, function(x) return x - center end))
+    local excess = dtype == "float64" and abs(value - around(center + miss)) or 0
+    return value, value + (size * 2 ^ -26) ^ (2 * exponent) + excess * 2 ^ 50
   end)
 end
 
