@@ -3,6 +3,7 @@
 local core = require "tycho_core"
 local check = require "tycho.check"
 local json = require "tycho.json"
+local quoted = require "tycho.shell_word"
 
 local hub = {}
 
@@ -19,8 +20,6 @@ status=$?
 [ "$status $http" != "0 200" ] || { sync -- "$draft" && mv -f -- "$draft" "$target"; } || exit
 echo "$status $http"
 ]]
-
-local function quoted(text) return "'" .. text:gsub("'", [['\'']]) .. "'" end
 
 local function escaped(path)
   return (path:gsub("[^A-Za-z0-9/._-]", function(byte) return ("%%%02X"):format(byte:byte()) end))

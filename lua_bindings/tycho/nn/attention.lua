@@ -88,19 +88,6 @@ local function masking(options, key)
   return { mask = mask, key_length = given.key_length, causal = given.causal }
 end
 
----@param layer tycho.nn.MultiheadAttention
----@param q tycho.Tensor
----@param k tycho.Tensor
----@param v tycho.Tensor
----@param options table
----@return tycho.Tensor
-local function attend(layer, q, k, v, options)
-  if not (layer.dropout and layer.training) then return ty.attention(q, k, v, options) end
-  -- Attending to the identity gives the weights themselves, masked by the op's own rules.
-  local weights = ty.attention(q, k, ty.eye(k.shape[3], { dtype = k.dtype, device = k.device }), options)
-  return layer.dropout(weights):matmul(v)
-end
-
 --- Whether an argument is the options, which may follow any of the operands.
 ---@param value any
 ---@return boolean
@@ -124,7 +111,7 @@ function MultiheadAttention:forward(query, key, value, options)
   value = common.shaped(NAME, "the value", value or key, { query.shape[1], key.shape[2], self.vdim })
   local projected = project(self, { query, key, value })
   local q, k, v = split_heads(self, projected[1]), split_heads(self, projected[2]), split_heads(self, projected[3])
-  return self.out_proj(attend(self, q, k, v, masking(options, key)):transpose(2, 3):flatten(3))
+  return self.out_proj(common.attend(q, k, v, masking(options, key), self.dropout):transpose(2, 3):flatten(3))
 end
 
 return MultiheadAttention

@@ -78,4 +78,18 @@ function common.positions(caller, name, value)
   return tensor
 end
 
+--- `ty.attention`, whose weights go through a Dropout layer while that is training.
+---@param q tycho.Tensor
+---@param k tycho.Tensor
+---@param v tycho.Tensor
+---@param options table
+---@param dropout tycho.nn.Module?
+---@return tycho.Tensor
+function common.attend(q, k, v, options, dropout)
+  if not (dropout and dropout.p > 0 and dropout.training) then return ty.attention(q, k, v, options) end
+  -- Attending to the identity gives the weights themselves, masked by the op's own rules.
+  local weights = ty.attention(q, k, ty.eye(k.shape[k.ndim - 1], { dtype = k.dtype, device = k.device }), options)
+  return dropout(weights):matmul(v)
+end
+
 return common
