@@ -1,5 +1,5 @@
 /* Large plain products through CBLAS, unless built with TY_NO_BLAS. */
-#include "cpu/matmul.h"
+#include "cpu/product.h"
 
 #ifdef TY_NO_BLAS
 

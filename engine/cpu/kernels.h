@@ -31,6 +31,8 @@ typedef struct ty_cpu {
   X(find, "find") \
   X(topk, "topk") \
   X(matmul, "matmul") \
+  X(quantized_linear, "quantized_linear") \
+  X(attention, "attention") \
   X(conv, "conv2d") \
   X(conv_transpose, "conv_transpose2d") \
   X(conv_weight, "conv2d_weight_gradient") \

@@ -85,6 +85,18 @@ typedef struct ty_sort_item {
   int64_t index;
 } ty_sort_item;
 
+/* One row times each of `count` others. For float32 those may be float16 or bfloat16, or int8 with a scale for each
+ * TY_SCALED_GROUP elements. */
+typedef struct ty_dots {
+  void *out;
+  const void *row, *others;
+  ty_dtype others_dtype;
+  int64_t stride, count, depth;
+  const float *scales;
+} ty_dots;
+
+enum { TY_SCALED_GROUP = 32 };
+
 /* The loops of one arithmetic dtype. */
 typedef struct ty_typed_loops {
   int64_t lanes;
@@ -99,14 +111,15 @@ typedef struct ty_typed_loops {
   void (*sort_keys)(ty_sort_item *items, const void *x, int64_t first, int64_t count, bool reversed);
   void (*add_at)(void *out, const int64_t *offsets, const void *values, int64_t value_step, int64_t count);
 
-  /* Floats and int64. `dots` multiplies one row by each of `count` others. */
+  /* Floats and int64. */
   void (*tile)(const ty_tile *tile);
-  void (*dots)(void *out, const void *row, const void *others, int64_t stride, int64_t count, int64_t depth);
+  void (*dots)(const ty_dots *dots);
 
   /* Floats. `out` may be x. */
   void (*softmax)(void *out, const void *x, int64_t rows, int64_t length, ty_softmax_form form);
   void (*normalize)(void *out, const void *x, const void *weight, const void *bias, int64_t length, double eps,
                     bool centers);
+  void (*mask)(void *scores, const void *mask, bool is_bool, int64_t step, int64_t count); /* hides, or adds */
   void (*pool)(const ty_pool *pool);
 
   /* Turn random bits, one element's width each, into numbers in place. `count` is a multiple of TY_RANDOM_GROUP. */

@@ -106,7 +106,8 @@ enum {
   TY_RANDOM_KEY = 16, /* when absent, the dispatcher draws it from the runtime's random state */
   TY_BY_NAME = 32,    /* a script gives it among the options, not in order */
   TY_NUMBERS = 64,    /* takes ty_tensor_from_number's tensors; elsewhere a script's number becomes float32 */
-  TY_REQUIRED = 128   /* an attribute with no default */
+  TY_REQUIRED = 128,  /* an attribute with no default */
+  TY_CHECKED = 256    /* the shape rule checks its values where the host can read them, so a kernel there need not */
 };
 
 typedef struct ty_input_def {

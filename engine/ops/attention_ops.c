@@ -93,7 +93,7 @@ static const ty_op rows[] = {
      "aligns "
      "the last query with the last key, key_length hides the keys after it, and scale is 1 / sqrt(width) unless given.",
      INPUTS(TENSOR("q"), TENSOR("k"), TENSOR("v"), {"mask", TY_OPTIONAL | TY_BY_NAME},
-            {"key_length", TY_OPTIONAL | TY_BY_NAME | TY_INTEGERS}),
+            {"key_length", TY_OPTIONAL | TY_BY_NAME | TY_INTEGERS | TY_CHECKED}),
      ATTRS(FLAG("causal", false), REAL("scale", NAN)), .output_count = 1, .flags = TY_OP_WIDENS,
      .infer = infer_attention, .decompose = attention_parts},
 };

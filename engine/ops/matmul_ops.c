@@ -72,6 +72,32 @@ static void linear_gradient(const ty_backward *back) {
   back->gradients[2] = g;
 }
 
+static ty_status infer_quantized_linear(const ty_call *call, ty_layout *out) {
+  const ty_shape *weight = ty_input_shape(call, 1), *scales = ty_input_shape(call, 2);
+  if (ty_input_dtype(call, 1) != TY_INT8)
+    return TY_INVALID("the weight must be int8, not %s", ty_dtype_name(ty_input_dtype(call, 1)));
+  TY_TRY(ty_check_float(call, 0));
+  TY_TRY(ty_check_float(call, 2));
+  TY_TRY(ty_check_rank(call, 2, 2, 2));
+  ty_call plain = *call;
+  plain.inputs = (ty_tensor *[]){call->inputs[0], call->inputs[1], call->inputs[3]};
+  TY_TRY(infer_linear(&plain, out));
+  int64_t depth = ty_dim_at(weight, 1), groups = ty_dim_at(scales, 1);
+  bool divides = depth == TY_UNKNOWN || groups == TY_UNKNOWN || (groups > 0 && depth % groups == 0);
+  if (divides && ty_may_equal(ty_dim_at(scales, 0), ty_dim_at(weight, 0))) return TY_OK;
+  return TY_INVALID("the scales %s do not split the rows of the weight %s evenly", ty_shape_text(scales).chars,
+                    ty_shape_text(weight).chars);
+}
+
+static void quantized_linear_parts(ty_scope *s, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
+  ty_tensor *weight = call->inputs[1], *scales = call->inputs[2];
+  ty_dtype dtype = inferred->dtype == TY_FLOAT64 ? TY_FLOAT64 : TY_FLOAT32;
+  ty_tensor *group = ty_unsqueeze(s, OP("floor_div", ty_dim_of(s, weight, 1), ty_dim_of(s, scales, 1)), 0);
+  ty_tensor *grouped = OP("reshape", weight, OP("concat", ty_shape_of(s, scales), group));
+  ty_tensor *real = MUL(grouped, ty_unsqueeze(s, ty_cast(s, scales, dtype), -1));
+  outputs[0] = OP("linear", call->inputs[0], OP("reshape", real, ty_shape_of(s, weight)), call->inputs[3]);
+}
+
 static const ty_op rows[] = {
     {"matmul",
      "The matrix product over the last two axes; the others broadcast. A vector is a row or a column as needed.",
@@ -79,6 +105,11 @@ static const ty_op rows[] = {
     {"linear", "x times the transpose of weight [out, in], plus bias [out].",
      INPUTS(TENSOR("x"), TENSOR("weight"), {"bias", TY_OPTIONAL}), .output_count = 1, .infer = infer_linear,
      .gradient = linear_gradient, .decompose = linear_parts},
+    {"quantized_linear",
+     "linear with an int8 weight, whose rows are cut into groups that are each multiplied by one of scales [out, "
+     "groups].",
+     INPUTS(TENSOR("x"), TENSOR("weight"), TENSOR("scales"), {"bias", TY_OPTIONAL}), .output_count = 1,
+     .flags = TY_OP_WIDENS, .infer = infer_quantized_linear, .decompose = quantized_linear_parts},
 };
 
 TY_DEFINE_FAMILY(matmul)

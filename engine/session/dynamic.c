@@ -89,9 +89,7 @@ ty_status ty_run_dynamic(ty_run *run, const ty_instruction *instruction) {
   call.inputs = inputs;
   if (!inputs || s->status != TY_OK) return ty_scope_close(s, NULL, NULL);
 
-  ty_layout inferred[TY_FEW];
-  if (ty_runs_kernel(instruction)) s->status = call.output_count <= TY_FEW ? ty_infer(&call, inferred) : TY_OK;
-  else if (instruction->kind == TY_PUSH) s->status = push(s->runtime, &run->stacks[instruction->stack], inputs[0]);
+  if (instruction->kind == TY_PUSH) s->status = push(s->runtime, &run->stacks[instruction->stack], inputs[0]);
   else if (instruction->kind == TY_POP) outputs[0] = pop(s, &run->stacks[instruction->stack]);
   else if (call.op) ty_scope_dispatch(s, &call, outputs);
   else outputs[0] = inputs[0];

@@ -107,10 +107,7 @@ static ty_status emit(ty_planner *p, ty_instruction_kind kind, ty_device *device
     instruction->outputs[0]->block = instruction->inputs[0]->block;
     instruction->outputs[0]->viewed = ty_viewed_storage(instruction->inputs[0]);
   }
-  if (!same && kind == TY_KERNEL) {
-    instruction->kernel = ty_device_kernel(device, call->op);
-    instruction->rechecks = !has_constant_host_inputs(call);
-  }
+  if (!same && kind == TY_KERNEL) instruction->kernel = ty_device_kernel(device, call->op);
   if (!same) TY_TRY(ty_append(p, instruction));
   if (!same && kind == TY_KERNEL && call->op->element) TY_TRY(prepare_step(p, instruction, call));
   for (int i = 0; i < call->output_count; i++)

@@ -4,8 +4,9 @@
 
 const char *ty_instruction_label(const ty_instruction *instruction) {
   static const char *const kinds[] = {
-      [TY_MOVE] = "move", [TY_TRANSFER] = "transfer", [TY_EAGER] = "move", [TY_PUSH] = "push",
-      [TY_POP] = "pop",   [TY_LABEL] = "label",       [TY_JUMP] = "jump",  [TY_JUMP_UNLESS] = "jump unless"};
+      [TY_MOVE] = "move",   [TY_TRANSFER] = "transfer", [TY_EAGER] = "move",
+      [TY_CHECK] = "check", [TY_PUSH] = "push",         [TY_POP] = "pop",
+      [TY_LABEL] = "label", [TY_JUMP] = "jump",         [TY_JUMP_UNLESS] = "jump unless"};
   if (instruction->label) return instruction->label;
   return instruction->call.op && instruction->kind != TY_MOVE ? instruction->call.op->name : kinds[instruction->kind];
 }

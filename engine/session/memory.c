@@ -84,10 +84,10 @@ typedef struct hazards {
 
 static bool may_refuse(const ty_instruction *instruction) {
   const ty_op *op = instruction->call.op;
-  if (instruction->kind != TY_KERNEL) return instruction->kind == TY_EAGER && op;
+  if (instruction->kind != TY_KERNEL) return instruction->kind == TY_CHECK || (instruction->kind == TY_EAGER && op);
   for (int slot = 0; slot < op->input_count && !op->element && slot < instruction->call.input_count; slot++)
     if (instruction->inputs[slot] &&
-        (op->inputs[slot].flags & (TY_INTEGERS | TY_ON_HOST | TY_RANDOM_KEY)) == TY_INTEGERS)
+        (op->inputs[slot].flags & (TY_INTEGERS | TY_ON_HOST | TY_RANDOM_KEY | TY_CHECKED)) == TY_INTEGERS)
       return true;
   return false;
 }

@@ -64,6 +64,7 @@ typedef enum ty_instruction_kind {
   TY_VIEW,     /* gone once layouts are chosen */
   TY_TRANSFER, /* a copy to another physical device */
   TY_EAGER,    /* dispatched as it runs; with no op, it passes its input on */
+  TY_CHECK,    /* the shape rule of a kernel, on inputs whose values were not known to the planner */
   TY_PUSH,
   TY_POP,
   TY_LABEL,
@@ -85,17 +86,16 @@ struct ty_instruction {
 
   const ty_kernel *kernel;
   ty_launch launch;
-  bool rechecks; /* it has host inputs that are not constant, so its shape rule must see them first */
   ty_value *scratch;
   ty_packed *packed;
   int recorded_count, recording; /* for the first of the kernels that are replayed as one */
 
-  ty_instruction *target; /* of a jump; for a pop, its push */
+  ty_instruction *target; /* of a jump; for a pop, its push; for a check, its kernel */
   int stack;
 
   /* For the passes. */
   uint64_t hash;
-  ty_instruction *same_hash;
+  ty_instruction *same_hash, *next_check;
   void *group;
   int stretch;
   bool is_needed;

@@ -120,6 +120,7 @@ static ty_status run_passes(ty_planner *p, ty_tensor *const *values) {
   ty_remove_dead_code(p);
   TY_TRY(ty_fuse(p));
   TY_TRY(ty_choose_layouts(p));
+  TY_TRY(ty_add_checks(p));
   TY_TRY(ty_gather_device_work(p));
   TY_TRY(ty_assign_memory(p));
   ty_choose_recordings(p);

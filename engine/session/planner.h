@@ -57,6 +57,7 @@ ty_status ty_lower(ty_planner *p, ty_tensor *const *values); /* folds and merges
 void ty_remove_dead_code(ty_planner *p);
 ty_status ty_fuse(ty_planner *p);
 ty_status ty_choose_layouts(ty_planner *p);
+ty_status ty_add_checks(ty_planner *p);
 ty_status ty_gather_device_work(ty_planner *p);
 ty_status ty_assign_memory(ty_planner *p);
 void ty_choose_recordings(const ty_planner *p);

@@ -13,20 +13,20 @@ static ty_status execute(ty_run *run, const ty_instruction *instruction) {
   case TY_KERNEL:
   case TY_MOVE:
     if (instruction->recorded_count && !run->profile) return ty_run_recorded(run, instruction);
-    if (instruction->rechecks) TY_TRY(ty_run_dynamic(run, instruction));
     return instruction->kernel->run(&run->launches[instruction->position]);
   case TY_TRANSFER: return transfer(run, instruction->outputs[0], instruction->inputs[0]);
   case TY_JUMP_UNLESS:
     if (*ty_run_address(run, instruction->inputs[0])) return TY_OK;
     /* fallthrough */
   case TY_JUMP: run->position = instruction->target->position + 1; return TY_OK;
+  case TY_CHECK: return ty_run_check(run, instruction);
   case TY_LABEL: return TY_OK;
   default: return ty_run_dynamic(run, instruction);
   }
 }
 
 static ty_status explain_failure(ty_status status, const ty_instruction *instruction) {
-  if (instruction->kind == TY_KERNEL && !instruction->rechecks)
+  if (instruction->kind == TY_KERNEL)
     ty_fail(status, "%s: %s (on %s)", ty_instruction_label(instruction), ty_error_message(), instruction->device->name);
   return instruction->node ? ty_fail(status, "node '%s': %s", instruction->node->name, ty_error_message()) : status;
 }

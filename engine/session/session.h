@@ -112,8 +112,12 @@ ty_status ty_refresh_packed(ty_run *run, ty_held_packed *held);
 
 /* ---- dynamic.c ---- */
 
-/* Runs an instruction that works on tensors: an eager op, a push, a pop, or a kernel's check of its host inputs. */
+/* Runs an instruction that works on tensors: an eager op, a push or a pop. */
 ty_status ty_run_dynamic(ty_run *run, const ty_instruction *instruction);
+
+/* ---- checks.c ---- */
+
+ty_status ty_run_check(const ty_run *run, const ty_instruction *check);
 
 /* ---- replay.c ---- */
 

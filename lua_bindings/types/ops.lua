@@ -893,6 +893,15 @@ function ops.matmul(a, b, options) end
 ---@return tycho.Tensor
 function ops.linear(x, weight, bias, options) end
 
+--- linear with an int8 weight, whose rows are cut into groups that are each multiplied by one of scales [out, groups].
+---@param x tycho.Operand
+---@param weight tycho.Operand
+---@param scales tycho.Operand
+---@param bias? tycho.Operand|tycho.Options
+---@param options? tycho.Options
+---@return tycho.Tensor
+function ops.quantized_linear(x, weight, scales, bias, options) end
+
 --- Sums of products, as an equation such as "bij,bjk->bik" describes. The equation comes first.
 ---@param equation string
 ---@param operands tycho.Operand[]

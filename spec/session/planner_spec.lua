@@ -131,3 +131,49 @@ describe("the planner", function()
     assert.matches("^1 kernel on cpu:0, arena 0 bytes\n.*mul%+add of variable 1.* in variable 1", plan)
   end)
 end)
+
+describe("a compiled step with a key-value cache", function()
+  local function new_decoder(room)
+    local caches = {}
+    for i = 1, 4 do
+      caches[i] = ty.variable(ty.full({ 2, room, 32 }, 0 / 0))
+    end
+    local function step(x, position, length)
+      for layer = 0, 1 do
+        local k, v = caches[2 * layer + 1], caches[2 * layer + 2]
+        k:assign_slice(x:sin(), position, 2)
+        v:assign_slice(x:cos(), position, 2)
+        x = x + ty.attention(x, k, v, { key_length = length, causal = true })
+      end
+      return x
+    end
+    return step, caches
+  end
+  local function whole(n) return ty.tensor(n, { dtype = "int64" }) end
+
+  it("writes the cache in place, and gives what eager code does", function()
+    local eager, step = new_decoder(4096), new_decoder(4096)
+    local compiled = ty.compile(step)
+    for position = 1, 5 do
+      local x = ty.randn { 2, 1, 32 }
+      assert.is_true(compiled(x, whole(position), whole(position)):allclose(eager(x, whole(position), whole(position))))
+    end
+    local g = ty.graph()
+    local y = g:build(function()
+      return step(ty.placeholder("x", "float32", { 2, 1, 32 }), ty.placeholder("at", "int64", {}),
+        ty.placeholder("n", "int64", {}))
+    end)
+    local plan = ty.session(g):explain({ x = ty.zeros { 2, 1, 32 }, at = 1, n = 1 }, y, { targets = g:writes() })
+    assert.equal(4, select(2, plan:gsub("update_slice of variable (%d)[^\n]* in variable %1", "")))
+  end)
+
+  it("leaves the cache as it was when a position or a length is out of range", function()
+    local step, caches = new_decoder(4096)
+    local compiled, x = ty.compile(step), ty.ones { 2, 1, 32 }
+    expect.error("key_length is 4097", compiled, x, whole(1), whole(4097))
+    expect.error("4097", compiled, x, whole(4097), whole(1))
+    for _, cache in ipairs(caches) do
+      assert.is_true(cache:isnan():all():item())
+    end
+  end)
+end)

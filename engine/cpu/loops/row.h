@@ -63,6 +63,14 @@ static void softmax(void *out, const void *x, int64_t rows, int64_t length, ty_s
   }
 }
 
+static void mask_scores(void *row, const void *hiding, bool is_bool, int64_t step, int64_t count) {
+  scalar *scores = row;
+  if (is_bool)
+    for (int64_t i = 0; i < count; i++) scores[i] = ((const uint8_t *)hiding)[i * step] ? scores[i] : -INFINITY;
+  else
+    for (int64_t i = 0; i < count; i++) scores[i] += ((const scalar *)hiding)[i * step];
+}
+
 static void normalize(void *result, const void *input, const void *weights, const void *biases, int64_t length,
                       double eps, bool centers) {
   const scalar *x = input, *weight = weights, *bias = biases;

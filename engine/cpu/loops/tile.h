@@ -1,4 +1,4 @@
-/* The one matrix tile, and dot products for when there are too few rows to fill it. */
+/* The one matrix tile. */
 
 #define UNROLLED _Pragma("GCC unroll 8") for
 
@@ -77,29 +77,4 @@ static void tile(const ty_tile *t) {
 #define AS_PAIR(rows) {evenly_##rows, by_table_##rows},
   static void (*const strips[TY_TILE_ROWS][2])(const ty_tile *) = {EACH_HEIGHT(AS_PAIR)};
   strips[t->rows - 1][t->steps != NULL](t);
-}
-
-enum { DOTS_AT_ONCE = 4 };
-
-INLINE void some_dots(scalar *out, const scalar *row, const scalar *others, int64_t stride, int count, int64_t depth) {
-  vector even[DOTS_AT_ONCE] = {0}, odd[DOTS_AT_ONCE] = {0};
-  int64_t i = 0;
-  for (; i + 2 * LANES <= depth; i += 2 * LANES) {
-    UNROLLED(int j = 0; j < count; j++) {
-      even[j] += load(row + i) * load(others + j * stride + i);
-      odd[j] += load(row + i + LANES) * load(others + j * stride + i + LANES);
-    }
-  }
-  UNROLLED(int j = 0; j < count; j++) {
-    scalar sum = lane_sum(even[j] + odd[j]);
-    for (int64_t rest = i; rest < depth; rest++) sum += row[rest] * others[j * stride + rest];
-    out[j] = sum;
-  }
-}
-
-static void dots(void *out, const void *row, const void *others, int64_t stride, int64_t count, int64_t depth) {
-  int64_t j = 0;
-  for (; j + DOTS_AT_ONCE <= count; j += DOTS_AT_ONCE)
-    some_dots((scalar *)out + j, row, (const scalar *)others + j * stride, stride, DOTS_AT_ONCE, depth);
-  for (; j < count; j++) some_dots((scalar *)out + j, row, (const scalar *)others + j * stride, stride, 1, depth);
 }

@@ -22,6 +22,8 @@
 #include "cpu/loops/order.h"
 #if HAS_TILE
 #include "cpu/loops/tile.h"
+
+#include "cpu/loops/dots.h"
 #endif
 #if IS_FLOAT
 #include "cpu/loops/distribution.h"
@@ -49,6 +51,7 @@ static void fill_typed(ty_typed_loops *typed) {
 #if IS_FLOAT
   typed->softmax = softmax;
   typed->normalize = normalize;
+  typed->mask = mask_scores;
   typed->pool = pool;
   typed->uniform = uniform;
   typed->normal = normal;

@@ -38,6 +38,16 @@ function reference.linear(_, x, weight, bias)
   end, weight.shape[2])
 end
 
+function reference.quantized_linear(_, x, weight, scales, bias)
+  local group = weight.shape[2] // scales.shape[2]
+  return array.formula(dtypes.promote { x, bias }, array.with(x.shape, #x.shape, weight.shape[1]), function(at)
+    local real = array.map(row(weight, {}, at[#at]), function(w, i) return w * scales:at { at[#at], (i - 1) // group } end)
+    local sum, size = dot(x:along({ [#at] = true }, at), real)
+    local added = bias and bias:at(at) or 0
+    return sum + added, size + abs(added)
+  end, weight.shape[2])
+end
+
 -- A term's labels. The axes under the dots are labelled with digits that count down to the last of them.
 local function labels_of(term, dotted)
   local labels = {}

@@ -1,0 +1,186 @@
+/* One matrix product on one thread. On the tile, each block of b is packed into panels that stay in the second cache
+ * while strips of a pass over them; a is read where it lies whenever its rows are contiguous. */
+#include "cpu/product.h"
+
+enum {
+  DEPTH_BLOCK = 256,
+  DEEP_BLOCK = 1024,               /* for an a that is read where it lies; fewer passes over the result */
+  BLOCK_BYTES = 256 << 10,         /* of packed b */
+  ROW_GROUP = 8 * TY_TILE_ROWS,    /* rows of a that are gathered at once */
+  GROUP_STRIDE = DEPTH_BLOCK + 16, /* not a power of two, so that they fall in different cache sets */
+  STREAMING_DEPTH = 8,
+  SMALL_MATRIX = 8192, /* elements that stay in the first cache however they lie */
+  PANEL_ROWS = 256,
+  LONGEST_SUM = 2048,
+  DOT_ROWS = 3,
+  NARROW_DOT_ROWS = 6 /* packing a narrow b costs more, since it is widened too */
+};
+
+static bool gathers_rows(const ty_product *p) {
+  return p->a.dtype != p->c.dtype || (p->a.step != 1 && ty_abs(p->a.step) * p->depth > SMALL_MATRIX);
+}
+
+static int64_t even_blocks(int64_t depth, int64_t longest) {
+  return depth <= longest ? depth : ty_ceil_div(depth, ty_ceil_div(depth, longest));
+}
+
+static int64_t packing_depth(const ty_product *p) {
+  return even_blocks(p->depth, gathers_rows(p) ? DEPTH_BLOCK : DEEP_BLOCK);
+}
+
+ty_method ty_choose_method(const ty_product *p, int64_t panel) {
+  bool is_wide = p->b.dtype == p->c.dtype;
+  if (p->a.dtype == p->c.dtype && p->rows <= (is_wide ? DOT_ROWS : NARROW_DOT_ROWS) && p->a.step == 1 &&
+      p->b.row_stride == 1)
+    return TY_DOT_PRODUCTS;
+  bool is_small = p->b.row_stride * p->depth <= SMALL_MATRIX && p->columns % panel == 0;
+  return is_wide && p->b.step == 1 && (p->rows <= TY_TILE_ROWS || is_small) ? TY_STREAMING_TILE : TY_PACKED_TILE;
+}
+
+int64_t ty_packed_columns(const ty_product *p) { return BLOCK_BYTES / ty_width(p->c.dtype) / packing_depth(p); }
+
+void ty_plan_workspace(ty_workspace_plan *plan, const ty_product *p, int64_t packed_columns) {
+  int64_t width = ty_width(p->c.dtype);
+  plan->size = 0;
+  ty_scratch_take(&plan->size, ty_min(p->depth, DEEP_BLOCK) * packed_columns, width);
+  plan->group_offset =
+      ty_scratch_take(&plan->size, gathers_rows(p) ? ty_min(p->rows, ROW_GROUP) * GROUP_STRIDE : 1, width);
+}
+
+/* Copies part of a matrix into contiguous rows of at most DEPTH_BLOCK, and at most DEEP_BLOCK of them, widening float16
+ * and bfloat16. */
+static void gather(const ty_workspace *w, ty_matrix to, ty_matrix from, int64_t rows, int64_t columns) {
+  const ty_moving_loops *moving = &w->loops->moving[ty_width(from.dtype)];
+  if (from.dtype == to.dtype) {
+    moving->copy((ty_block){to.data, to.row_stride, 1}, (ty_block){from.data, from.row_stride, from.step}, rows,
+                 columns);
+    return;
+  }
+  ty_convert_loop *widen = w->loops->convert[from.dtype][to.dtype];
+  uint16_t narrow[DEPTH_BLOCK];
+  if (from.row_stride == 1 &&
+      from.step != 1) { /* widen along the source's grain, four lines at a time, then transpose */
+    float lines[4][DEEP_BLOCK];
+    for (int64_t column = 0; column < columns; column += 4) {
+      int64_t count = ty_min(4, columns - column);
+      for (int64_t i = 0; i < count; i++) widen(lines[i], ty_matrix_from(from, 0, column + i).data, rows);
+      gather(w, ty_matrix_from(to, 0, column), (ty_matrix){(char *)lines, to.dtype, 1, DEEP_BLOCK}, rows, count);
+    }
+    return;
+  }
+  for (int64_t row = 0; row < rows; row++) {
+    void *source = ty_matrix_from(from, row, 0).data;
+    if (from.step != 1) moving->copy((ty_block){narrow, 0, 1}, (ty_block){source, 0, from.step}, 1, columns);
+    widen(ty_matrix_from(to, row, 0).data, from.step == 1 ? source : narrow, columns);
+  }
+}
+
+/* Writes `depth` rows of b as panels that are `panel_stride` elements apart, with zeros after the last column. */
+static void pack_panels(const ty_workspace *w, char *panels, int64_t panel_stride, ty_matrix b, int64_t depth,
+                        int64_t columns) {
+  ty_matrix panel = {panels, w->dtype, w->panel, 1};
+  for (int64_t column = 0; column < columns; column += w->panel, panel.data += panel_stride * ty_width(panel.dtype)) {
+    if (columns - column < w->panel) memset(panel.data, 0, (size_t)(depth * w->panel * ty_width(panel.dtype)));
+    gather(w, panel, ty_matrix_from(b, 0, column), depth, ty_min(w->panel, columns - column));
+  }
+}
+
+/* Runs a tile that is set up for its part of b over all the rows of `p`, from the column `first` of a. */
+static void sweep_rows(const ty_workspace *w, const ty_product *p, int64_t first, ty_tile *tile) {
+  void (*multiply)(const ty_tile *) = w->loops->typed[p->c.dtype].tile;
+  bool gathers = gathers_rows(p);
+  for (int64_t top = 0; top < p->rows; top += ROW_GROUP) {
+    int64_t rows = ty_min(ROW_GROUP, p->rows - top);
+    ty_matrix a = ty_matrix_from(p->a, top, first), gathered = {w->group, p->c.dtype, GROUP_STRIDE, 1};
+    if (gathers) gather(w, gathered, a, rows, tile->depth), a = gathered;
+    int64_t width = ty_width(a.dtype);
+    tile->stride.a = a.step;
+    for (int64_t row = 0; row < rows; row += tile->rows) {
+      tile->rows = ty_strip_rows(rows - row);
+      for (int i = 0; i < tile->rows; i++) tile->a[i] = a.data + (row + i) * a.row_stride * width;
+      tile->c = p->c.data + (top + row) * p->c.row_stride * width;
+      multiply(tile);
+      tile->ahead = (const char *)tile->ahead + tile->depth * tile->ahead_step;
+    }
+  }
+}
+
+static void multiply_on_tile(const ty_workspace *w, const ty_product *p, bool streams) {
+  int64_t block =
+      streams && p->columns * p->depth > SMALL_MATRIX ? even_blocks(p->depth, STREAMING_DEPTH) : packing_depth(p);
+  ty_tile tile = {.stride.b = streams ? p->b.row_stride : w->panel,
+                  .ahead = p->a.data,
+                  .c_stride = p->c.row_stride,
+                  .columns = p->columns};
+  for (int64_t first = 0; first < p->depth; first += block) {
+    ty_matrix b = ty_matrix_from(p->b, first, 0);
+    tile.depth = ty_min(block, p->depth - first);
+    tile.accumulates = first > 0;
+    tile.panel_stride = w->panel * (streams ? 1 : tile.depth);
+    tile.b = streams ? b.data : w->panels;
+    if (!streams) pack_panels(w, w->panels, tile.panel_stride, b, tile.depth, p->columns);
+    sweep_rows(w, p, first, &tile);
+  }
+}
+
+/* The panels have b's whole depth and follow each other in memory. Weights are often too many for any cache, so each
+ * panel is taken through all the rows in turn while the next is being fetched. */
+void ty_multiply_prepacked(const ty_workspace *w, const ty_product *p, const char *panels, int64_t all_columns) {
+  bool is_large = p->depth * all_columns > SMALL_MATRIX,
+       is_by_panels = p->rows > 2 && p->rows <= PANEL_ROWS && is_large && !gathers_rows(p);
+  int64_t width = ty_width(p->c.dtype),
+          block = even_blocks(p->depth, gathers_rows(p) || (!is_by_panels && p->rows > 2) ? DEPTH_BLOCK : LONGEST_SUM);
+  ty_tile tile = {.stride.b = w->panel, .panel_stride = w->panel * p->depth, .c_stride = p->c.row_stride};
+  tile.ahead_step = is_by_panels ? ty_ceil_div(w->panel * width, ty_ceil_div(p->rows, TY_TILE_ROWS)) : 0;
+  ty_product part = *p;
+  for (int64_t column = 0; column < p->columns; column += tile.columns) {
+    tile.columns = is_by_panels ? ty_min(w->panel, p->columns - column) : p->columns;
+    part.c = ty_matrix_from(p->c, 0, column);
+    for (int64_t first = 0; first < p->depth; first += block) {
+      tile.depth = ty_min(block, p->depth - first);
+      tile.accumulates = first > 0;
+      tile.b = panels + (column * p->depth + first * w->panel) * width;
+      tile.ahead = (const char *)tile.b + tile.depth * w->panel * width;
+      sweep_rows(w, &part, first, &tile);
+    }
+  }
+}
+
+/* The last few columns are packed, because the tile would read past them. */
+static void multiply_streaming(const ty_workspace *w, ty_product p) {
+  ty_product edge = p;
+  edge.columns = p.columns % w->panel;
+  p.columns -= edge.columns;
+  edge.b = ty_matrix_from(p.b, 0, p.columns);
+  edge.c = ty_matrix_from(p.c, 0, p.columns);
+  if (p.columns) multiply_on_tile(w, &p, true);
+  if (edge.columns) multiply_on_tile(w, &edge, false);
+}
+
+static void multiply_by_dots(const ty_workspace *w, const ty_product *p) {
+  int64_t at_once = p->rows == 1 ? p->columns : 4; /* so that each row finds those columns in cache */
+  for (int64_t column = 0; column < p->columns; column += at_once) {
+    ty_dots dots = {.others = ty_matrix_from(p->b, 0, column).data,
+                    p->b.dtype,
+                    p->b.step,
+                    ty_min(at_once, p->columns - column),
+                    p->depth,
+                    NULL};
+    for (int64_t row = 0; row < p->rows; row++) {
+      dots.out = ty_matrix_from(p->c, row, column).data, dots.row = ty_matrix_from(p->a, row, 0).data;
+      w->loops->typed[p->c.dtype].dots(&dots);
+    }
+  }
+}
+
+void ty_multiply(const ty_workspace *w, const ty_product *p, ty_method method) {
+  if (method == TY_DOT_PRODUCTS) multiply_by_dots(w, p);
+  else if (method == TY_STREAMING_TILE) multiply_streaming(w, *p);
+  else multiply_on_tile(w, p, false);
+}
+
+void ty_pack_whole(const ty_workspace *w, char *panels, const ty_product *p) {
+  for (int64_t first = 0; first < p->depth; first += DEPTH_BLOCK)
+    pack_panels(w, panels + first * w->panel * ty_width(w->dtype), p->depth * w->panel, ty_matrix_from(p->b, first, 0),
+                ty_min(DEPTH_BLOCK, p->depth - first), p->columns);
+}

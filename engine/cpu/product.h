@@ -1,0 +1,78 @@
+#ifndef TY_CPU_PRODUCT_H
+#define TY_CPU_PRODUCT_H
+
+#include "cpu/kernels.h"
+
+/* Strides count elements. */
+typedef struct ty_matrix {
+  char *data;
+  ty_dtype dtype;
+  int64_t row_stride, step;
+} ty_matrix;
+
+static inline ty_matrix ty_matrix_from(ty_matrix matrix, int64_t row, int64_t column) {
+  matrix.data += (row * matrix.row_stride + column * matrix.step) * ty_width(matrix.dtype);
+  return matrix;
+}
+
+/* c = a b, where a has `rows` rows of `depth` and c's rows are contiguous. */
+typedef struct ty_product {
+  ty_matrix a, b, c;
+  int64_t rows, columns, depth;
+} ty_product;
+
+typedef enum ty_method {
+  TY_PACKED_TILE,
+  TY_STREAMING_TILE, /* b is read where it lies: it is small, or there are too few rows to repay packing */
+  TY_DOT_PRODUCTS,   /* the same when b's columns are what is contiguous */
+  TY_PREPACKED_TILE,
+  TY_BLAS
+} ty_method;
+
+/* ---- product.c ---- */
+
+typedef struct ty_workspace_plan {
+  size_t size, group_offset;
+} ty_workspace_plan;
+
+/* What one thread multiplies with. */
+typedef struct ty_workspace {
+  const ty_loops *loops;
+  ty_dtype dtype;
+  int64_t panel; /* the tile's columns */
+  char *panels, *group;
+} ty_workspace;
+
+static inline int64_t ty_panel_of(const ty_launch *launch, ty_dtype dtype) {
+  return TY_TILE_VECTORS * ty_loops_of(launch)->typed[dtype].lanes;
+}
+
+static inline ty_workspace ty_workspace_at(const ty_launch *launch, ty_dtype dtype, const ty_workspace_plan *plan,
+                                           char *memory) {
+  return (ty_workspace){ty_loops_of(launch), dtype, ty_panel_of(launch, dtype), memory,
+                        memory ? memory + plan->group_offset : NULL};
+}
+
+/* One of the first three. */
+ty_method ty_choose_method(const ty_product *p, int64_t panel);
+
+/* How many columns of b make a block that stays in the second cache. */
+int64_t ty_packed_columns(const ty_product *p);
+
+/* Room for this product or a smaller one, with that many columns packed at once. */
+void ty_plan_workspace(ty_workspace_plan *plan, const ty_product *p, int64_t packed_columns);
+
+/* The depth is at least 1. */
+void ty_multiply(const ty_workspace *w, const ty_product *p, ty_method method);
+
+/* Packs all of b once, and multiplies by some of its `all_columns` from there. */
+void ty_pack_whole(const ty_workspace *w, char *panels, const ty_product *p);
+void ty_multiply_prepacked(const ty_workspace *w, const ty_product *p, const char *panels, int64_t all_columns);
+
+/* ---- blas.c ---- */
+
+/* Whether this build has CBLAS, and it takes these dtypes, strides and sizes. */
+bool ty_blas_takes(const ty_product *product);
+void ty_blas_multiply(const ty_product *product);
+
+#endif
