@@ -16,6 +16,7 @@ typedef struct allocation {
   handle handle;
   char *pages, *start;
   size_t pages_size, size;
+  struct allocation *next_opened;
 } allocation;
 
 static char *arena, *arena_next;
@@ -23,8 +24,9 @@ static allocation **allocations; /* in order of address */
 static size_t allocation_count;
 static struct sigaction earlier_handler;
 
-/* A protection key hides device memory without a system call. Where the processor has none, this is -1. */
-static int key;
+/* Queued work opens each allocation by faulting on it. These are the ones to close again. */
+static _Thread_local bool is_exposed;
+static allocation *opened;
 
 static char *as_pointer(CUdeviceptr address) { return (char *)address; /* NOLINT(performance-no-int-to-ptr) */ }
 
@@ -66,25 +68,25 @@ bool is_out_of_reach(CUcontext context, const void *word) {
 
 /* ---- Protection ---- */
 
-static void protect_all(int protection) {
-  for (size_t i = 0; i < allocation_count; i++) {
-    const allocation *a = allocations[i];
-    if (a->handle.is_live && a->handle.kind == ALLOCATION) mprotect(a->pages, a->pages_size, protection);
-  }
-}
-
-void expose_device_memory(void) {
-  if (key > 0) pkey_set(key, 0);
-  else protect_all(PROT_READ | PROT_WRITE);
-}
+void expose_device_memory(void) { is_exposed = true; }
 
 void hide_device_memory(void) {
-  if (key > 0) pkey_set(key, PKEY_DISABLE_ACCESS);
-  else protect_all(PROT_NONE);
+  is_exposed = false;
+  for (; opened; opened = opened->next_opened) mprotect(opened->pages, opened->pages_size, PROT_NONE);
 }
 
-static void explain_fault(int signal, siginfo_t *fault, void *machine) {
+static bool open_for_work(const void *address) {
+  allocation *a = is_exposed ? holder(ALLOCATION, address, 1) : NULL;
+  if (!a) return false;
+  REQUIRE(mprotect(a->pages, a->pages_size, PROT_READ | PROT_WRITE) == 0);
+  a->next_opened = opened;
+  opened = a;
+  return true;
+}
+
+static void handle_fault(int signal, siginfo_t *fault, void *machine) {
   (void)machine;
+  if (open_for_work(fault->si_addr)) return;
   const allocation *a = nearest(fault->si_addr);
   const char *thread = running_thread(), *who = thread ? thread : "the host";
   if (a && !a->handle.is_live) double_refuse("%s touched freed memory", who);
@@ -98,8 +100,7 @@ static void open_arena(void) {
   arena = mmap(NULL, ARENA_SIZE, PROT_NONE, LAZY, -1, 0);
   REQUIRE(arena != MAP_FAILED);
   arena_next = arena + GAP;
-  key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
-  sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = explain_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK},
+  sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = handle_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK},
             &earlier_handler);
 }
 
@@ -113,11 +114,11 @@ static char *allocate(kind of, CUcontext context, size_t size) {
   size_t page = (size_t)getpagesize(), pages_size = round_up(size, page);
   REQUIRE(is_in_arena(arena_next + pages_size + GAP) && mprotect(arena_next, pages_size, PROT_READ | PROT_WRITE) == 0);
   allocation *a = new_handle(of, context, sizeof *a);
-  *a = (allocation){a->handle, arena_next, arena_next + pages_size - round_up(size, ALIGNMENT), pages_size, size};
+  *a = (allocation){a->handle, arena_next, arena_next + pages_size - round_up(size, ALIGNMENT), pages_size, size, NULL};
   arena_next += pages_size + GAP;
   size_t filled = size > LARGEST_FILLED ? page : pages_size;
   memset(a->pages + pages_size - filled, GARBAGE, filled);
-  if (of == ALLOCATION) pkey_mprotect(a->pages, pages_size, key > 0 ? PROT_READ | PROT_WRITE : PROT_NONE, key);
+  if (of == ALLOCATION) mprotect(a->pages, pages_size, PROT_NONE);
   allocations = reallocarray(allocations, allocation_count + 1, sizeof(allocation *));
   REQUIRE(allocations);
   allocations[allocation_count++] = a;
@@ -125,7 +126,7 @@ static char *allocate(kind of, CUcontext context, size_t size) {
 }
 
 static void release(allocation *a) {
-  pkey_mprotect(a->pages, a->pages_size, PROT_READ, key > 0 ? 0 : -1);
+  mprotect(a->pages, a->pages_size, PROT_READ);
   for (const char *byte = a->start + a->size; byte < a->pages + a->pages_size; byte++)
     if (*byte != (char)GARBAGE) double_refuse("byte %td of an allocation of %zu was written", byte - a->start, a->size);
   REQUIRE(mmap(a->pages, a->pages_size, PROT_NONE, LAZY | MAP_FIXED, -1, 0) != MAP_FAILED);
