@@ -89,7 +89,7 @@ gpu.describe_compiling("the real NVRTC", function()
 
   for place, op in ipairs(runner.ops) do
     if not elementwise[op] and not LEFT_OUT[op] then
-      it("compiles " .. op, function() gpu.given_kernels(pending, run_first_case, op, place) end)
+      it("compiles " .. op, function() run_first_case(op, place) end)
     end
   end
 

@@ -28,14 +28,6 @@ function gpu.it_on_double(name, test)
   busted.pending(name .. " (only the double can tell)")
 end
 
--- Makes a call, and gives its error to busted's `pending` if that is about an op with no GPU kernel.
-function gpu.given_kernels(pending, call, ...)
-  local passed, message = pcall(call, ...)
-  local missing = not passed and tostring(message):match "[%w_]+: gpu:0 has no kernel"
-  if missing then pending(missing) end
-  if not passed then error(message, 0) end
-end
-
 -- How much each of the double's counters grows during a call.
 function gpu.counted(call)
   local before = gpu.double.counts()
