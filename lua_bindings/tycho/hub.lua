@@ -3,7 +3,10 @@
 local core = require "tycho_core"
 local check = require "tycho.check"
 local json = require "tycho.json"
+local paths = require "tycho.paths"
 local quoted = require "tycho.shell_word"
+
+local exists = paths.exists
 
 local hub = {}
 
@@ -28,11 +31,6 @@ end
 local function setting(name)
   local value = os.getenv(name)
   return value ~= "" and value or nil
-end
-
-local function exists(path)
-  local file = io.open(path, "rb")
-  return file ~= nil and file:close() ~= nil
 end
 
 --- Names that begin with a dot are kept for the cache's own use, which also rules out "..".
@@ -129,7 +127,7 @@ function hub.folder(model, files)
       check_file_name(file)
     end
   end
-  if model ~= "" and exists(model .. "/.") then return model end
+  if paths.is_folder(model) then return model end
   if not is_model_name(model) then check.fail("hub.folder: '%s' is neither a folder nor a model's name", model) end
   for _, file in ipairs(lists.required) do
     if not fetch(model, file) then

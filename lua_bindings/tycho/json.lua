@@ -2,7 +2,7 @@
 --- A whole number up to 2^53 is a Lua integer, however it is spelled.
 local native = require "tycho_json"
 local check = require "tycho.check"
-local read_file = require "tycho.read_file"
+local paths = require "tycho.paths"
 
 local BYTE_ORDER_MARK = "\239\187\191"
 
@@ -26,7 +26,7 @@ end
 ---@return any
 function json.load(path, caller)
   caller = caller or "json.load"
-  return parse(read_file(caller, path), caller .. ": " .. path)
+  return parse(paths.read(caller, path), caller .. ": " .. path)
 end
 
 return json

@@ -1,0 +1,40 @@
+--- What the package's Lua modules ask of the file system.
+local check = require "tycho.check"
+
+local paths = {}
+
+---@param path string
+---@return boolean
+function paths.exists(path)
+  local file = io.open(path, "rb")
+  return file ~= nil and file:close() ~= nil
+end
+
+---@param path string
+---@return boolean
+function paths.is_folder(path) return path ~= "" and paths.exists(path .. "/.") end
+
+--- Refuses what the system would not take as it is.
+---@param caller string
+---@param path any
+function paths.check(caller, path)
+  if type(path) ~= "string" then check.fail("%s: the path must be a string, not a %s", caller, type(path)) end
+  if path:find("\0", 1, true) then check.fail("%s: the path has a NUL byte", caller) end
+end
+
+--- The bytes of a file.
+---@param caller string named in an error
+---@param path string
+---@return string
+function paths.read(caller, path)
+  paths.check(caller, path)
+  local file, problem = io.open(path, "rb")
+  if not file then check.fail("%s: %s", caller, problem) end
+  ---@cast file -nil
+  local bytes, cause = file:read "*a"
+  file:close()
+  if not bytes then check.fail("%s: %s: %s", caller, path, cause) end
+  return bytes
+end
+
+return paths
