@@ -33,6 +33,16 @@ local function resized(size, height, width)
   return math.floor(size * height / width), new_width
 end
 
+--- Bytes are rounded between the two passes, so their order matters. Like Pillow 13, this starts with the height only
+--- if that shrinks by more than twice what the width does.
+local function resample(bytes, dtype, mode, height, width, new_height, new_width)
+  if height - new_height > math.max(0, 2 * (width - new_width)) then
+    bytes, height = native.resample(bytes, dtype, height, width, new_height, mode), new_height
+  end
+  if new_width ~= width then bytes = native.resample(bytes, dtype, width, 1, new_width, mode) end
+  return new_height == height and bytes or native.resample(bytes, dtype, height, new_width, new_height, mode)
+end
+
 --- Resizes with antialiasing, as Pillow does. It runs on the CPU and has no gradient; `ty.resize` is the op.
 ---@param picture tycho.Operand uint8 or floats
 ---@param size integer|integer[] the shorter side, or { height, width }
@@ -45,12 +55,10 @@ function image.resize(picture, size, options)
   local dtype = old.dtype:find "float" and "float32" or old.dtype
   if dtype ~= "float32" and dtype ~= "uint8" then check.fail("image.resize: needs uint8 or floats, not %s", dtype) end
   local new_height, new_width = resized(size, height, width)
-  if old.size / (height * width) * new_width * math.max(height, new_height) > MOST_VALUES then
+  if old.size / (height * width) * new_width * new_height > MOST_VALUES then
     check.fail("image.resize: %s by %s pixels is too large", new_width, new_height)
   end
-  local bytes = old:astype(dtype):tobytes()
-  if new_width ~= width then bytes = native.resample(bytes, dtype, width, 1, new_width, mode) end
-  if new_height ~= height then bytes = native.resample(bytes, dtype, height, new_width, new_height, mode) end
+  local bytes = resample(old:astype(dtype):tobytes(), dtype, mode, height, width, new_height, new_width)
   local shape = { check.unpack(old.shape) }
   shape[#shape - 1], shape[#shape] = new_height, new_width
   return ty.frombytes(bytes, dtype, shape, { device = old.device }):astype(old.dtype)
