@@ -106,7 +106,7 @@ static void find_scores(const state *st, const ty_workspace *w, const block *b) 
     w->loops->typed[w->dtype].element[TY_ELEMENT_mul](
         ty_matrix_from(b->scaled, row, 0).data, (const void *[3]){ty_matrix_from(b->at[Q], row, 0).data, &st->scale},
         1U << 1, st->width);
-  ty_matrix keys = {b->at[K].data, w->dtype, b->at[K].step, b->at[K].row_stride};
+  ty_matrix keys = ty_transposed(b->at[K]);
   ty_product p = {b->scaled, keys, b->scores, b->rows, b->visible, st->width};
   ty_method method = ty_choose_method(&p, w->panel);
   for (int64_t first = 0; first < b->visible; first += p.columns) {

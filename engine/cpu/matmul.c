@@ -6,8 +6,10 @@
 enum {
   COLUMN_BLOCK_BYTES = 1024,
   TASK_ROWS = 344 * TY_TILE_ROWS,
-  LARGE_WEIGHT = 1 << 18, /* elements, from which one row's product is bound by memory */
-  BLAS_SIDE = 1536        /* below this the tile is as fast */
+  LARGEST_WIDENED = 1 << 16,  /* the elements of a weight that is packed once: a narrow one, */
+  LARGEST_STREAMED = 1 << 18, /* one for a single row, */
+  LARGEST_PACKED = 1 << 20,   /* and any other */
+  BLAS_SIDE = 1536            /* below this the tile is as fast */
 };
 
 typedef struct state {
@@ -18,8 +20,6 @@ typedef struct state {
   int64_t panel, task_rows, task_columns, across, down, tasks;
   ty_workspace_plan workspace;
 } state;
-
-static ty_matrix transposed(ty_matrix m) { return (ty_matrix){NULL, m.dtype, m.step, m.row_stride}; }
 
 /* The matrices, and the batch axes with what remains of each operand. */
 static void describe(const ty_launch *launch, state *st) {
@@ -46,19 +46,21 @@ static void describe(const ty_launch *launch, state *st) {
   }
   st->is_swapped = p->columns == 1 && p->rows > 1;
   if (st->is_swapped)
-    *p = (ty_product){transposed(p->b), transposed(p->a), .rows = 1, .columns = p->rows, .depth = p->depth};
+    *p = (ty_product){ty_transposed(p->b), ty_transposed(p->a), .rows = 1, .columns = p->rows, .depth = p->depth};
   p->c = (ty_matrix){NULL, launch->outputs->dtype, p->columns, 1};
 }
 
-/* A packed copy is wide, so a large weight that is stored narrow, or that one row would only stream, gets none. */
+/* A packed copy is as large again as the weight, and wide. So a large weight gets none if it can be read nearly
+ * as fast where it lies. */
 static ty_method choose_method(const ty_launch *launch, const state *st, bool may_pack_once) {
   const ty_product *p = &st->product;
   ty_method method = ty_choose_method(p, st->panel);
-  bool is_large = p->depth * p->columns >= LARGE_WEIGHT;
-  bool stays_narrow = is_large && p->b.dtype != p->c.dtype && p->b.row_stride == 1;
-  /* A single row needs several panels to keep the tile busy. */
-  bool prefers_dots = method == TY_DOT_PRODUCTS && (p->columns < 4 * st->panel || (is_large && p->rows == 1));
-  if (may_pack_once && !stays_narrow && !prefers_dots) return TY_PREPACKED_TILE;
+  if (method == TY_PACKED_TILE && p->b.row_stride == 1 && 3 * p->rows <= ty_min(p->columns, p->depth))
+    method = TY_TRANSPOSED_TILE;
+  int64_t largest = p->b.dtype != p->c.dtype ? LARGEST_WIDENED : p->rows == 1 ? LARGEST_STREAMED : LARGEST_PACKED;
+  bool stays = p->b.row_stride == 1 && p->depth * p->columns > largest;
+  bool is_too_narrow = method == TY_DOT_PRODUCTS && p->columns < 4 * st->panel; /* to keep the tile busy */
+  if (may_pack_once && !stays && !is_too_narrow) return TY_PREPACKED_TILE;
   bool suits_blas = method == TY_PACKED_TILE && ty_min(ty_min(p->rows, p->columns), p->depth) >= BLAS_SIDE;
   return suits_blas && launch->may_allocate_outside && ty_blas_takes(p) ? TY_BLAS : method;
 }
@@ -67,9 +69,11 @@ static void plan_tasks(const ty_launch *launch, state *st) {
   const ty_product *p = &st->product;
   int64_t batches = ty_walk_count(&st->batches, 0), widest = COLUMN_BLOCK_BYTES / ty_width(p->c.dtype);
   if (st->method == TY_STREAMING_TILE || st->method == TY_BLAS) widest *= 4;
+  if (st->method == TY_TRANSPOSED_TILE) widest *= 2;
   if (st->method == TY_PACKED_TILE && p->depth) widest = ty_min(widest, ty_round_up(ty_packed_columns(p), st->panel));
   st->across = ty_ceil_div(p->columns, widest);
-  st->down = ty_ceil_div(p->rows, TASK_ROWS);
+  bool transposes = st->method == TY_TRANSPOSED_TILE;
+  st->down = ty_ceil_div(p->rows, transposes ? ty_round_up(ty_packed_rows(p), st->panel) : TASK_ROWS);
   /* Every thread gets the same number of tasks. Splitting the longer side repeats the least packing. */
   while (st->method != TY_BLAS && batches * st->across * st->down % launch->threads &&
          batches * st->across * st->down < 8L * launch->threads &&
@@ -79,7 +83,7 @@ static void plan_tasks(const ty_launch *launch, state *st) {
   }
   if (st->method == TY_BLAS) st->down = ty_max(st->down, 2);
   st->task_columns = ty_round_up(ty_ceil_div(p->columns, st->across), st->panel);
-  st->task_rows = ty_round_up(ty_ceil_div(p->rows, st->down), TY_TILE_ROWS);
+  st->task_rows = ty_round_up(ty_ceil_div(p->rows, st->down), transposes ? st->panel : TY_TILE_ROWS);
   st->across = ty_ceil_div(p->columns, st->task_columns);
   st->down = ty_ceil_div(p->rows, st->task_rows);
   st->tasks = batches * st->across * st->down;
@@ -112,7 +116,9 @@ static ty_status prepare(ty_launch *launch) {
   if (st->method == TY_DOT_PRODUCTS || st->method == TY_BLAS) return TY_OK;
 
   int64_t packed_columns = packs_once ? 0 : st->method == TY_STREAMING_TILE ? st->panel : st->task_columns;
-  ty_plan_workspace(&st->workspace, p, packed_columns);
+  ty_product task = {p->a, p->b, p->c, st->task_rows, st->task_columns, p->depth};
+  if (st->method == TY_TRANSPOSED_TILE) ty_plan_transposed(&st->workspace, &task, st->panel);
+  else ty_plan_workspace(&st->workspace, p, packed_columns);
   ty_scratch_take(&launch->scratch_size, ty_workers(launch, st->tasks), (int64_t)st->workspace.size);
   return TY_OK;
 }

@@ -7,7 +7,8 @@ enum {
   DEEP_BLOCK = 1024,               /* for an a that is read where it lies; fewer passes over the result */
   BLOCK_BYTES = 256 << 10,         /* of packed b */
   ROW_GROUP = 8 * TY_TILE_ROWS,    /* rows of a that are gathered at once */
-  GROUP_STRIDE = DEPTH_BLOCK + 16, /* not a power of two, so that they fall in different cache sets */
+  WIDENED_ROWS = 2 * TY_TILE_ROWS, /* fewer and longer, where they are contiguous and only too narrow */
+  ROW_GAP = 16,                    /* between gathered rows, so that they fall in different cache sets */
   STREAMING_DEPTH = 8,
   SMALL_MATRIX = 8192, /* elements that stay in the first cache however they lie */
   PANEL_ROWS = 256,
@@ -24,9 +25,12 @@ static int64_t even_blocks(int64_t depth, int64_t longest) {
   return depth <= longest ? depth : ty_ceil_div(depth, ty_ceil_div(depth, longest));
 }
 
-static int64_t packing_depth(const ty_product *p) {
-  return even_blocks(p->depth, gathers_rows(p) ? DEPTH_BLOCK : DEEP_BLOCK);
+static bool only_widens(const ty_product *p) { return p->a.step == 1 && p->a.dtype != p->c.dtype; }
+static int64_t deepest_block(const ty_product *p) {
+  return gathers_rows(p) && !only_widens(p) ? DEPTH_BLOCK : DEEP_BLOCK;
 }
+static int64_t packing_depth(const ty_product *p) { return even_blocks(p->depth, deepest_block(p)); }
+static int64_t group_rows(const ty_product *p) { return only_widens(p) ? WIDENED_ROWS : ROW_GROUP; }
 
 ty_method ty_choose_method(const ty_product *p, int64_t panel) {
   bool is_wide = p->b.dtype == p->c.dtype;
@@ -42,13 +46,13 @@ int64_t ty_packed_columns(const ty_product *p) { return BLOCK_BYTES / ty_width(p
 void ty_plan_workspace(ty_workspace_plan *plan, const ty_product *p, int64_t packed_columns) {
   int64_t width = ty_width(p->c.dtype);
   plan->size = 0;
-  ty_scratch_take(&plan->size, ty_min(p->depth, DEEP_BLOCK) * packed_columns, width);
-  plan->group_offset =
-      ty_scratch_take(&plan->size, gathers_rows(p) ? ty_min(p->rows, ROW_GROUP) * GROUP_STRIDE : 1, width);
+  ty_scratch_take(&plan->size, ty_min(p->depth, deepest_block(p)) * packed_columns, width);
+  plan->group_offset = ty_scratch_take(
+      &plan->size, gathers_rows(p) ? ty_min(p->rows, group_rows(p)) * (deepest_block(p) + ROW_GAP) : 1, width);
 }
 
-/* Copies part of a matrix into contiguous rows of at most DEPTH_BLOCK, and at most DEEP_BLOCK of them, widening float16
- * and bfloat16. */
+/* Copies part of a matrix into contiguous rows, widening float16 and bfloat16. Narrow rows that are not contiguous are
+ * at most DEPTH_BLOCK long, and at most DEEP_BLOCK in number. */
 static void gather(const ty_workspace *w, ty_matrix to, ty_matrix from, int64_t rows, int64_t columns) {
   const ty_moving_loops *moving = &w->loops->moving[ty_width(from.dtype)];
   if (from.dtype == to.dtype) {
@@ -89,9 +93,9 @@ static void pack_panels(const ty_workspace *w, char *panels, int64_t panel_strid
 static void sweep_rows(const ty_workspace *w, const ty_product *p, int64_t first, ty_tile *tile) {
   void (*multiply)(const ty_tile *) = w->loops->typed[p->c.dtype].tile;
   bool gathers = gathers_rows(p);
-  for (int64_t top = 0; top < p->rows; top += ROW_GROUP) {
-    int64_t rows = ty_min(ROW_GROUP, p->rows - top);
-    ty_matrix a = ty_matrix_from(p->a, top, first), gathered = {w->group, p->c.dtype, GROUP_STRIDE, 1};
+  for (int64_t top = 0; top < p->rows; top += group_rows(p)) {
+    int64_t rows = ty_min(group_rows(p), p->rows - top);
+    ty_matrix a = ty_matrix_from(p->a, top, first), gathered = {w->group, p->c.dtype, deepest_block(p) + ROW_GAP, 1};
     if (gathers) gather(w, gathered, a, rows, tile->depth), a = gathered;
     int64_t width = ty_width(a.dtype);
     tile->stride.a = a.step;
@@ -105,19 +109,24 @@ static void sweep_rows(const ty_workspace *w, const ty_product *p, int64_t first
   }
 }
 
-static void multiply_on_tile(const ty_workspace *w, const ty_product *p, bool streams) {
+static void multiply_on_tile(const ty_workspace *w, const ty_product *p, bool streams, int64_t written_columns) {
   int64_t block =
       streams && p->columns * p->depth > SMALL_MATRIX ? even_blocks(p->depth, STREAMING_DEPTH) : packing_depth(p);
   ty_tile tile = {.stride.b = streams ? p->b.row_stride : w->panel,
                   .ahead = p->a.data,
                   .c_stride = p->c.row_stride,
-                  .columns = p->columns};
+                  .columns = written_columns};
   for (int64_t first = 0; first < p->depth; first += block) {
     ty_matrix b = ty_matrix_from(p->b, first, 0);
     tile.depth = ty_min(block, p->depth - first);
     tile.accumulates = first > 0;
     tile.panel_stride = w->panel * (streams ? 1 : tile.depth);
     tile.b = streams ? b.data : w->panels;
+    if (block == p->a.row_stride && p->a.step == 1 &&
+        p->rows * p->depth > BLOCK_BYTES / 4) { /* fetches the rows that come next */
+      tile.ahead = ty_matrix_from(p->a, only_widens(p) ? WIDENED_ROWS : TY_TILE_ROWS, 0).data;
+      tile.ahead_step = TY_TILE_ROWS * ty_width(p->a.dtype);
+    }
     if (!streams) pack_panels(w, w->panels, tile.panel_stride, b, tile.depth, p->columns);
     sweep_rows(w, p, first, &tile);
   }
@@ -153,8 +162,8 @@ static void multiply_streaming(const ty_workspace *w, ty_product p) {
   p.columns -= edge.columns;
   edge.b = ty_matrix_from(p.b, 0, p.columns);
   edge.c = ty_matrix_from(p.c, 0, p.columns);
-  if (p.columns) multiply_on_tile(w, &p, true);
-  if (edge.columns) multiply_on_tile(w, &edge, false);
+  if (p.columns) multiply_on_tile(w, &p, true, p.columns);
+  if (edge.columns) multiply_on_tile(w, &edge, false, edge.columns);
 }
 
 static void multiply_by_dots(const ty_workspace *w, const ty_product *p) {
@@ -173,10 +182,35 @@ static void multiply_by_dots(const ty_workspace *w, const ty_product *p) {
   }
 }
 
+static ty_product transposed_product(const ty_product *p, char *result) {
+  return (ty_product){
+      ty_transposed(p->b), ty_transposed(p->a), {result, p->c.dtype, p->rows, 1}, p->columns, p->rows, p->depth};
+}
+
+int64_t ty_packed_rows(const ty_product *p) {
+  ty_product swapped = transposed_product(p, NULL);
+  return ty_packed_columns(&swapped);
+}
+
+void ty_plan_transposed(ty_workspace_plan *plan, const ty_product *p, int64_t panel) {
+  ty_product swapped = transposed_product(p, NULL);
+  ty_plan_workspace(plan, &swapped, ty_round_up(p->rows, panel));
+  plan->result_offset = ty_scratch_take(&plan->size, ty_round_up(p->rows, panel) * p->columns, ty_width(p->c.dtype));
+}
+
+/* The result has room for whole vectors, so the tile never takes its slow way at the edge. */
+static void multiply_transposed(const ty_workspace *w, const ty_product *p) {
+  ty_product swapped = transposed_product(p, w->result);
+  swapped.c.row_stride = ty_round_up(p->rows, w->panel / TY_TILE_VECTORS);
+  multiply_on_tile(w, &swapped, false, swapped.c.row_stride);
+  gather(w, p->c, ty_transposed(swapped.c), p->rows, p->columns);
+}
+
 void ty_multiply(const ty_workspace *w, const ty_product *p, ty_method method) {
   if (method == TY_DOT_PRODUCTS) multiply_by_dots(w, p);
   else if (method == TY_STREAMING_TILE) multiply_streaming(w, *p);
-  else multiply_on_tile(w, p, false);
+  else if (method == TY_TRANSPOSED_TILE) multiply_transposed(w, p);
+  else multiply_on_tile(w, p, false, p->columns);
 }
 
 void ty_pack_whole(const ty_workspace *w, char *panels, const ty_product *p) {

@@ -15,6 +15,8 @@ static inline ty_matrix ty_matrix_from(ty_matrix matrix, int64_t row, int64_t co
   return matrix;
 }
 
+static inline ty_matrix ty_transposed(ty_matrix m) { return (ty_matrix){m.data, m.dtype, m.step, m.row_stride}; }
+
 /* c = a b, where a has `rows` rows of `depth` and c's rows are contiguous. */
 typedef struct ty_product {
   ty_matrix a, b, c;
@@ -23,8 +25,9 @@ typedef struct ty_product {
 
 typedef enum ty_method {
   TY_PACKED_TILE,
-  TY_STREAMING_TILE, /* b is read where it lies: it is small, or there are too few rows to repay packing */
-  TY_DOT_PRODUCTS,   /* the same when b's columns are what is contiguous */
+  TY_STREAMING_TILE,  /* b is read where it lies: it is small, or there are too few rows to repay packing */
+  TY_DOT_PRODUCTS,    /* the same when b's columns are what is contiguous */
+  TY_TRANSPOSED_TILE, /* for such a b and more rows: a is what is packed, and the result is transposed back */
   TY_PREPACKED_TILE,
   TY_BLAS
 } ty_method;
@@ -32,7 +35,7 @@ typedef enum ty_method {
 /* ---- product.c ---- */
 
 typedef struct ty_workspace_plan {
-  size_t size, group_offset;
+  size_t size, group_offset, result_offset;
 } ty_workspace_plan;
 
 /* What one thread multiplies with. */
@@ -40,7 +43,7 @@ typedef struct ty_workspace {
   const ty_loops *loops;
   ty_dtype dtype;
   int64_t panel; /* the tile's columns */
-  char *panels, *group;
+  char *panels, *group, *result;
 } ty_workspace;
 
 static inline int64_t ty_panel_of(const ty_launch *launch, ty_dtype dtype) {
@@ -49,8 +52,9 @@ static inline int64_t ty_panel_of(const ty_launch *launch, ty_dtype dtype) {
 
 static inline ty_workspace ty_workspace_at(const ty_launch *launch, ty_dtype dtype, const ty_workspace_plan *plan,
                                            char *memory) {
-  return (ty_workspace){ty_loops_of(launch), dtype, ty_panel_of(launch, dtype), memory,
-                        memory ? memory + plan->group_offset : NULL};
+  ty_workspace w = {ty_loops_of(launch), dtype, ty_panel_of(launch, dtype), .panels = memory};
+  if (memory) w.group = memory + plan->group_offset, w.result = memory + plan->result_offset;
+  return w;
 }
 
 /* One of the first three. */
@@ -61,6 +65,10 @@ int64_t ty_packed_columns(const ty_product *p);
 
 /* Room for this product or a smaller one, with that many columns packed at once. */
 void ty_plan_workspace(ty_workspace_plan *plan, const ty_product *p, int64_t packed_columns);
+
+/* For TY_TRANSPOSED_TILE: how many rows of a make such a block, and room for a product of that size. */
+int64_t ty_packed_rows(const ty_product *p);
+void ty_plan_transposed(ty_workspace_plan *plan, const ty_product *p, int64_t panel);
 
 /* The depth is at least 1. */
 void ty_multiply(const ty_workspace *w, const ty_product *p, ty_method method);

@@ -52,6 +52,8 @@ return {
     { any { 3, 301 }, any { 67, 301 }, dtypes = "float64 float32 float16 int32" },
     { any { 1, 77 }, any({ 9, 77 }):as "bfloat16", any { 9 }, dtypes = "float32", gradient = false },
     { any { 5, 77 }, any({ 9, 77 }):as "float16", dtypes = "float32", gradient = false },
+    { any { 9, 29 }, any { 31, 29 }, any { 31 }, dtypes = "float64 float32 bfloat16 int32", gradient = false },
+    { any { 75, 1100 }, any { 1030, 1100 }, any { 1030 }, dtypes = "float32 bfloat16" },
     { any { 1, 523 }, any({ 603, 523 }):as "bfloat16", dtypes = "float32" },
     { any { 13, 523 }, any({ 603, 523 }):as "float16", dtypes = "float32" },
   },
