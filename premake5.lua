@@ -187,6 +187,14 @@ if _OPTIONS.cuda then
     targetname "control"
     targetprefix ""
     buildoptions { output_of "pkg-config --cflags lua5.4" }
+
+  -- It takes only the name libcuda.so.1 from the double, so it also runs on the real driver.
+  project "gpu_specs"
+    kind "ConsoleApp"
+    files { "spec/gpu/*.c", "spec/c/main.c", "spec/c/spec.c", "spec/c/building.c" }
+    includedirs { "spec/c", _OPTIONS.cuda .. "/include" }
+    links { "tycho", "double_cuda", "cmocka", "pthread", "m" }
+    linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
 end
 
 for name, flaw in pairs {

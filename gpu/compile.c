@@ -2,6 +2,7 @@
  * ones that a source can include. */
 #include "gpu.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -37,6 +38,19 @@ static ty_status build(const gpu *g, nvrtcProgram program, ty_span *code) {
   return check(nvrtc.nvrtcGetCUBIN(program, code->data));
 }
 
+static ty_status load(const gpu *g, CUmodule *out, const void *code) {
+  ty_status status = CUDA(cuModuleLoadData, out, code);
+  return gpu_makes_room(g, status) ? CUDA(cuModuleLoadData, out, code) : status;
+}
+
+/* NVRTC opens this library by name, and does not look beside itself. Opened from here, it is also sought in the toolkit
+ * that the plug-in was built with. If it is nowhere, NVRTC says so. */
+static void open_builtins(int major, int minor) {
+  char file[64];
+  snprintf(file, sizeof file, "libnvrtc-builtins.so.%d.%d", major, minor);
+  dlopen(file, RTLD_LAZY | RTLD_LOCAL);
+}
+
 static ty_status compile_and_load(const gpu *g, CUmodule *out, const char *source, const char *identity) {
   nvrtcProgram program;
   ty_span code = {0};
@@ -44,7 +58,7 @@ static ty_status compile_and_load(const gpu *g, CUmodule *out, const char *sourc
       check(nvrtc.nvrtcCreateProgram(&program, source, "kernel.cu", gpu_file_count, gpu_file_texts, gpu_file_names)));
   ty_status status = build(g, program, &code);
   nvrtc.nvrtcDestroyProgram(&program);
-  if (status == TY_OK) status = CUDA(cuModuleLoadData, out, code.data);
+  if (status == TY_OK) status = load(g, out, code.data);
   if (status == TY_OK) gpu_cache_store(identity, code.data, code.size);
   ty_free(code.data);
   return status;
@@ -73,7 +87,8 @@ ty_status gpu_compile(gpu *g, CUmodule *out, const char *source) {
   snprintf(identity, room, "NVRTC %d.%d, sm_%d, files %016" PRIx64 "\n%s", major, minor, g->architecture, files_hash,
            source);
   void *cached = gpu_cache_load(g->runtime, identity);
-  bool is_loaded = cached && driver.cuModuleLoadData(out, cached) == CUDA_SUCCESS;
+  bool is_loaded = cached && load(g, out, cached) == TY_OK;
+  if (!is_loaded) open_builtins(major, minor);
   ty_status status = is_loaded ? TY_OK : compile_and_load(g, out, source, identity);
   ty_free(cached);
   ty_free(identity);

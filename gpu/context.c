@@ -51,11 +51,24 @@ void gpu_close(gpu *g) {
   driver.cuDevicePrimaryCtxRelease(g->device);
 }
 
+static bool has_fault(const gpu *g) { return __atomic_load_n(&g->fault->state, __ATOMIC_ACQUIRE) == GPU_FAULT_WRITTEN; }
+
+/* Only one thread may clear it, or a second would erase the next one while a kernel writes it. */
+static bool take_fault(gpu *g, gpu_fault *out) {
+  pthread_mutex_lock(&g->lock);
+  bool is_taken = has_fault(g);
+  if (is_taken) {
+    *out = *g->fault;
+    __atomic_store_n(&g->fault->state, GPU_NO_FAULT, __ATOMIC_RELEASE);
+  }
+  pthread_mutex_unlock(&g->lock);
+  return is_taken;
+}
+
 ty_status gpu_wait(gpu *g) {
+  gpu_fault fault;
   TY_TRY(CUDA(cuStreamSynchronize, g->stream));
-  if (__atomic_load_n(&g->fault->state, __ATOMIC_ACQUIRE) != GPU_FAULT_WRITTEN) return TY_OK;
-  gpu_fault fault = *g->fault;
-  __atomic_store_n(&g->fault->state, GPU_NO_FAULT, __ATOMIC_RELEASE);
+  if (!has_fault(g) || !take_fault(g, &fault)) return TY_OK;
   if (fault.message) TY_INVALID("%s", fault.message);
   else ty_fail_position(fault.position, fault.length, fault.origin);
   return TY_INVALID("an earlier %s on the GPU failed: %s", fault.op, ty_error_message());

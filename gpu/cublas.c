@@ -60,7 +60,9 @@ static ty_status open_cublas(const gpu *g, gpu_cublas **out) {
 ty_status gpu_prepare_cublas(const ty_launch *launch) {
   gpu_vendors *vendors;
   TY_TRY(gpu_lock_vendors(launch, &vendors));
-  return gpu_unlock_vendors(launch, vendors->cublas ? TY_OK : open_cublas(launch->device, &vendors->cublas));
+  ty_status status = vendors->cublas ? TY_OK : open_cublas(launch->device, &vendors->cublas);
+  if (gpu_makes_room(launch->device, status)) status = open_cublas(launch->device, &vendors->cublas);
+  return gpu_unlock_vendors(launch, status);
 }
 
 /* Setting the stream resets the workspace. */

@@ -94,14 +94,23 @@ static ty_status add_device(ty_runtime *rt, int index) {
                        .order = order,
                        .allocate_pinned = gpu_allocate_pinned,
                        .release_pinned = gpu_release_pinned};
-  char name[32];
-  snprintf(name, sizeof name, "gpu:%d", index);
-  return ty_device_register(rt, name, &def, g);
+  snprintf(g->name, sizeof g->name, "gpu:%d", index);
+  return ty_device_register(rt, g->name, &def, g);
+}
+
+/* A driver runs code from any toolkit of its own major version or an earlier one. */
+static ty_status check_driver(void) {
+  int version;
+  TY_TRY(CUDA(cuDriverGetVersion, &version));
+  if (version / 1000 >= GPU_CUDA_MAJOR) return TY_OK;
+  return ty_fail(TY_NOT_FOUND, "NVIDIA's driver is too old: it runs CUDA %d.%d, and Tycho was built with CUDA %d",
+                 version / 1000, version % 1000 / 10, GPU_CUDA_MAJOR);
 }
 
 static ty_status add_devices(ty_runtime *rt) {
   int count;
   TY_TRY(gpu_library_open(&driver_library));
+  TY_TRY(check_driver());
   TY_TRY(CUDA(cuInit, 0));
   TY_TRY(CUDA(cuDeviceGetCount, &count));
   for (int index = 0; index < count; index++) TY_TRY(add_device(rt, index));

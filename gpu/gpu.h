@@ -25,7 +25,7 @@ typedef struct gpu {
   ty_runtime *runtime; /* only while it calls: the device may outlive it */
   CUdevice device;
   int architecture, processors; /* such as 90, and how many multiprocessors */
-  char description[160];
+  char name[16], description[160];
 
   /* Made on first use. */
   atomic_bool is_open;
@@ -33,7 +33,7 @@ typedef struct gpu {
   CUstream stream, capture_stream;
   gpu_fault *fault, *fault_on_device;
 
-  pthread_mutex_t lock; /* guards opening, the stages and the pinned blocks */
+  pthread_mutex_t lock; /* guards opening, taking a fault, the stages and the pinned blocks */
   gpu_stage stages[GPU_STAGES];
   int stage;
   struct gpu_pinned *pinned;
@@ -63,6 +63,9 @@ ty_status gpu_copy(void *context, ty_direction direction, void *to, const void *
 ty_status gpu_allocate_pinned(void *context, void **out, size_t size);
 void gpu_release_pinned(void *context, void *block);
 void gpu_free_stages(gpu *g);
+
+/* Code and libraries need device memory too. After a lack of it, this empties the engine's cache for another try. */
+bool gpu_makes_room(const gpu *g, ty_status status);
 
 ty_status gpu_begin_capture(void *context, void **stream);
 ty_status gpu_end_capture(void *context, void **capture);

@@ -10,10 +10,14 @@ struct gpu_pinned {
   size_t size;
 };
 
+/* It leaves a message only if something other than a lack of memory is wrong. */
 void *gpu_allocate(void *context, size_t size) {
   CUdeviceptr block = 0;
-  if (gpu_enter(context) == TY_OK) gpu_leave(CUDA(cuMemAlloc, &block, size));
-  return (void *)block; /* NOLINT(performance-no-int-to-ptr) */
+  if (gpu_enter(context) != TY_OK) return NULL;
+  CUresult result = driver.cuMemAlloc(&block, size);
+  if (result != CUDA_ERROR_OUT_OF_MEMORY) gpu_check(result, "cuMemAlloc");
+  gpu_leave(TY_OK);
+  return result == CUDA_SUCCESS ? (void *)block : NULL; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 void gpu_release(void *context, void *block, size_t size) {
@@ -23,6 +27,13 @@ void gpu_release(void *context, void *block, size_t size) {
   driver.cuStreamSynchronize(g->stream);
   driver.cuMemFree((CUdeviceptr)block);
   gpu_leave(TY_OK);
+}
+
+bool gpu_makes_room(const gpu *g, ty_status status) {
+  ty_device *device;
+  if (status != TY_OUT_OF_MEMORY || ty_device_find(g->runtime, &device, g->name) != TY_OK) return false;
+  ty_device_trim(device);
+  return true;
 }
 
 /* ---- Pinned memory ---- */

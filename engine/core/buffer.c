@@ -62,7 +62,17 @@ static ty_buffer *create(ty_device *device, size_t capacity, int size_class) {
   buffer->data = is_host ? (char *)buffer + HEADER_SIZE : device->def.allocate(device->context, capacity);
   if (buffer->data) return buffer;
   ty_free(buffer);
-  ty_fail(TY_OUT_OF_MEMORY, "out of memory on %s: %zu bytes wanted", device->name, capacity);
+  return NULL;
+}
+
+/* What fits only without the cache and without rounding up still fits. A device may say why it has failed. */
+static ty_buffer *create_exactly(ty_device *device, size_t size) {
+  ty_device_trim(device);
+  ty_set_error("%s", "");
+  ty_buffer *buffer = create(device, size ? size : 1, NOT_CACHED);
+  if (buffer || ty_device_is_host(device)) return buffer;
+  if (*ty_error_message()) ty_set_error("cannot allocate on %s: %s", device->name, ty_error_message());
+  else ty_set_error("out of memory on %s: %zu bytes wanted", device->name, size);
   return NULL;
 }
 
@@ -88,11 +98,7 @@ ty_status ty_buffer_new(ty_device *device, ty_buffer **out, size_t size) {
   } else {
     ty_device_unlock(device);
     buffer = create(device, capacity, size_class);
-    if (!buffer &&
-        (size > LINEAR_LIMIT || !ty_device_is_host(device))) { /* what fits only without rounding up still fits */
-      ty_device_trim(device);
-      buffer = create(device, size ? size : 1, NOT_CACHED);
-    }
+    if (!buffer && (size > LINEAR_LIMIT || !ty_device_is_host(device))) buffer = create_exactly(device, size);
     if (!buffer) return TY_OUT_OF_MEMORY;
     ty_device_lock(device);
   }

@@ -344,7 +344,7 @@ typedef struct ty_device_def {
   int version; /* TY_PLUGIN_VERSION */
   const char *description;
 
-  /* All three are null for a device that computes in host memory. */
+  /* All three are null for a device that computes in host memory. When `allocate` gives null it may set a message. */
   void *(*allocate)(void *context, size_t size);
   void (*release)(void *context, void *block, size_t size);
   ty_status (*copy)(void *context, ty_direction direction, void *to, const void *from, size_t size);

@@ -113,12 +113,18 @@ CUresult cuInit(unsigned Flags) {
   return is_initialized ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
+CUresult cuDriverGetVersion(int *driverVersion) {
+  *driverVersion = (int)setting("TYCHO_DOUBLE_VERSION", CUDA_VERSION);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuGetErrorString(CUresult error, const char **pStr) {
   switch (error) {
   case CUDA_SUCCESS: *pStr = "no error"; break;
   case CUDA_ERROR_OUT_OF_MEMORY: *pStr = "out of memory"; break;
   case CUDA_ERROR_NO_DEVICE: *pStr = "no CUDA-capable device is detected"; break;
   case CUDA_ERROR_INVALID_IMAGE: *pStr = "device kernel image is invalid"; break;
+  case CUDA_ERROR_DEVICE_UNAVAILABLE: *pStr = "CUDA-capable device(s) is/are busy or unavailable"; break;
   case CUDA_ERROR_NOT_FOUND: *pStr = "named symbol not found"; break;
   default: *pStr = NULL;
   }
@@ -184,6 +190,7 @@ CUcontext current_context(const char *caller) {
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev) {
   LOCK_DRIVER();
   REQUIRE(is_device(dev));
+  if (getenv("TYCHO_DOUBLE_BUSY")) return CUDA_ERROR_DEVICE_UNAVAILABLE;
   *pctx = &contexts[dev];
   contexts[dev].device = dev;
   contexts[dev].live[CONTEXT]++;

@@ -103,6 +103,7 @@ static bool find_in_cubin(CUfunction f) {
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   ENTER_CONTEXT();
   if (!is_cubin(image) && !is_whole_image(image)) return CUDA_ERROR_INVALID_IMAGE;
+  if (context->memory_used >= (size_t)double_settings.memory) return CUDA_ERROR_OUT_OF_MEMORY;
   *module = new_handle(MODULE, context, sizeof **module);
   if (is_cubin(image)) (*module)->cubin = copy_cubin(image);
   else (*module)->program = link_image(image);
