@@ -32,12 +32,12 @@ class Network:
     def tycho(self):
         layers = self.spelled(linear="nn.Linear({}, {})", conv="nn.Conv2d({}, {}, 3, {{ padding = 1 }})",
                               relu="nn.ReLU()", pool="nn.MaxPool2d(2)", flatten="nn.Flatten()")
-        return f'local nn = require "tycho.nn" local model = nn.Sequential {{ {", ".join(layers)} }}:load_state(weights)\n'
+        return f'local nn = require "tycho.nn" local model = nn.Sequential {{ {", ".join(layers)} }}:load_state(weights):to(x.device)\n'
 
     def pytorch(self):
         layers = self.spelled(linear="nn.Linear({}, {})", conv="nn.Conv2d({}, {}, 3, padding=1)",
                               relu="nn.ReLU()", pool="nn.MaxPool2d(2)", flatten="nn.Flatten()")
-        return f"nn = torch.nn\nmodel = nn.Sequential({', '.join(layers)})\nmodel.load_state_dict(weights)\n"
+        return f"nn = torch.nn\nmodel = nn.Sequential({', '.join(layers)}).to(x.device)\nmodel.load_state_dict(weights)\n"
 
     def jax(self):
         lines = self.spelled(
@@ -84,7 +84,7 @@ end)
 """
 
 PYTORCH_STEP = """
-adam = torch.optim.Adam(model.parameters(), fused=True)
+adam = torch.optim.Adam(model.parameters(), fused=True, capturable=x.is_cuda)
 def step(x, labels):
     adam.zero_grad()
     loss = F.cross_entropy(model(x), labels)
@@ -140,12 +140,12 @@ class Encoder:
           x = self.norm1(x + self.self_attn(x))
           return self.norm2(x + self.linear2(self.linear1(x):gelu()))
         end
-        local model = nn.Sequential {{ {", ".join(["Layer()"] * LAYERS)} }}:load_state(weights)
+        local model = nn.Sequential {{ {", ".join(["Layer()"] * LAYERS)} }}:load_state(weights):to(x.device)
         """
 
     def pytorch(self):
         layer = f"torch.nn.TransformerEncoderLayer({WIDTH}, {HEADS}, {HIDDEN}, 0.0, 'gelu', batch_first=True)"
-        return f"model = torch.nn.Sequential(*[{layer} for _ in range({LAYERS})]).eval()\nmodel.load_state_dict(weights)\n"
+        return f"model = torch.nn.Sequential(*[{layer} for _ in range({LAYERS})]).eval().to(x.device)\nmodel.load_state_dict(weights)\n"
 
     def jax(self):
         return f"""

@@ -16,7 +16,7 @@ def as_view(stored, layout):
 
 
 class Tycho:
-    name = "Tycho"
+    name, device = "Tycho", "cpu"
 
     def __init__(self, threads):
         self.folder = tempfile.TemporaryDirectory()
@@ -36,7 +36,7 @@ class Tycho:
         self.expression, self.path = row.code["Tycho"], Path(self.folder.name) / "value.npy"
         for name, (stored, layout) in row.inputs.items():
             np.save(self.path, stored)
-            self.ask(f"{name} = ty.load {json.dumps(str(self.path))} collectgarbage()")
+            self.ask(f"{name} = ty.load {json.dumps(str(self.path))}:to '{self.device}' collectgarbage()")
             if layout == "transposed":
                 self.ask(f"{name} = {name}:transpose()")
         self.ask("weights = {}")
@@ -46,7 +46,10 @@ class Tycho:
         self.ask(row.setup.get("Tycho", ""))
 
     def answer(self):
-        self.ask(f"ty.save({json.dumps(str(self.path))}, ({self.expression}))")
+        return self.evaluate(self.expression)
+
+    def evaluate(self, expression):
+        self.ask(f"ty.save({json.dumps(str(self.path))}, ({expression}))")
         return np.load(self.path)
 
     def seconds(self, count):

@@ -6,50 +6,8 @@ import re
 import statistics
 import subprocess
 import sys
-import time
 
-SETTLING_SECONDS = 0.15  # lets one engine's threads stop spinning before the next is timed; OpenBLAS takes 0.1
-
-
-def check_answers(row, engines):
-    import numpy as np
-
-    # A training row's third loss shows whether the first two steps agreed.
-    repeats = 3 if row.name.startswith("train") else 1
-    ours, *theirs = [[engine.answer() for _ in range(repeats)][-1].astype(np.float64) for engine in engines]
-    for engine, answer in zip(engines[1:], theirs):
-        if answer.shape != ours.shape:
-            raise SystemExit(f"{row.name}: {engine.name} gives the shape {answer.shape}, and Tycho {ours.shape}")
-        gap = np.abs(answer - ours).max() / max(1.0, np.abs(answer).max())
-        if row.tolerance is not None and not gap <= row.tolerance:
-            raise SystemExit(f"{row.name}: Tycho and {engine.name} differ by {gap:.2g}")
-
-
-def count_filling(engine, seconds):
-    count = 1
-    while (taken := engine.seconds(count)) < seconds / 4:
-        count *= 4
-    return max(1, round(count * seconds / taken))
-
-
-def measure(row, engines, rounds, seconds):
-    """The median seconds per evaluation on each engine, over rounds that take the engines in turn."""
-    row.load()
-    for engine in engines:
-        engine.load(row)
-    check_answers(row, engines)
-    counts = [count_filling(engine, seconds) for engine in engines]
-    samples = {engine.name: [] for engine in engines}
-    for _ in range(rounds):
-        for engine, count in zip(engines, counts):
-            time.sleep(SETTLING_SECONDS if len(os.sched_getaffinity(0)) > 1 else 0)
-            samples[engine.name].append(engine.seconds(count) / count)
-    row.inputs = row.weights = None
-    return {name: statistics.median(times) for name, times in samples.items()}
-
-
-def microseconds(seconds):
-    return f"{seconds * 1e6:,.{0 if seconds >= 1e-4 else 2}f}"
+from timing import measure, microseconds
 
 
 def run(threads, families, pattern):
@@ -93,7 +51,14 @@ def main():
     parser.add_argument("pattern", nargs="?", default="", help="only the rows whose names match")
     parser.add_argument("--threads", type=int, choices=range(1, cores + 1), help="1 and then 2 unless given")
     parser.add_argument("--families", action="store_true", help="every op family at three sizes, not the main rows")
+    parser.add_argument("--gpu", action="store_true", help="the rows for a GPU, beside PyTorch on the same card")
+    parser.add_argument("--rehearse", action="store_true", help="those rows at small sizes, with PyTorch on the CPU")
     arguments = parser.parse_args()
+    if arguments.gpu or arguments.rehearse:
+        import gpu_table
+
+        gpu_table.run(arguments.pattern, arguments.rehearse)
+        return
     if arguments.threads:
         run(arguments.threads, arguments.families, arguments.pattern)
         return

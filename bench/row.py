@@ -21,7 +21,7 @@ class Row:
 
     def load(self):
         """Makes the arrays, leaving out inputs that the row does not use."""
-        text = self.code["Tycho"] + self.setup.get("Tycho", "")
+        text = self.code["Tycho"] + " " + self.setup.get("Tycho", "")
         self.inputs = {name: given for name, given in self.make_inputs().items() if re.search(rf"\b{name}\b", text)}
         self.weights = self.make_weights()
 

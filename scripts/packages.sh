@@ -3,6 +3,7 @@ root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 
 # Installs whichever of the given Debian packages are missing. Off Debian and Ubuntu it can only name them.
 need_packages() {
+  [ -z "${TYCHO_PREBUILT:-}" ] || return 0
   if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then
     [ -n "${TYCHO_HAVE_PACKAGES:-}" ] && return
     echo "Install your system's equivalents of these Debian packages, then set TYCHO_HAVE_PACKAGES=1: $*" >&2
