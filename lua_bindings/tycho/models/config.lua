@@ -49,13 +49,21 @@ function config.choose(given, key, choices)
   return choices[given[key]]
 end
 
+--- A setting that must be a whole number from 1.
+---@param given table
+---@param key string
+---@return integer
+function config.count(given, key)
+  return check.count("models: config.json", key, given[key], 1)
+end
+
 --- The width of one of a number of heads.
 ---@param given table
 ---@param whole string the key of what is divided
 ---@param parts string the key of how many share it
 ---@return integer
 function config.share(given, whole, parts)
-  if given[whole] % check.count("models: config.json", parts, given[parts], 1) ~= 0 then
+  if given[whole] % config.count(given, parts) ~= 0 then
     check.fail("models: config.json: %s = %d does not divide %s = %d", parts, given[parts], whole, given[whole])
   end
   return math.floor(given[whole] / given[parts])
@@ -76,7 +84,7 @@ function config.complete(given, defaults)
       check.fail("models: config.json: %s must be a %s, not %s", key, type(default), shown(given[key]))
     end
     local is_count = type(default) == "number" and default >= 1
-    if is_count then settings[key] = check.count("models: config.json", key, settings[key], 1) end
+    if is_count then settings[key] = config.count(settings, key) end
   end
   return settings
 end

@@ -16,7 +16,7 @@ local Block = nn.Module:extend "Block"
 
 function Block:init(settings, layout)
   local width = settings.n_embd
-  local inner = settings.n_inner or (4 * width)
+  local inner = settings.n_inner and config.count(settings, "n_inner") or (4 * width)
   self.width, self.head_width = width, layout.head_width
   self.activation = config.choose(settings, "activation_function", layers.activations)
   self.ln_1, self.ln_2 = LayerNorm(settings), LayerNorm(settings)

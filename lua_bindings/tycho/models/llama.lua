@@ -94,15 +94,16 @@ local function context_length(settings)
   for _, kind in ipairs(settings.layer_types) do
     if kind ~= "full_attention" then config.refuse("config.json", "layer_types", kind) end
   end
-  local window = settings.model_type == "mistral" and settings.sliding_window
-  return math.min(settings.max_position_embeddings, window or math.huge)
+  if settings.model_type ~= "mistral" or not settings.sliding_window then return settings.max_position_embeddings end
+  return math.min(settings.max_position_embeddings, config.count(settings, "sliding_window"))
 end
 
 function Llama:build(settings)
   local key_heads = settings.num_key_value_heads or settings.num_attention_heads
   settings.num_key_value_heads = key_heads
   config.share(settings, "num_attention_heads", "num_key_value_heads")
-  local head_width = settings.head_dim or config.share(settings, "hidden_size", "num_attention_heads")
+  local head_width = settings.head_dim and config.count(settings, "head_dim")
+    or config.share(settings, "hidden_size", "num_attention_heads")
   self.context_length = context_length(settings)
   self.layout = { layers = settings.num_hidden_layers, key_heads = key_heads, head_width = head_width }
   self:add_ends(settings.hidden_size)

@@ -7,6 +7,7 @@ local sampling = {}
 
 --- Sorting a whole vocabulary would take as long as a small model's step, and a nucleus is seldom larger than this.
 local LIKELY_NUCLEUS = 256
+local COLDEST = 1e-30 -- a lower temperature could round to 0 in float32
 
 ---@class tycho.models.Sampling
 ---@field temperature number 0 for the likeliest token
@@ -50,7 +51,7 @@ end
 ---@return integer id
 function sampling.choose(logits, seen, settings)
   if settings.repetition_penalty ~= 1 then logits = penalize(logits, seen, settings.repetition_penalty) end
-  if settings.temperature == 0 then return logits:argmax({ origin = 0 }):item() --[[@as integer]] end
+  if settings.temperature < COLDEST then return logits:argmax({ origin = 0 }):item() --[[@as integer]] end
   local top, within
   if settings.top_k > 0 and settings.top_k < #logits then logits, top = logits:topk(settings.top_k) end
   local chances = ((logits - logits:max()) / settings.temperature):softmax()
