@@ -49,6 +49,7 @@ def main():
     cores = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only the rows whose names match")
+    parser.add_argument("--models", action="store_true", help="real models whole, with load time and peak memory")
     parser.add_argument("--threads", type=int, choices=range(1, cores + 1), help="1 and then 2 unless given")
     parser.add_argument("--families", action="store_true", help="every op family at three sizes, not the main rows")
     parser.add_argument("--gpu", action="store_true", help="the rows for a GPU, beside PyTorch on the same card")
@@ -59,6 +60,10 @@ def main():
 
         gpu_table.run(arguments.pattern, arguments.rehearse)
         return
+    if arguments.threads and arguments.models:
+        import model_rows
+
+        return model_rows.run(arguments.threads, arguments.pattern)
     if arguments.threads:
         run(arguments.threads, arguments.families, arguments.pattern)
         return

@@ -1,5 +1,6 @@
 """Times real models whole. Each engine has a process of its own, which gives its load time and peak memory."""
 
+import os
 import re
 import statistics
 import subprocess
@@ -142,6 +143,7 @@ def run(threads, pattern):
     chosen = [title for title in MODELS if re.search(pattern, title)]
     if not chosen:
         raise SystemExit(f"no model matches {pattern!r}; they are {', '.join(MODELS)}")
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-threads:])  # the workers inherit these cores
     print(f"\n{threads} thread{'s' if threads > 1 else ''}; milliseconds; the ratio is the best peer's to Tycho's")
     for title in chosen:
         with tempfile.TemporaryDirectory() as work:

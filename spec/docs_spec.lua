@@ -1,6 +1,6 @@
 -- Runs the ```lua blocks of the manual. The blocks of a page run in order as one script, in an empty folder.
 -- In a block that has "-->" comments, they are exactly what it prints, with a space for each tab.
--- A block after the line "<!-- fragment -->" is not run.
+-- A block after the line "<!-- fragment -->" is not run, and a page that starts with "<!-- download -->" is tagged so.
 local lfs = require "lfs"
 local dir = require "pl.dir"
 local ty = require "tycho"
@@ -82,7 +82,8 @@ describe("the manual", function()
   for _, name in ipairs(pages) do
     local text = assert(require("pl.utils").readfile(name))
     if #blocks_of(text) > 0 then
-      it("runs as shown in " .. name, function() check_page(name, text) end)
+      local tag = text:find "^<!%-%- download %-%->" and " #download" or ""
+      it("runs as shown in " .. name .. tag, function() check_page(name, text) end)
     end
   end
 

@@ -118,6 +118,14 @@ local function cache_for(model, positions)
   return compiled.cache
 end
 
+---@param model tycho.models.Decoder
+---@param prompt string|integer[]
+---@return integer[]
+local function prompt_ids(model, prompt)
+  local ids = type(prompt) == "string" and model:tokenizer():encode(prompt) or prompt
+  return checked_ids("the prompt", ids, model.config.vocab_size)
+end
+
 --- An iterator over the ids that follow a prompt. Each call computes one. A stop token ends it and is left out.
 ---@param model tycho.models.Decoder
 ---@param prompt string|integer[]
@@ -128,8 +136,7 @@ function generation.tokens(model, prompt, options)
   for _, id in ipairs(checked_ids("stop", settings.stop, math.huge)) do
     is_stop[id] = true
   end
-  local encoded = type(prompt) == "string" and model:tokenizer():encode(prompt) or prompt
-  local ids = checked_ids("the prompt", encoded, model.config.vocab_size)
+  local ids = prompt_ids(model, prompt)
   local last = final_length(model, #ids, settings.max_tokens)
   return function()
     if #ids >= last then return nil end
@@ -149,7 +156,9 @@ end
 ---@param options tycho.models.GenerationOptions?
 ---@return fun(): string?
 function generation.stream(model, prompt, options)
-  local tokens, decoder, is_finished = generation.tokens(model, prompt, options), model:tokenizer():stream(), false
+  local ids = prompt_ids(model, prompt)
+  local tokens, decoder, is_finished = generation.tokens(model, ids, options), model:tokenizer():stream(), false
+  decoder:push(ids) -- how a token is spelled can depend on whether it begins the text
   return function()
     while not is_finished do
       local id = tokens()
@@ -167,11 +176,11 @@ end
 ---@param options tycho.models.GenerationOptions?
 ---@return string|integer[]
 function generation.generate(model, prompt, options)
-  local ids = {}
-  for id in generation.tokens(model, prompt, options) do
-    ids[#ids + 1] = id
+  local is_text, parts = type(prompt) == "string", {}
+  for part in (is_text and generation.stream or generation.tokens)(model, prompt, options) do
+    parts[#parts + 1] = part
   end
-  return type(prompt) == "string" and model:tokenizer():decode(ids) or ids
+  return is_text and table.concat(parts) or parts
 end
 
 return generation

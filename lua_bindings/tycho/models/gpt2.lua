@@ -4,9 +4,7 @@ local config = require "tycho.models.config"
 local Decoder = require "tycho.models.decoder"
 local layers = require "tycho.models.layers"
 
-local function Linear(inputs, outputs)
-  return layers.Linear(inputs, outputs, { transposed = true })
-end
+local Linear = layers.Linear
 
 local function LayerNorm(settings)
   return nn.LayerNorm(settings.n_embd, { eps = settings.layer_norm_epsilon })
@@ -69,6 +67,11 @@ function GPT2:build(settings)
     self.h[i] = Block(settings, self.layout)
   end
   self.ln_f = LayerNorm(settings)
+end
+
+--- The blocks' matrices are stored as [inputs, outputs], and decoding reads them faster as [outputs, inputs].
+function GPT2.is_stored_transposed(_, name)
+  return name:find "%.c_%a+%.weight$" ~= nil
 end
 
 ---@param ids tycho.Tensor [N, L]

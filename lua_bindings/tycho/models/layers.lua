@@ -25,11 +25,10 @@ local ROWS_AT_ONCE = 512 -- so that a large matrix is never whole in float32
 
 --- Replaces a layer's weight by int8 values and their scales, unless its rows do not divide into groups.
 ---@param layer tycho.nn.Module
----@param matrix tycho.Tensor [outputs, inputs]
----@return boolean is_replaced
-local function quantize(layer, matrix)
+local function quantize(layer)
+  local matrix = layer.weight
   local outputs, inputs = matrix.shape[1], matrix.shape[2]
-  if layer.scales or inputs % GROUP ~= 0 then return false end
+  if layer.scales or inputs % GROUP ~= 0 then return end
   local values = nn.buffer(ty.zeros(matrix.shape, { dtype = "int8", device = matrix.device }))
   local scales = nn.buffer(ty.zeros({ outputs, inputs / GROUP }, { device = matrix.device }))
   for first = 1, outputs, ROWS_AT_ONCE do
@@ -41,7 +40,6 @@ local function quantize(layer, matrix)
     scales:assign_slice(steps, first, 1)
   end
   layer.weight, layer.scales = values, scales
-  return true
 end
 
 --- x times the transpose of a layer's weight in either form, plus its bias.
@@ -50,31 +48,25 @@ end
 ---@return tycho.Tensor
 local function project(layer, x)
   if layer.scales then return ty.quantized_linear(x, layer.weight, layer.scales, layer.bias) end
-  return ty.linear(x, layer.is_transposed and layer.weight:transpose() or layer.weight, layer.bias)
+  return ty.linear(x, layer.weight, layer.bias)
 end
 
 -- Layers
 
 local Linear = nn.Module:extend "Linear"
-layers.Linear, Linear.forward = Linear, project
+layers.Linear, Linear.forward, Linear.quantize = Linear, project, quantize
 
 ---@param inputs integer
 ---@param outputs integer
----@param options { bias: boolean?, transposed: boolean? }? GPT-2 stores its weights transposed, as [inputs, outputs]
+---@param options { bias: boolean? }?
 function Linear:init(inputs, outputs, options)
-  options = options or {}
-  self.is_transposed = options.transposed
-  self.weight = blank(options.transposed and { inputs, outputs } or { outputs, inputs })
-  if options.bias ~= false then self.bias = blank { outputs } end
-end
-
-function Linear:quantize()
-  if quantize(self, self.is_transposed and self.weight:transpose() or self.weight) then self.is_transposed = nil end
+  self.weight = blank { outputs, inputs }
+  if not options or options.bias then self.bias = blank { outputs } end
 end
 
 --- Rows count from 0, as token ids do. `project` is the output layer of a model whose weights are tied.
 local Embedding = nn.Module:extend "Embedding"
-layers.Embedding, Embedding.project = Embedding, project
+layers.Embedding, Embedding.project, Embedding.quantize = Embedding, project, quantize
 
 ---@param rows integer
 ---@param width integer
@@ -90,10 +82,6 @@ function Embedding:forward(ids)
   if not self.scales then return vectors end
   local scales = ty.take(self.scales, ids, 1, places):unsqueeze(-1)
   return (vectors:reshape { ids.size, -1, GROUP } * scales:reshape { ids.size, -1, 1 }):reshape(vectors.shape)
-end
-
-function Embedding:quantize()
-  quantize(self, self.weight)
 end
 
 local RMSNorm = nn.Module:extend "RMSNorm"

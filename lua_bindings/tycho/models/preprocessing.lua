@@ -1,5 +1,6 @@
 --- How an image becomes a classifier's input, as timm's config.json or transformers' preprocessor_config.json says.
 local check = require "tycho.check"
+local image = require "tycho.image"
 local config = require "tycho.models.config"
 
 local preprocessing = { file = "preprocessor_config.json" }
@@ -74,7 +75,6 @@ end
 ---@param picture string|tycho.Tensor a file, or uint8 [3, H, W]
 ---@return tycho.Tensor
 function preprocessing.apply(recipe, picture)
-  local image = require "tycho.image"
   if type(picture) == "string" then picture = image.load(picture) end
   local resized = image.resize(picture, recipe.resized, { mode = recipe.mode })
   return image.normalize(image.center_crop(resized, recipe.size), recipe.mean, recipe.std)

@@ -7,6 +7,7 @@ local named = require "tycho.named"
 local common = require "tycho.nn.common"
 local config = require "tycho.models.config"
 local weights = require "tycho.models.weights"
+local text = require "tycho.text"
 
 ---@class tycho.models.Model: tycho.nn.Module
 ---@field architectures table<string, any> those that the family implements
@@ -53,6 +54,9 @@ local function read_tensors(model)
     end
     if tensors[name] then check.fail("models.load: the checkpoint has %s under two names", name) end
     if is_weight then tensors[name], model._stored_names[name] = tensor, stored end
+    if model:is_stored_transposed(name) and tensor.ndim == 2 then
+      tensors[name] = tensor:donate():transpose():donate():clone()
+    end
   end
   return tensors
 end
@@ -94,6 +98,9 @@ function Model.name_of(_, stored)
   return stored
 end
 
+---@type fun(self: tycho.models.Model, name: string): boolean
+Model.is_stored_transposed = function() return false end
+
 --- Settles what only the checkpoint's tensors tell, by changing them or the model.
 ---@type fun(self: tycho.models.Model, tensors: table<string, tycho.Tensor>)
 Model.reconcile = function() end
@@ -102,7 +109,7 @@ Model.reconcile = function() end
 ---@return any
 function Model:tokenizer()
   if not self.source:find "tokenizer.json" then check.fail("models: %s has no tokenizer.json", self.source.name) end
-  self._tokenizer = self._tokenizer or require("tycho.text").load(self.source.folder)
+  self._tokenizer = self._tokenizer or text.load(self.source.folder)
   return self._tokenizer
 end
 
@@ -138,7 +145,7 @@ function Model:to(target)
   return self
 end
 
---- Calls a method of the layers that have it. The weights that this replaces go back to the system.
+--- Calls a method of the layers that have it.
 ---@param method string
 ---@return tycho.models.Model self
 function Model:convert(method)
@@ -165,7 +172,7 @@ function Model:save(folder)
     check.fail "save: config.json no longer describes this model's layers; use ty.save(path, model:state())"
   end
   for name, tensor in pairs(state) do
-    stored[self._stored_names[name] or name] = tensor
+    stored[self._stored_names[name] or name] = self:is_stored_transposed(name) and tensor:transpose() or tensor
   end
   for _, file in ipairs { "config.json", check.unpack(self.files) } do
     self.source:copy(file, folder)

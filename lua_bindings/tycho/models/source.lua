@@ -2,6 +2,7 @@
 local check = require "tycho.check"
 local hub = require "tycho.hub"
 local json = require "tycho.json"
+local paths = require "tycho.paths"
 local quoted = require "tycho.shell_word"
 
 ---@class tycho.models.Source
@@ -33,8 +34,7 @@ end
 ---@param file string
 ---@return string?
 function Source:find(file)
-  local opened = io.open(self:path(file), "rb")
-  return opened and opened:close() and self:path(file) or nil
+  return paths.exists(self:path(file)) and self:path(file) or nil
 end
 
 --- The contents of a JSON file, if it is there.
