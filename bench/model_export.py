@@ -54,9 +54,9 @@ def with_flat_cache(model):
 
         def forward(self, ids, past):
             cache = DynamicCache(zip(past[::2], past[1::2]))
-            return self.model(ids, past_key_values=cache, logits_to_keep=1).logits, *flat(cache)
+            return self.model(ids, cache=cache, logits_to_keep=1).logits, *flat(cache)
 
-    past = flat(model(torch.ones((1, 5), dtype=torch.int64)).past_key_values)
+    past = flat(model(torch.ones((1, 5), dtype=torch.int64)).cache)
     return Step().eval(), (torch.ones((1, 3), dtype=torch.int64), past), ({1: "new"}, [{2: "past"}] * len(past))
 
 

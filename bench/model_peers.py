@@ -34,8 +34,8 @@ class PyTorch:
 
     def step(self, ids, past):
         with self.torch.inference_mode():
-            out = self.model(self.torch.from_numpy(ids), past_key_values=past, logits_to_keep=1)
-        return out.logits.numpy(), out.past_key_values
+            out = self.model(self.torch.from_numpy(ids), cache=past, logits_to_keep=1)
+        return out.logits.numpy(), out.cache
 
 
 class OnnxRuntime:

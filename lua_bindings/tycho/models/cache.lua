@@ -41,8 +41,9 @@ function Cache.new(model, positions)
   capacity = math.min(capacity, model.context_length)
   local layers = new_layers(model, capacity)
 
-  -- `start` counts from 0, and `last` is the chunk's last real token. Padding comes after it, so no real token attends
-  -- to it, and later steps write over its keys.
+  -- `start` and `last` are the positions, from 0, of the chunk's first token and its last real one. Padding comes after
+  -- that, so no real token attends to it, and later steps write over its keys. The last token is picked by a mask,
+  -- because an op that can fail, as `take` can, would make the plan copy the caches to keep them whole.
   local step = ty.compile(function(ids, start, last)
     local count = ids.shape[2]
     local function remember(layer, keys, values)
@@ -52,7 +53,7 @@ function Cache.new(model, positions)
     end
     local places = ty.range(0, count - 1, { dtype = "int64" }) + start
     local hidden = model:transform(ids, places, { key_length = start + count, remember = remember })
-    return model:logits(hidden:take(last, 2)):flatten()
+    return model:logits(ty.where(places:eq(last):unsqueeze(2), hidden, 0):sum(2)):flatten()
   end)
   return setmetatable({ capacity = capacity, length = 0, step = step }, Cache)
 end
@@ -80,9 +81,9 @@ function Cache:read(ids)
     for i = 1, math.min(chunk_size(waiting), self.capacity - self.length) do
       chunk[i] = ids[self.length + i] or 0
     end
-    local count = math.min(#chunk, waiting)
-    logits = self.step(ty.tensor({ chunk }, int64), ty.tensor(self.length, int64), ty.tensor(count, int64))
-    self.length = self.length + count
+    local length = self.length + math.min(#chunk, waiting)
+    logits = self.step(ty.tensor({ chunk }, int64), ty.tensor(self.length, int64), ty.tensor(length - 1, int64))
+    self.length = length
   end
   return logits
 end

@@ -40,6 +40,8 @@ local function quantize(layer)
     scales:assign_slice(steps, first, 1)
   end
   layer.weight, layer.scales = values, scales
+  matrix:free()
+  ty.trim(values.device) -- nothing will ask for a buffer of that size again
 end
 
 --- x times the transpose of a layer's weight in either form, plus its bias.
