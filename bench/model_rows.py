@@ -11,18 +11,20 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
+from timing import SETTLING_SECONDS
 from tokenizers import Tokenizer
 
 ROOT = Path(__file__).resolve().parent.parent
 TEXT = Path("/usr/share/common-licenses/GPL-3")
-ROUNDS, SETTLING_SECONDS, SCORED_TOKENS = 7, 0.15, 512
+ROUNDS, SCORED_TOKENS = 7, 512
 
 # A row is named for its job: embed takes texts by tokens, prompt gives the first token, and decode each later one.
 EMBED = {"embed 1x16": (1, 16), "embed 8x128": (8, 128)}
+CLASSIFY = {"classify 1": (1, 3, 224, 224), "classify 8": (8, 3, 224, 224)}
 GENERATE = {"prompt 128": (1, 128), "decode": (1, 16)}
 MODELS = {
     "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "encoder", EMBED),
-    "resnet18": ("timm/resnet18.a1_in1k", "classifier", {"classify 1": (1, 3, 224, 224), "classify 8": (8, 3, 224, 224)}),
+    "resnet18": ("timm/resnet18.a1_in1k", "classifier", CLASSIFY),
     "distilgpt2": ("distilbert/distilgpt2", "decoder", GENERATE),
     "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "decoder", GENERATE),
 }
@@ -101,7 +103,8 @@ def median_seconds(workers, command, argument, threads):
 def show(label, workers, values, scale=1e3):
     """Prints a figure for each engine, and how many times Tycho's the best peer's is."""
     best = min(value for worker, value in zip(workers, values) if worker.name in PEERS)
-    print(f"  {label:22}" + "".join(f"{value * scale:14,.1f}" for value in values) + f"{best / values[0]:8.2f}", flush=True)
+    cells = "".join(f"{value * scale:14,.1f}" for value in values)
+    print(f"  {label:22}{cells}{best / values[0]:8.2f}", flush=True)
 
 
 def show_int8_loss(exact, quantized, ids):
@@ -111,8 +114,8 @@ def show_int8_loss(exact, quantized, ids):
 
     before, after = (worker.result("logits", "scored")[1] for worker in (exact, quantized))
     agreement = np.mean(before.argmax(-1) == after.argmax(-1))
-    print(f"  On {ids.size} tokens, int8 takes perplexity from {perplexity(before):.2f} to {perplexity(after):.2f}", end="")
-    print(f" and keeps the likeliest token at {agreement:.1%} of them.")
+    print(f"  On {ids.size} tokens, int8 takes perplexity from {perplexity(before):.2f} to {perplexity(after):.2f}",
+          f"and keeps the likeliest token at {agreement:.1%} of them.")
 
 
 def measure(title, threads, work):

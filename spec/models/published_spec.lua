@@ -16,13 +16,13 @@ describe("a published model #download", function()
   for name, case in pairs {
     ["distilbert/distilgpt2"] = {
       logits = { -76.0476, -80.0993, -78.1208, -75.2714 },
-      text = " is a small fishing village." .. (" The village is a small fishing village, which is a small fishing village.")
-        :rep(3):sub(1, -2),
+      text = " is a small fishing village"
+        .. (". The village is a small fishing village, which is a small fishing village"):rep(3),
     },
     ["HuggingFaceTB/SmolLM2-135M-Instruct"] = {
       logits = { 1.3567, 0.2043, -3.3059, 0.9653 },
-      text = " was founded by the Norse settlers in the 9th century. The village was a thriving community, with a strong"
-        .. " sense of community and a deep connection to the natural world.\n\nThe village was surrounded by a dense"
+      text = " was founded by the Norse settlers in the 9th century. The village was a thriving community, with a"
+        .. " strong sense of community and a deep connection to the natural world.\n\nThe village was surrounded by a dense"
         .. " forest, which provided the village",
     },
   } do
@@ -41,7 +41,8 @@ describe("a published model #download", function()
 
   it("embeds as all-MiniLM-L6-v2 does", function()
     local model = models.load "sentence-transformers/all-MiniLM-L6-v2"
-    local vectors = model:embed { "A cat sits on the mat.", "Stocks fell sharply after the café's owner spoke in Zürich." }
+    local texts = { "A cat sits on the mat.", "Stocks fell sharply after the café's owner spoke in Zürich." }
+    local vectors = model:embed(texts)
     holds({ 0.126535, -0.032851, -0.029060, 0.044407 }, vectors[1], { 0, 1, 2, 3 }, 1e-5)
     holds({ 0.049517, 0.026888, 0.096034, 0.073142 }, vectors[2], { 0, 1, 2, 3 }, 1e-5)
   end)
