@@ -40,9 +40,10 @@ bool gpu_makes_room(const gpu *g, ty_status status) {
 
 ty_status gpu_allocate_pinned(void *context, void **out, size_t size) {
   gpu *g = context;
-  TY_TRY(gpu_enter(g));
   struct gpu_pinned *pinned = ty_allocate(g->runtime, sizeof *pinned);
-  ty_status status = gpu_leave(pinned ? CUDA(cuMemHostAlloc, out, size, CU_MEMHOSTALLOC_PORTABLE) : TY_OUT_OF_MEMORY);
+  if (!pinned) return TY_OUT_OF_MEMORY;
+  ty_status status = gpu_enter(g);
+  if (status == TY_OK) status = gpu_leave(CUDA(cuMemHostAlloc, out, size, CU_MEMHOSTALLOC_PORTABLE));
   if (status != TY_OK) {
     ty_free(pinned);
     return status;
