@@ -22,8 +22,8 @@ describe("a published model #download", function()
     ["HuggingFaceTB/SmolLM2-135M-Instruct"] = {
       logits = { 1.3567, 0.2043, -3.3059, 0.9653 },
       text = " was founded by the Norse settlers in the 9th century. The village was a thriving community, with a"
-        .. " strong sense of community and a deep connection to the natural world.\n\nThe village was surrounded by a dense"
-        .. " forest, which provided the village",
+        .. " strong sense of community and a deep connection to the natural world.\n\nThe village was surrounded by"
+        .. " a dense forest, which provided the village",
     },
   } do
     it("gives the logits and 50 greedy tokens of " .. name, function()
