@@ -41,7 +41,8 @@ end
 function reference.quantized_linear(_, x, weight, scales, bias)
   local group = weight.shape[2] // scales.shape[2]
   return array.formula(dtypes.promote { x, bias }, array.with(x.shape, #x.shape, weight.shape[1]), function(at)
-    local real = array.map(row(weight, {}, at[#at]), function(w, i) return w * scales:at { at[#at], (i - 1) // group } end)
+    local function scaled(w, i) return w * scales:at { at[#at], (i - 1) // group } end
+    local real = array.map(row(weight, {}, at[#at]), scaled)
     local sum, size = dot(x:along({ [#at] = true }, at), real)
     local added = bias and bias:at(at) or 0
     return sum + added, size + abs(added)
