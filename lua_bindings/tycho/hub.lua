@@ -13,14 +13,14 @@ local hub = {}
 -- Prints curl's exit status and the HTTP status. The token goes from the environment to curl through a pipe, and
 -- printf is built into the shell, so it is on no command line. curl does not pass it on to another host.
 local DOWNLOAD = [[
-mkdir -p -- "${target%/*}" && draft=$(mktemp "${target%/*}/.draft-XXXXXXXX") || exit
+mkdir -p -- "$cache" && draft=$(mktemp -- "$cache/.draft-XXXXXXXX") || exit
 trap 'rm -f -- "$draft"' EXIT
 trap 'exit 1' HUP INT TERM
 http=$({ [ -z "$HF_TOKEN" ] || printf 'Authorization: Bearer %s\n' "$HF_TOKEN"; } |
   curl $progress --header @- --location --globoff --proto =http,https --connect-timeout 30 --speed-time 300 \
     --write-out '%{http_code}' --output "$draft" --url "$url")
 status=$?
-[ "$status $http" != "0 200" ] || { sync -- "$draft" && mv -f -- "$draft" "$target"; } || exit
+[ "$status $http" != "0 200" ] || { sync -- "$draft" && mkdir -p -- "${target%/*}" && mv -f -- "$draft" "$target"; } || exit
 echo "$status $http"
 ]]
 
@@ -45,11 +45,14 @@ local function is_model_name(name)
   return (name:find("^" .. part .. "$") or name:find("^" .. part .. "/" .. part .. "$")) and not name:find "%-%-"
 end
 
-local function cache_of(model)
-  local cache = setting "XDG_CACHE_HOME" or setting "HOME" and setting "HOME" .. "/.cache"
-  if not cache then check.fail "hub.folder: there is no cache to fetch into: set HOME or XDG_CACHE_HOME" end
-  return ("%s/tycho/models/%s"):format(cache, (model:gsub("/", "--")))
+local function cache()
+  local base = setting "XDG_CACHE_HOME" or setting "HOME" and setting "HOME" .. "/.cache"
+  if not base then check.fail "hub.folder: there is no cache to fetch into: set HOME or XDG_CACHE_HOME" end
+  return base .. "/tycho/models"
 end
+
+--- It exists once any file of the model has been fetched.
+local function cache_of(model) return cache() .. "/" .. model:gsub("/", "--") end
 
 local function explain(status, http)
   if not status then return "it could not be written to the cache" end
@@ -66,7 +69,8 @@ local function download(model, file)
   local progress = core.is_terminal() and "--progress-bar" or "--silent --show-error"
   if core.is_terminal() then io.stderr:write(("Fetching %s of %s\n"):format(file, model)) end
   local target = cache_of(model) .. "/" .. file
-  local variables = ("url=%s target=%s progress=%s\n"):format(quoted(url), quoted(target), quoted(progress))
+  local variables = "url=%s cache=%s target=%s progress=%s\n"
+  variables = variables:format(quoted(url), quoted(cache()), quoted(target), quoted(progress))
   local pipe = assert(io.popen(variables .. DOWNLOAD))
   local status, http = pipe:read("*a"):match "^(%d+) (%d*)"
   pipe:close()
@@ -78,7 +82,7 @@ local function fetch_file(model, file) return exists(cache_of(model) .. "/" .. f
 
 local function fetch_shards(model, index)
   local contents = json.load(cache_of(model) .. "/" .. index, "hub.folder")
-  local shards = type(contents) == "table" and contents.weight_map
+  local shards = type(contents) == "table" and contents.weight_map ---@type any
   if type(shards) ~= "table" then check.fail("hub.folder: %s of %s has no weight_map", index, model) end
   for _, shard in pairs(shards) do
     check_file_name(shard)
@@ -96,15 +100,14 @@ local function fetch(model, file)
   return fetch_file(model, index) and fetch_shards(model, index)
 end
 
---- An optional file that the model lacks leaves a mark, so that it is not asked for again.
+--- An optional file that the model lacks leaves a mark in its folder, so that it is not asked for again.
 local function mark_of(model, file) return cache_of(model) .. "/.absent-" .. escaped(file):gsub("/", "%%2F") end
 
-local function fetch_optional(model, files, is_known_to_exist)
+local function fetch_optional(model, files)
   local absent = {}
   for _, file in ipairs(files) do
     if not exists(mark_of(model, file)) and not fetch(model, file) then absent[#absent + 1] = file end
   end
-  if not is_known_to_exist and #absent == #files then return end -- a mirror may yet get the model
   for _, file in ipairs(absent) do
     local mark = io.open(mark_of(model, file), "wb")
     if mark then mark:close() end
@@ -134,7 +137,10 @@ function hub.folder(model, files)
       check.fail("hub.folder: '%s' is neither a folder nor a model that has %s (HTTP 404)", model, file)
     end
   end
-  fetch_optional(model, lists.optional, #lists.required > 0)
+  fetch_optional(model, lists.optional)
+  if not paths.is_folder(cache_of(model)) then
+    check.fail("hub.folder: '%s' is neither a folder nor a model that has any of the files", model)
+  end
   return cache_of(model)
 end
 

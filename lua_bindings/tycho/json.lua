@@ -1,6 +1,6 @@
 --- Reads the JSON that comes with models. A member that is null is left out; any other null is `json.null`.
 --- A whole number up to 2^53 is a Lua integer, however it is spelled.
-local native = require "tycho_json"
+local native = require "tycho_json" ---@type tycho.NativeJson
 local check = require "tycho.check"
 local paths = require "tycho.paths"
 

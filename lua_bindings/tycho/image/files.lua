@@ -1,5 +1,5 @@
 --- Reads PNG and JPEG, and writes PNG.
-local native = require "tycho_image"
+local native = require "tycho_image" ---@type tycho.NativeImage
 local ty = require "tycho"
 local check = require "tycho.check"
 local orientation = require "tycho.image.orientation"

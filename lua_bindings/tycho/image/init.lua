@@ -1,6 +1,6 @@
 --- Images as tensors of [C, H, W], and what prepares them for a model. The last two axes are the height and the width,
 --- so a batch works too.
-local native = require "tycho_image"
+local native = require "tycho_image" ---@type tycho.NativeImage
 local ty = require "tycho"
 local check = require "tycho.check"
 local files = require "tycho.image.files"
@@ -50,7 +50,9 @@ end
 ---@return tycho.Tensor
 function image.resize(picture, size, options)
   local mode = check.options("image.resize", options, { mode = "bilinear" }).mode
-  if not MODES[mode] then check.fail("image.resize: mode must be nearest, bilinear, bicubic or lanczos, not '%s'", mode) end
+  if not MODES[mode] then
+    check.fail("image.resize: mode must be nearest, bilinear, bicubic or lanczos, not '%s'", mode)
+  end
   local old, height, width = measured("image.resize", picture)
   local dtype = old.dtype:find "float" and "float32" or old.dtype
   if dtype ~= "float32" and dtype ~= "uint8" then check.fail("image.resize: needs uint8 or floats, not %s", dtype) end

@@ -1,5 +1,5 @@
 --- Finds added tokens in text, before the model sees it: the leftmost first, and of those the longest.
-local native = require "tycho_text"
+local native = require "tycho_text" ---@type tycho.NativeText
 local patterns = require "tycho.text.patterns"
 
 local WORD_AT_START = patterns.compile("\\A[" .. patterns.WORD .. "]")
@@ -20,7 +20,7 @@ local function touches_word(text, first, last)
     or has(WORD_AT_START, text:sub(last + 1, last + LONGEST_CHARACTER))
 end
 
---- For each byte that a token starts with, the lengths of such tokens, longest first; and a Lua pattern for those bytes.
+--- For each byte that a token starts with, the lengths of such tokens, longest first; and a pattern for those bytes.
 local function index(tokens)
   local lengths, seen, class = {}, {}, ""
   for content in pairs(tokens) do
@@ -57,7 +57,7 @@ end
 
 --- Gives a function that cuts a text into a list of ids and of the texts between them, none of which is empty.
 ---@param tokens table<string, tycho.text.AddedToken> by content
----@return fun(text: string, ignores_special: boolean): (string|integer)[]
+---@return fun(text: string, ignores_special: boolean): any[]
 return function(tokens)
   if next(tokens) == nil then
     return function(text) return { text ~= "" and text or nil } end

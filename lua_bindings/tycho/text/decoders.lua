@@ -1,6 +1,6 @@
 --- Decoders turn tokens back into text, one token at a time, so that decoding a list and streaming are the same thing.
 --- A maker gives a function that starts a run. A run is called with each token, and with nil at the end.
-local native = require "tycho_text"
+local native = require "tycho_text" ---@type tycho.NativeText
 local alphabets = require "tycho.text.alphabets"
 local patterns = require "tycho.text.patterns"
 local reading = require "tycho.text.reading"

@@ -56,7 +56,7 @@ function text.load(path)
   end
   local succeeded, result = pcall(new_tokenizer, json.load(path, "text.load"), config)
   if succeeded then return result end
-  if type(result) == "table" then check.fail("text.load: %s: %s", path, result.refusal) end
+  if type(result) == "table" then check.fail("text.load: %s: %s", path, rawget(result, "refusal")) end
   error(result, 0)
 end
 

@@ -1,5 +1,5 @@
 --- A tokenizer's model turns words into ids. The loops are in C; this reads what they need.
-local native = require "tycho_text"
+local native = require "tycho_text" ---@type tycho.NativeText
 local reading = require "tycho.text.reading"
 
 local field = reading.field

@@ -1,5 +1,5 @@
 --- Normalizers turn text into text. Each maker adds the functions to apply, in order.
-local native = require "tycho_text"
+local native = require "tycho_text" ---@type tycho.NativeText
 local patterns = require "tycho.text.patterns"
 local reading = require "tycho.text.reading"
 

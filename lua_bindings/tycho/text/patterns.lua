@@ -1,6 +1,6 @@
 --- Regular expressions. A tokenizer.json writes them for Oniguruma, so what PCRE2 would read differently is translated,
 --- or else refused.
-local native = require "tycho_text"
+local native = require "tycho_text" ---@type tycho.NativeText
 local reading = require "tycho.text.reading"
 
 local patterns = {}
@@ -36,7 +36,8 @@ end
 ---@param pattern string
 ---@return userdata
 function patterns.compile(pattern)
-  local regex, problem = native.regex((pattern:gsub("(\\[pP]){(%a%a%a+)}", translate_property):gsub("\\(.)", TRANSLATIONS)))
+  local translated = pattern:gsub("(\\[pP]){(%a%a%a+)}", translate_property):gsub("\\(.)", TRANSLATIONS)
+  local regex, problem = native.regex(translated)
   if not regex then reading.refuse("the pattern '%s' is not supported: %s", pattern, problem) end
   return regex
 end
@@ -68,7 +69,9 @@ end
 --- The function of a Replace, which is both a normalizer and a decoder.
 ---@param step table
 ---@return fun(text: string): string
-function patterns.replace_step(step) return patterns.replacer(patterns.of(step), reading.field(step, "content", "string")) end
+function patterns.replace_step(step)
+  return patterns.replacer(patterns.of(step), reading.field(step, "content", "string"))
+end
 
 patterns.strip_left = patterns.replacer(patterns.compile [[\A\s+]], "")
 patterns.strip_right = patterns.replacer(patterns.compile [[(?<!\s)\s++\z]], "")

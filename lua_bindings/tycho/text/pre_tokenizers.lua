@@ -1,5 +1,5 @@
 --- Pre-tokenizers cut text into the words that the model sees. Each is a function from a list of pieces to another.
-local native = require "tycho_text"
+local native = require "tycho_text" ---@type tycho.NativeText
 local alphabets = require "tycho.text.alphabets"
 local patterns = require "tycho.text.patterns"
 local reading = require "tycho.text.reading"
@@ -24,14 +24,17 @@ function makers.Whitespace() return keeping(("[%s]+|[^\\s%s]+"):format(patterns.
 
 function makers.WhitespaceSplit() return keeping [[\S+]] end
 
-function makers.CharDelimiterSplit(step) return splitter(patterns.literal(field(step, "delimiter", "string")), "Removed") end
+function makers.CharDelimiterSplit(step)
+  return splitter(patterns.literal(field(step, "delimiter", "string")), "Removed")
+end
 
 function makers.Punctuation(step)
   return splitter(patterns.compile("[" .. PUNCTUATION .. "]"), field(step, "behavior", "string", "Isolated"))
 end
 
 function makers.Digits(step)
-  return splitter(patterns.compile [[\p{N}]], field(step, "individual_digits", "boolean") and "Isolated" or "Contiguous")
+  local behavior = field(step, "individual_digits", "boolean") and "Isolated" or "Contiguous"
+  return splitter(patterns.compile [[\p{N}]], behavior)
 end
 
 function makers.Split(step)

@@ -1,5 +1,5 @@
 --- A tokenizer's methods. Ids are the model's own, from 0.
-local native = require "tycho_text"
+local native = require "tycho_text" ---@type tycho.NativeText
 local check = require "tycho.check"
 local rows = require "tycho.text.rows"
 
@@ -135,7 +135,9 @@ local function advance(stream, caller, ids)
     if not pipeline.tokens[id] then check.fail("%s: no token has the id %s", caller, tostring(id)) end
   end
   for _, id in ipairs(ids) do
-    if stream.keeps_special or not pipeline.is_special[id] then parts[#parts + 1] = stream.decode(pipeline.tokens[id]) end
+    if stream.keeps_special or not pipeline.is_special[id] then
+      parts[#parts + 1] = stream.decode(pipeline.tokens[id])
+    end
   end
   return table.concat(parts)
 end
@@ -151,8 +153,8 @@ function Stream:finish() return self.decode(nil) or "" end
 
 local function new_stream(self, caller, options)
   local keeps_special = check.options(caller, options, { special_tokens = false }).special_tokens
-  local pipeline = self.pipeline
-  return setmetatable({ pipeline = pipeline, keeps_special = keeps_special, decode = pipeline.start_decoding() }, Stream)
+  local decode = self.pipeline.start_decoding()
+  return setmetatable({ pipeline = self.pipeline, keeps_special = keeps_special, decode = decode }, Stream)
 end
 
 ---@param options { special_tokens: boolean? }? special tokens are left out unless told
