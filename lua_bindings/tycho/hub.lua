@@ -12,7 +12,9 @@ local hub = {}
 
 -- Prints curl's exit status and the HTTP status. The token goes from the environment to curl through a pipe, and
 -- printf is built into the shell, so it is on no command line. curl does not pass it on to another host.
+-- A sanitized build preloads ASan, under which curl hangs.
 local DOWNLOAD = [[
+case $LD_PRELOAD in *libasan*) unset LD_PRELOAD ;; esac
 mkdir -p -- "$cache" && draft=$(mktemp -- "$cache/.draft-XXXXXXXX") || exit
 trap 'rm -f -- "$draft"' EXIT
 trap 'exit 1' HUP INT TERM
@@ -20,7 +22,8 @@ http=$({ [ -z "$HF_TOKEN" ] || printf 'Authorization: Bearer %s\n' "$HF_TOKEN"; 
   curl $progress --header @- --location --globoff --proto =http,https --connect-timeout 30 --speed-time 300 \
     --write-out '%{http_code}' --output "$draft" --url "$url")
 status=$?
-[ "$status $http" != "0 200" ] || { sync -- "$draft" && mkdir -p -- "${target%/*}" && mv -f -- "$draft" "$target"; } || exit
+[ "$status $http" != "0 200" ] ||
+  { sync -- "$draft" && mkdir -p -- "${target%/*}" && mv -f -- "$draft" "$target"; } || exit
 echo "$status $http"
 ]]
 

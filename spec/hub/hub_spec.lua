@@ -23,10 +23,8 @@ describe("hub.folder", function()
     dir.rmtree(home)
   end)
 
-  -- Under ASan, curl inherits the sanitizer, and its leaks are not Tycho's.
   local function command(call, environment)
-    return "env ASAN_OPTIONS=detect_leaks=0 no_proxy=127.0.0.1 HF_TOKEN= "
-      .. ("HF_ENDPOINT=http://127.0.0.1:%d/ "):format(port)
+    return ("env no_proxy=127.0.0.1 HF_TOKEN= HF_ENDPOINT=http://127.0.0.1:%d/ "):format(port)
       .. ("XDG_CACHE_HOME=%s %s"):format(shell.quote(home .. "/it's a cache"), environment or "")
       .. " scripts/lua -e "
       .. shell.quote(("io.write(require('tycho.hub').folder(%s))"):format(call))
