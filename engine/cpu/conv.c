@@ -95,6 +95,7 @@ static ty_status prepare(ty_launch *launch) {
   ty_window_axis *window = st->window;
   TY_TRY(ty_window_read(launch->op, launch->attrs, window));
   for (int axis = 0; axis < 2; axis++) window[axis].size = launch->inputs[WEIGHT].shape.dims[2 + axis];
+  if (!is_transposed(launch) && ty_winograd_suits(launch, window)) return ty_winograd_prepare(launch, window);
   ty_want_conv_operands(launch, BIAS + 1);
   TY_TRY(ty_prepare_epilogue(launch));
   for (int64_t number = pass_count(launch) - 1; number >= 0; number--) {
@@ -126,14 +127,6 @@ static void deliver(const pass *p, ty_rectangle r, int64_t plane, char *computed
   ty_moving(p->launch, out->dtype)->copy(to, (ty_block){computed, p->stage.pitch, 1}, r.rows, r.columns);
 }
 
-static void finish_planes(const pass *p, ty_rectangle r, int64_t first_plane, int64_t planes) {
-  const int64_t *strides = p->launch->outputs->strides;
-  int64_t first = first_plane * strides[1] + r.top * strides[2] + r.left;
-  if (r.columns == strides[2]) ty_run_epilogue(p->launch, sizeof(state), first, planes, strides[1], r.rows * r.columns);
-  for (int64_t i = 0; i < planes && r.columns < strides[2]; i++)
-    ty_run_epilogue(p->launch, sizeof(state), first + i * strides[1], r.rows, strides[2], r.columns);
-}
-
 static void run_tasks(const void *context, int64_t begin, int64_t end, int worker) {
   const pass *p = context;
   const ty_launch *launch = p->launch;
@@ -161,12 +154,13 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, int worke
       loops->tile(&tile);
       for (int i = 0; i < tile.rows; i++)
         deliver(p, r, image * p->outputs + channel + i, (char *)tile.c + i * tile.c_stride * ty_width(weight->dtype));
-      if (launch->program) finish_planes(p, r, image * p->outputs + channel, tile.rows);
+      ty_finish_planes(launch, sizeof(state), r, image * p->outputs + channel, tile.rows);
     }
   }
 }
 
 static ty_status run(const ty_launch *launch) {
+  if (launch->packed_input) return ty_winograd_run(launch);
   for (int64_t number = 0; number < pass_count(launch); number++) {
     pass p = number ? plan_pass(launch, number) : ((const state *)launch->state)->first_pass;
     p.launch = launch;
@@ -177,5 +171,5 @@ static ty_status run(const ty_launch *launch) {
   return TY_OK;
 }
 
-const ty_kernel ty_cpu_conv_kernel = {.prepare = prepare, .run = run, .takes_epilogue = true};
+const ty_kernel ty_cpu_conv_kernel = {.prepare = prepare, .run = run, .pack = ty_winograd_pack, .takes_epilogue = true};
 const ty_kernel ty_cpu_conv_transpose_kernel = {.prepare = prepare, .run = run};

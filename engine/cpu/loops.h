@@ -95,7 +95,7 @@ typedef struct ty_dots {
   const float *scales;
 } ty_dots;
 
-enum { TY_SCALED_GROUP = 32 };
+enum { TY_SCALED_GROUP = 32, TY_WINOGRAD_POINTS = 16 };
 
 /* The loops of one arithmetic dtype. */
 typedef struct ty_typed_loops {
@@ -121,6 +121,11 @@ typedef struct ty_typed_loops {
                     bool centers);
   void (*mask)(void *scores, const void *mask, bool is_bool, int64_t step, int64_t count); /* hides, or adds */
   void (*pool)(const ty_pool *pool);
+
+  /* float32. `columns` is a multiple of the lanes. */
+  void (*winograd_spread)(void *out, int64_t matrix_stride, int64_t panel_stride, const void *staged,
+                          const int64_t *taps, int64_t columns);
+  void (*winograd_gather)(void *out, const void *products, int64_t matrix_stride, int64_t columns, const void *bias);
 
   /* Turn random bits, one element's width each, into numbers in place. `count` is a multiple of TY_RANDOM_GROUP. */
   void (*uniform)(void *values, int64_t count, int precision);

@@ -87,3 +87,12 @@ void ty_stage_fill(const ty_launch *launch, const ty_stage *stage, ty_rectangle 
     }
   }
 }
+
+void ty_finish_planes(const ty_launch *launch, size_t own_size, ty_rectangle r, int64_t first_plane, int64_t planes) {
+  if (!launch->program) return;
+  const int64_t *strides = launch->outputs->strides;
+  int64_t first = first_plane * strides[1] + r.top * strides[2] + r.left;
+  if (r.columns == strides[2]) ty_run_epilogue(launch, own_size, first, planes, strides[1], r.rows * r.columns);
+  for (int64_t i = 0; i < planes && r.columns < strides[2]; i++)
+    ty_run_epilogue(launch, own_size, first + i * strides[1], r.rows, strides[2], r.columns);
+}

@@ -10,4 +10,11 @@ typedef float total;
 
 #include "cpu/loops/typed.h"
 
-FILL(float32) { fill_typed(&loops->typed[TY_FLOAT32]); }
+#include "cpu/loops/winograd.h"
+
+FILL(float32) {
+  ty_typed_loops *typed = &loops->typed[TY_FLOAT32];
+  fill_typed(typed);
+  typed->winograd_spread = winograd_spread;
+  typed->winograd_gather = winograd_gather;
+}
