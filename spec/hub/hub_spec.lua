@@ -38,7 +38,7 @@ describe("hub.folder", function()
     assert.equal(1, status)
   end
 
-  local function cached() return shell.output(("cd %s && find . -type f ! -name log | wc -l"):format(home)) + 0 end
+  local function cached() return #dir.getallfiles(cache) end
 
   it("gives an existing folder back as it is", function()
     assert.equal(home .. "/", hub.folder(home .. "/", { required = { "config.json" } }))
