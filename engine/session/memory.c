@@ -1,6 +1,7 @@
 /* Gives each storage its memory. A move disappears if its source could have been written in the destination to begin
  * with, which is how results and variables are made in place. A kernel's output takes over an input that dies there.
  * What is left shares its device's arena by liveness. */
+#include "ops/elementwise.h"
 #include "session/planner.h"
 
 enum { WORTH_WRITING_EARLY = 64 << 10 };
@@ -82,9 +83,22 @@ typedef struct hazards {
   int heavy, fallible;
 } hazards;
 
+static bool divides_integers(const ty_program *program) {
+  for (int i = 0; program && i < program->step_count; i++) {
+    int code = program->steps[i].op->element->code;
+    bool may_fail = code == TY_ELEMENT_floor_div || code == TY_ELEMENT_mod || code == TY_ELEMENT_pow;
+    if (may_fail && !ty_is_float(program->steps[i].operand_dtype)) return true;
+  }
+  return false;
+}
+
+/* A device that queues its work cannot say so in time. Nothing is known of a library's kernels. */
 static bool may_refuse(const ty_instruction *instruction) {
   const ty_op *op = instruction->call.op;
   if (instruction->kind != TY_KERNEL) return instruction->kind == TY_CHECK || (instruction->kind == TY_EAGER && op);
+  if (instruction->device->def.stream) return false;
+  if (op->kernel_count || divides_integers(instruction->launch.program) || strcmp(op->name, "multinomial") == 0)
+    return true;
   for (int slot = 0; slot < op->input_count && !op->element && slot < instruction->call.input_count; slot++)
     if (instruction->inputs[slot] &&
         (op->inputs[slot].flags & (TY_INTEGERS | TY_ON_HOST | TY_RANDOM_KEY | TY_CHECKED)) == TY_INTEGERS)

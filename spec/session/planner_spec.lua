@@ -177,3 +177,20 @@ describe("a compiled step with a key-value cache", function()
     end
   end)
 end)
+
+describe("a run that fails after it has computed a large variable's next value", function()
+  local zero = ty.zeros({ 2 }, { dtype = "int64" })
+  for name, refused in pairs {
+    ["integer division"] = function(w, n) return w:sum():astype "int64" // n end,
+    ["multinomial"] = function(w, n) return (w[{ { 1, 2 } }] * n):multinomial() end,
+  } do
+    it("leaves the variable as it was: " .. name, function()
+      local w = ty.variable(ty.ones { 100000 })
+      local step = ty.compile(function(n) return refused(w:assign_add(1), n) end)
+      assert.has_error(function() step(zero) end)
+      assert.equal(1, w:max():item())
+      step(zero + 1)
+      assert.equal(2, w:min():item())
+    end)
+  end
+end)
