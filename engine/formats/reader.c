@@ -8,9 +8,14 @@ static ty_status pull_from_stream(void *stream, void *into, size_t size, size_t 
   return ty_stream_read(stream, into, size, got);
 }
 
+ty_reader ty_reader_from_position(ty_stream *stream) {
+  uint64_t left = stream->position < stream->size ? stream->size - stream->position : 0;
+  return (ty_reader){stream->rt, pull_from_stream, stream, left};
+}
+
 ty_reader ty_reader_of_stream(ty_stream *stream) {
   stream->position = 0;
-  return (ty_reader){stream->rt, pull_from_stream, stream, stream->size};
+  return ty_reader_from_position(stream);
 }
 
 static ty_status cut_short(const char *what, uint64_t size, uint64_t left) {

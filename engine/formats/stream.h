@@ -63,7 +63,9 @@ typedef struct ty_reader {
 /* Deflate cannot expand its input by more than this factor. */
 enum { TY_DEFLATE_RATIO = 1032 };
 
+/* From the start, and from where the stream is. */
 ty_reader ty_reader_of_stream(ty_stream *stream);
+ty_reader ty_reader_from_position(ty_stream *stream);
 
 /* Each fails as a file cut short in `what`. */
 ty_status ty_reader_require(const ty_reader *reader, uint64_t size, const char *what);

@@ -686,7 +686,7 @@ typedef struct ty_graph_file {
   int output_count;
 } ty_graph_file;
 
-/* A damaged file is TY_DATA_LOSS. One from another program or a later release is TY_UNIMPLEMENTED. */
+/* A damaged file is TY_DATA_LOSS. One that needs what Tycho lacks, or a later release, is TY_UNIMPLEMENTED. */
 TY_API ty_status ty_graph_load(ty_runtime *rt, ty_graph_file **out, const char *path);
 TY_API ty_status ty_graph_decode(ty_runtime *rt, ty_graph_file **out, const void *bytes, size_t size);
 TY_API void ty_graph_file_release(ty_graph_file *file);

@@ -251,7 +251,7 @@ local function loaded(box, inputs, outputs)
   return setmetatable({ box = box, inputs = inputs, outputs = outputs }, metatable)
 end
 
---- The graph in an ONNX file that Tycho saved.
+--- The graph in an ONNX file, from Tycho or from another program.
 ---@param path string
 ---@return tycho.Graph
 function graph.load(path)

@@ -41,17 +41,12 @@ static bool has_checksum(const Onnx__ModelProto *model, const char *key, ty_text
   return written && strcmp(written, sum.chars) == 0;
 }
 
-/* For a model that only its operators describe. */
-static ty_status read_operators(const char *reason) {
-  return ty_fail(TY_UNIMPLEMENTED, "%s, and only graphs as Tycho saves them can be loaded", reason);
-}
-
-static ty_status read_model(ty_loaded_graph *loaded, const Onnx__ModelProto *model) {
+static ty_status read_model(ty_loaded_graph *loaded, const Onnx__ModelProto *model, const ty_onnx_source *source) {
   if (!model->has_ir_version || !model->graph || !model->n_opset_import)
     return TY_DAMAGED("not an ONNX file, or one that is cut short");
   const char *version = ty_onnx_metadata(model, TY_ONNX_VERSION_KEY),
              *description = ty_onnx_metadata(model, TY_ONNX_DESCRIPTION_KEY);
-  if (!version && !description) return read_operators("the model has no description from Tycho");
+  if (!version && !description) return ty_onnx_import(loaded, model, source);
   char *end = NULL;
   long number = version ? strtol(version, &end, 10) : 0;
   if (number < 1 || *end) return TY_DAMAGED("the format's version is damaged");
@@ -62,8 +57,9 @@ static ty_status read_model(ty_loaded_graph *loaded, const Onnx__ModelProto *mod
   if (!description || !has_checksum(model, TY_ONNX_DESCRIPTION_SUM_KEY, ty_onnx_sum_text(description)))
     return TY_DAMAGED("the description of the graph is cut short or damaged");
   if (!has_checksum(model, TY_ONNX_OPERATOR_SUM_KEY, ty_onnx_sum_operators(model->graph)))
-    return read_operators("the model's operators have been edited or damaged");
-  return ty_onnx_rebuild(loaded, model->graph, description);
+    return ty_fail(TY_UNIMPLEMENTED, "the model's operators have been edited or damaged; to load them as they are, "
+                                     "remove its metadata that starts with 'tycho.'");
+  return ty_onnx_rebuild(loaded, model->graph, source->stream, description);
 }
 
 static ty_status list_inputs(ty_loaded_graph *loaded) {
@@ -77,23 +73,24 @@ static ty_status list_inputs(ty_loaded_graph *loaded) {
   return TY_OK;
 }
 
-static ty_status build_graph(ty_runtime *rt, ty_loaded_graph *loaded, const Onnx__ModelProto *model) {
-  TY_TRY(ty_graph_new(rt, &loaded->file.graph));
+static ty_status build_graph(ty_loaded_graph *loaded, const Onnx__ModelProto *model, const ty_onnx_source *source) {
+  TY_TRY(ty_graph_new(source->stream->rt, &loaded->file.graph));
   ty_interceptor *interceptors = ty_interceptor_swap(NULL);
   ty_graph_begin(loaded->file.graph);
-  ty_status status = read_model(loaded, model);
+  ty_status status = read_model(loaded, model, source);
   ty_graph_end(loaded->file.graph);
   ty_interceptor_swap(interceptors);
   loaded->file.outputs = loaded->outputs;
   return status == TY_OK ? list_inputs(loaded) : status;
 }
 
-/* Releases the model. */
-static ty_status load_model(ty_runtime *rt, ty_graph_file **out, Onnx__ModelProto *model) {
-  ty_loaded_graph *loaded = ty_allocate(rt, sizeof *loaded);
+static ty_status load_model(const ty_onnx_source *source, ty_graph_file **out) {
+  Onnx__ModelProto *model;
+  TY_TRY(ty_onnx_read_outline(source->stream, &model));
+  ty_loaded_graph *loaded = ty_allocate(source->stream->rt, sizeof *loaded);
   if (loaded) *loaded = (ty_loaded_graph){0};
-  ty_status status = loaded ? build_graph(rt, loaded, model) : TY_OUT_OF_MEMORY;
-  ty_onnx_release(model);
+  ty_status status = loaded ? build_graph(loaded, model, source) : TY_OUT_OF_MEMORY;
+  ty_onnx_release(&model->base);
   if (status == TY_OK) *out = &loaded->file;
   else ty_graph_file_release((ty_graph_file *)loaded);
   return status;
@@ -101,30 +98,17 @@ static ty_status load_model(ty_runtime *rt, ty_graph_file **out, Onnx__ModelProt
 
 ty_status ty_graph_decode(ty_runtime *rt, ty_graph_file **out, const void *bytes, size_t size) {
   TY_REQUIRE(rt && out && (bytes || !size));
-  Onnx__ModelProto *model;
-  TY_TRY(ty_onnx_check_size(size));
-  TY_TRY(ty_onnx_unpack(rt, &model, bytes, size));
-  return load_model(rt, out, model);
-}
-
-static ty_status unpack_stream(ty_stream *stream, Onnx__ModelProto **out) {
-  ty_reader reader = ty_reader_of_stream(stream);
-  char *bytes;
-  TY_TRY(ty_onnx_check_size(stream->size));
-  TY_TRY(ty_read_text(&reader, &bytes, stream->size, "the model"));
-  ty_status status = ty_onnx_unpack(stream->rt, out, bytes, (size_t)stream->size);
-  ty_free(bytes);
-  return status;
+  ty_stream stream = ty_stream_of_bytes(rt, bytes, size);
+  return load_model(&(ty_onnx_source){&stream, NULL}, out);
 }
 
 ty_status ty_graph_load(ty_runtime *rt, ty_graph_file **out, const char *path) {
   TY_REQUIRE(rt && out && path);
   ty_stream stream;
-  Onnx__ModelProto *model = NULL;
   ty_status status = ty_stream_open(rt, &stream, path);
-  if (status == TY_OK) status = unpack_stream(&stream, &model);
+  if (status == TY_OK) status = load_model(&(ty_onnx_source){&stream, path}, out);
   ty_stream_close(&stream);
-  return ty_fail_within(status == TY_OK ? load_model(rt, out, model) : status, path);
+  return ty_fail_within(status, path);
 }
 
 void ty_graph_file_release(ty_graph_file *file) {

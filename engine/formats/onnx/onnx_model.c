@@ -88,15 +88,16 @@ static void take_back(void *context, void *block) {
   ty_free(block);
 }
 
-ty_status ty_onnx_unpack(ty_runtime *rt, Onnx__ModelProto **out, const void *bytes, size_t size) {
+ty_status ty_onnx_unpack(ty_runtime *rt, ProtobufCMessage **out, const ProtobufCMessageDescriptor *type,
+                         const void *bytes, size_t size) {
   supplier from = {rt, (uintptr_t)__builtin_frame_address(0), TY_OK};
-  *out = onnx__model_proto__unpack(&(ProtobufCAllocator){supply, take_back, &from}, size, bytes);
+  *out = protobuf_c_message_unpack(type, &(ProtobufCAllocator){supply, take_back, &from}, size, bytes);
   if (*out) return TY_OK;
-  return from.status != TY_OK ? from.status : TY_DAMAGED("not an ONNX file, or one that is cut short or damaged");
+  return from.status != TY_OK ? from.status : TY_NOT_ONNX;
 }
 
-void ty_onnx_release(Onnx__ModelProto *model) {
-  if (model) onnx__model_proto__free_unpacked(model, &(ProtobufCAllocator){.free = take_back});
+void ty_onnx_release(const ProtobufCMessage *message) {
+  protobuf_c_message_free_unpacked((ProtobufCMessage *)message, &(ProtobufCAllocator){.free = take_back});
 }
 
 /* ---- Checksums ---- */

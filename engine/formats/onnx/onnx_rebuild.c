@@ -16,6 +16,7 @@ typedef struct line {
 typedef struct rebuilder {
   ty_scanner in;
   ty_graph *graph;
+  const ty_stream *file;
   Onnx__TensorProto **initializers; /* sorted by name */
   size_t initializer_count;
   ty_gradient *lost_rule;
@@ -70,13 +71,14 @@ static ty_status find_data(const rebuilder *r, ty_stream *out, const char *name,
   Onnx__TensorProto **found = bsearch(&key, r->initializers, r->initializer_count, sizeof key, compare_names);
   if (!found) return TY_DAMAGED("there is no initializer '%s'", name);
   const Onnx__TensorProto *proto = *found;
+  uint64_t size;
+  *out = ty_onnx_raw_data(r->file, proto, &size);
   bool fits = proto->data_type == ty_onnx_data_type(stored->dtype) && proto->n_dims == (size_t)stored->shape.rank &&
-              proto->raw_data.len == ty_size_of(stored->dtype, &stored->shape);
+              size == ty_size_of(stored->dtype, &stored->shape);
   for (size_t axis = 0; fits && axis < proto->n_dims; axis++) fits = proto->dims[axis] == stored->shape.dims[axis];
   if (!fits)
     return TY_DAMAGED("the initializer '%s' is not the raw data of %s %s", name, ty_dtype_name(stored->dtype),
                       ty_shape_text(&stored->shape).chars);
-  *out = ty_stream_of_bytes(r->graph->runtime, proto->raw_data.data, proto->raw_data.len);
   return TY_OK;
 }
 
@@ -94,7 +96,7 @@ static ty_tensor *scan_constant(rebuilder *r) {
     const char *name = ty_scan_text(&r->in);
     if (is_sound(r)) check(r, find_data(r, &data, name, &stored));
   }
-  ty_reader reader = ty_reader_of_stream(&data);
+  ty_reader reader = ty_reader_from_position(&data);
   ty_tensor *tensor = NULL;
   if (is_sound(r)) check(r, ty_read_tensor(&reader, &tensor, &stored));
   return ty_scope_adopt(r->in.scope, tensor);
@@ -271,12 +273,13 @@ static ty_status read_graph(rebuilder *r, ty_loaded_graph *loaded, const Onnx__G
   return TY_OK;
 }
 
-ty_status ty_onnx_rebuild(ty_loaded_graph *loaded, const Onnx__GraphProto *proto, const char *description) {
+ty_status ty_onnx_rebuild(ty_loaded_graph *loaded, const Onnx__GraphProto *proto, const ty_stream *file,
+                          const char *description) {
   ty_graph *graph = loaded->file.graph;
   ty_region memory = {.runtime = graph->runtime};
   ty_scope scope;
   ty_scope_open(&scope, graph->runtime);
-  rebuilder r = {{&scope, &memory, description}, .graph = graph};
+  rebuilder r = {{&scope, &memory, description}, .graph = graph, .file = file};
   ty_status status = read_graph(&r, loaded, proto);
   for (int i = 1; i <= r.line_number; i++) ty_variable_release(r.lines[i].variable);
   ty_gradient_release(r.lost_rule);
