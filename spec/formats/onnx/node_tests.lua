@@ -7,6 +7,8 @@ local protobuf = require "spec.formats.onnx.protobuf"
 
 local node_tests = {}
 
+function node_tests.load(folder) return ty.load_graph(folder .. "/model.onnx") end
+
 local function has_only_plain_tensors(model)
   local graph = protobuf.parse(protobuf.parse(model)[7][1])
   for _, values in ipairs { graph[11], graph[12] } do
@@ -60,16 +62,14 @@ end
 local function is_random(name) return name:find "bernoulli" or name:find "training_dropout" and not name:find "zero" end
 
 local function verdict_on(folder, name, options)
-  local is_loaded, g = pcall(ty.load_graph, folder .. "/model.onnx")
+  local is_loaded, g = pcall(options.load or node_tests.load, folder)
   if not is_loaded then return g:find "needs what Tycho lacks" and "refused" or "failed", g end
-  local has_run, problem = pcall(function()
-    return first_disagreement(options.prepare and options.prepare(g) or g, folder, options.device)
-  end)
+  local has_run, problem = pcall(first_disagreement, g, folder, options.device)
   return not has_run and "failed" or not problem and "passed" or is_random(name) and "random" or "wrong", problem
 end
 
 -- Gives the names and reasons under each verdict, for the tests that have only numeric and boolean tensors. The options
--- are a `pattern` of names, a `device` for the inputs, and a function to `prepare` each loaded graph.
+-- are a `pattern` of names, a `device` for the inputs, and another way to `load` a test's folder.
 function node_tests.run(root, options)
   local verdicts, names = { passed = {}, refused = {}, random = {}, wrong = {}, failed = {} }, {}
   for name in lfs.dir(root) do

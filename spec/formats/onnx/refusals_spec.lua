@@ -7,8 +7,7 @@ local sample = files.read "spec/formats/onnx/version_1.onnx"
 
 -- ---- Protobuf and CRC-32, from their definitions ----
 
-local function varint(n) return n < 128 and string.char(n) or string.char(n & 127 | 128) .. varint(n >> 7) end
-local function field(number, bytes) return varint(number << 3 | 2) .. varint(#bytes) .. bytes end
+local field = require("spec.formats.onnx.protobuf").field
 local function metadata(key, value) return field(14, field(1, key) .. field(2, value)) end
 
 local crc_table = {}
@@ -53,9 +52,7 @@ describe("loading refuses", function()
     end)
   end)
 
-  it("another program's model, and one whose operators were edited", function()
-    local relu = field(1, field(1, "x") .. field(2, "y") .. field(4, "Relu"))
-    expect.error("no description from Tycho", ty.decode, model_of(relu), "onnx")
+  it("a saved graph whose operators were edited", function()
     expect.error("operators have been edited", ty.decode, (sample:gsub("\3Mul", "\3Div", 1)), "onnx")
   end)
 

@@ -1,13 +1,11 @@
 -- Puts saved graphs to onnx.checker and ONNX Runtime, in the Python that scripts/bench installs.
 local calls = require "spec.formats.onnx.calls"
 local files = require "spec.support.files"
-local shell = require "spec.support.shell"
 local graphs = require "spec.formats.onnx.graphs"
-local lfs = require "lfs"
+local peers = require "spec.formats.onnx.peers"
 local ty = require "tycho"
 
-local python = (os.getenv "XDG_CACHE_HOME" or os.getenv "HOME" .. "/.cache") .. "/tycho/peers/bin/python"
-local it_with_peers = lfs.attributes(python) and it or pending
+local it_with_peers = peers.it_with "onnx onnxruntime"
 
 -- Calls `add_all` with a function that takes a label, a graph, its outputs, feeds and results. Gives each verdict.
 local function judge(add_all)
@@ -21,7 +19,7 @@ local function judge(add_all)
       files.write(("%s/%d.onnx"):format(folder, #labels), ty.encode(g, "onnx", { outputs = outputs }))
       files.write(("%s/%d.safetensors"):format(folder, #labels), ty.encode(feeds, "safetensors"))
     end)
-    for verdict in shell.output(("'%s' spec/formats/onnx/judge.py '%s'"):format(python, folder)):gmatch "[^\n]+" do
+    for verdict in peers.run("judge.py", folder):gmatch "[^\n]+" do
       verdicts[#verdicts + 1] = { label = labels[#verdicts + 1], verdict = verdict }
     end
     assert.equal(#labels, #verdicts)
@@ -36,7 +34,7 @@ local function matches_any(label, patterns)
   return false
 end
 
--- The calls that docs/files.md lists as having no standard form.
+-- The calls that docs/onnx.md lists as having no standard form.
 local OWN = {
   "^rand", "^multinomial", "^conv2d_weight_gradient", "^%a+_pool2d_", "^sum_to.*dynamic", "^pow.* in int",
   "^pow.* in bool", "uint64", "sort%(any%[3, 0%]", "^topk%(any%[2, 3%], 0%)", "^nonzero%(positive%[%]",

@@ -46,11 +46,11 @@ void ty_onnx_share_padding(ty_scope *s, const ty_onnx_window *window, ty_tensor 
 void ty_onnx_padding(ty_scope *s, const ty_onnx_window *window, ty_tensor *x, int axis, ty_tensor *ends[2]) {
   const ty_window_axis *along = &window->axes[axis];
   if (window->padding < TY_ONNX_PADS_SAME_UPPER) {
-    ends[0] = WHOLE(along->before), ends[1] = WHOLE(along->after);
+    ends[0] = INT64(along->before), ends[1] = INT64(along->after);
     return;
   }
   ty_tensor *last_start =
-      along->stride == 1 ? WHOLE(0) : OP("mod", SUB(DIM(x, 2 + axis), WHOLE(1)), WHOLE(along->stride));
+      along->stride == 1 ? INT64(0) : OP("mod", SUB(DIM(x, 2 + axis), WHOLE(1)), WHOLE(along->stride));
   ty_onnx_share_padding(s, window, OP("relu", SUB(WHOLE(ty_window_span(along) - 1), last_start)), ends);
 }
 

@@ -85,6 +85,7 @@ ty_tensor *ty_onnx_floats(ty_scope *s, const Onnx__AttributeProto *list);
 #define RANK(x) ty_onnx_rank(s, x)
 #define DIM(x, axis) ty_onnx_dim(s, x, axis)
 #define ITEM(list, index) ty_onnx_item(s, list, index)
+#define INT64(value) CAST(WHOLE(value), TY_INT64) /* arithmetic on WHOLE numbers alone would give float32 */
 #define CAST(x, dtype) ty_cast(s, x, dtype)
 #define SCALAR(x) ty_onnx_as_scalar(s, x)
 #define OVER(op, x, axis) OP_WITH(op, (x), TY_INT("axes", axis))

@@ -80,7 +80,7 @@ static ty_tensor *attention(ty_scope *s, const ty_onnx_node *n) {
 
 static ty_tensor *rotary_embedding(ty_scope *s, const ty_onnx_node *n) {
   ty_tensor *x = with_heads(s, n, IN(0), "num_heads"), *turns[2], *parts[2];
-  ty_tensor *width = INT("rotary_embedding_dim", 0) ? WHOLE(INT("rotary_embedding_dim", 0)) : DIM(x, 3);
+  ty_tensor *width = INT("rotary_embedding_dim", 0) ? INT64(INT("rotary_embedding_dim", 0)) : DIM(x, 3);
   ty_tensor *half = OP("floor_div", width, WHOLE(2));
   bool interleaves = INT("interleaved", 0);
   for (int i = 0; i < 2; i++) {

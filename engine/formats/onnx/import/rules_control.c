@@ -120,7 +120,7 @@ static ty_tensor *loop_rule(ty_scope *s, const ty_onnx_node *n) {
   l.collected = (int)ty_max(1 + n->output_count - l.states, 0);
   l.count = 1 + l.states + 2 * l.collected;
   if (!(l.initial = ty_scope_slots(s, l.count))) return NULL;
-  l.initial[0] = CAST(WHOLE(0), TY_INT64);
+  l.initial[0] = INT64(0);
   l.initial[1] = IN(1) ? SCALAR(IN(1)) : CAST(WHOLE(1), TY_BOOL);
   for (int i = 2; i <= l.states; i++) l.initial[i] = IN(i);
   /* A trial of the first iteration tells the dtypes. Nothing reads it, so it never runs. */
@@ -187,7 +187,7 @@ static ty_tensor *scan(ty_scope *s, const ty_onnx_node *n) {
     ty_tensor *x = turned(s, IN(l.states + i), setting(s, n, "scan_input_axes", i), true);
     l.scanned[i] = setting(s, n, "scan_input_directions", i) ? OVER("flip", x, 0) : x;
   }
-  l.initial[0] = CAST(WHOLE(0), TY_INT64);
+  l.initial[0] = INT64(0);
   for (int i = 0; i < l.states; i++) l.initial[1 + i] = IN(i);
   /* Only the shapes of this trial are read, so it runs only if they depend on its data. */
   ty_tensor **trial = scan_once(s, &l, l.initial);

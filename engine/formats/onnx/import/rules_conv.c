@@ -102,8 +102,8 @@ static ty_tensor *conv_transpose(ty_scope *s, const ty_onnx_node *n) {
   ty_tensor *y = spread(s, window.axes, window.rank, IN(0), IN(1), INT("group", 1)), *ends[TY_MAX_RANK][2];
   for (int i = 0; i < window.rank; i++) {
     const ty_window_axis *axis = &window.axes[i];
-    ty_tensor *added = WHOLE(extra.count > 0 ? extra.values[i] : 0),
-              *cuts[] = {WHOLE(axis->before), WHOLE(axis->after)};
+    ty_tensor *added = INT64(extra.count > 0 ? extra.values[i] : 0),
+              *cuts[] = {INT64(axis->before), INT64(axis->after)};
     if (size.count > 0 || window.padding >= TY_ONNX_PADS_SAME_UPPER) {
       ty_tensor *length = DIM(IN(0), 2 + i);
       ty_tensor *wanted =

@@ -65,20 +65,22 @@ static ty_tensor *concat(ty_scope *s, const ty_onnx_node *n) {
 
 /* ---- Pad ---- */
 
-static bool is_zero(ty_scope *s, ty_tensor *list) { return ty_onnx_equals(OP("any", list), 0); }
+static ty_tensor *cut_ends(ty_scope *s, ty_tensor *x, ty_tensor *before, ty_tensor *after) {
+  for (int axis = 0, rank = RANK(x); axis < rank; axis++) {
+    ty_tensor *start = OP("relu", NEG(ITEM(before, axis))), *cut = ADD(start, OP("relu", NEG(ITEM(after, axis))));
+    if (!ty_onnx_equals(cut, 0)) x = SLICE(x, start, SUB(DIM(x, axis), cut), axis);
+  }
+  return x;
+}
 
+/* A cut may reach into a constant at the other end. The other modes copy only from what the cuts leave. */
 ty_tensor *ty_onnx_pad(ty_scope *s, ty_tensor *x, ty_tensor *before, ty_tensor *after, ty_tensor *value,
                        const char *mode) {
-  int rank = RANK(x);
-  ty_tensor *pairs[TY_MAX_RANK];
-  for (int axis = 0; axis < rank; axis++) {
-    ty_tensor *ends[] = {ITEM(before, axis), ITEM(after, axis)};
-    ty_tensor *cuts[] = {OP("relu", NEG(ends[0])), OP("relu", NEG(ends[1]))}, *cut = ADD(cuts[0], cuts[1]);
-    if (!ty_onnx_equals(cut, 0)) x = SLICE(x, cuts[0], SUB(DIM(x, axis), cut), axis);
-    pairs[axis] = ty_onnx_shape(s, TY_IN(OP("relu", ends[0]), OP("relu", ends[1])));
-  }
-  ty_tensor *pads = rank ? ty_apply(s, "stack", pairs, rank, TY_NONE) : NULL;
-  return !rank || is_zero(s, pads) ? x : OP_WITH("pad", (x, pads, value), TY_TEXT("mode", mode));
+  bool is_constant = strcmp(mode, "constant") == 0;
+  ty_tensor *pads = OP_WITH("stack", (OP("relu", before), OP("relu", after)), TY_INT("axis", 1));
+  if (!is_constant) x = cut_ends(s, x, before, after);
+  if (!ty_onnx_equals(OP("any", pads), 0)) x = OP_WITH("pad", (x, pads, value), TY_TEXT("mode", mode));
+  return is_constant ? cut_ends(s, x, before, after) : x;
 }
 
 static ty_tensor *pad(ty_scope *s, const ty_onnx_node *n) {

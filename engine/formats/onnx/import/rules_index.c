@@ -78,7 +78,7 @@ static ty_tensor *put_slices(ty_scope *s, const ty_onnx_node *n, ty_tensor *x, t
                     : reduction == BY_MAXIMUM   ? "maximum"
                                                 : "minimum",
                     positions, RESHAPE(updates, DIM(positions, 0), ty_onnx_dims(s, x, 1, RANK(x)))};
-  ty_tensor *initial[] = {CAST(WHOLE(0), TY_INT64), x}, *results[2] = {0};
+  ty_tensor *initial[] = {INT64(0), x}, *results[2] = {0};
   ty_while_loop(s, &(ty_loop_def){has_update, apply_update, &job, initial, 2}, results);
   return results[1];
 }

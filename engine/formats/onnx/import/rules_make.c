@@ -11,7 +11,7 @@ static ty_tensor *constant(ty_scope *s, const ty_onnx_node *n) {
   if (!EXPECT(n->attribute_count == 1, "it needs one value")) return NULL;
   if (list) return ty_onnx_floats(s, list);
   if (HAS("value_float")) return CAST(NUMBER(REAL("value_float", 0)), TY_FLOAT32);
-  if (HAS("value_int")) return CAST(WHOLE(INT("value_int", 0)), TY_INT64);
+  if (HAS("value_int")) return INT64(INT("value_int", 0));
   return HAS("value") ? value_of(s, n) : ty_onnx_input_or_list(s, n, 0, "value_ints");
 }
 

@@ -51,7 +51,7 @@ static void eliminate(ty_scope *s, void *context, ty_tensor *const *values, ty_t
 static ty_tensor *determinant(ty_scope *s, const ty_onnx_node *n) {
   if (!ty_onnx_has_rank(s, IN(0), 2, TY_MAX_RANK)) return NULL;
   ty_tensor *ones = OP_WITH("ones", (ty_onnx_dims(s, IN(0), 0, RANK(IN(0)) - 2)), TY_INT("dtype", TY_FLOAT64));
-  ty_tensor *initial[] = {CAST(WHOLE(0), TY_INT64), CAST(IN(0), TY_FLOAT64), ones}, *results[3] = {0};
+  ty_tensor *initial[] = {INT64(0), CAST(IN(0), TY_FLOAT64), ones}, *results[3] = {0};
   ty_while_loop(s, &(ty_loop_def){has_column, eliminate, NULL, initial, 3}, results);
   return results[2];
 }

@@ -158,9 +158,8 @@ static void run_pass(ty_scope *s, pass *p, int direction, ty_tensor **last) {
   p->inputs = OP("linear", x, for_direction(s, IN(W), direction), biases ? part(s, p, biases, 0, gates, 0) : NULL);
   ty_option dtype = TY_INT("dtype", ty_tensor_dtype(IN(X)));
   ty_tensor *shape = ty_onnx_shape(s, TY_IN(DIM(x, 1), p->width));
-  ty_tensor *initial[] = {CAST(WHOLE(0), TY_INT64),
-                          OP_WITH("zeros", (ty_onnx_shape(s, TY_IN(WANTS(0) ? DIM(x, 0) : WHOLE(0), shape))), dtype),
-                          NULL, NULL};
+  ty_tensor *initial[] = {
+      INT64(0), OP_WITH("zeros", (ty_onnx_shape(s, TY_IN(WANTS(0) ? DIM(x, 0) : WHOLE(0), shape))), dtype), NULL, NULL};
   for (int i = 0; i < p->cell->states; i++) {
     ty_tensor *given = for_direction(s, time_first(s, n, IN(INITIAL_H + i)), direction);
     initial[H + i] = given ? OP("broadcast_to", given, shape) : OP_WITH("zeros", (shape), dtype);

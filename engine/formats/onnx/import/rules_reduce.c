@@ -84,7 +84,7 @@ static void double_reach(ty_scope *s, void *axis, ty_tensor *const *values, ty_t
 
 /* Each element holds the product of those within a reach before it, which doubles. */
 static ty_tensor *running_product(ty_scope *s, ty_tensor *x, int axis) {
-  ty_tensor *initial[] = {CAST(WHOLE(1), TY_INT64), x}, *results[2] = {0};
+  ty_tensor *initial[] = {INT64(1), x}, *results[2] = {0};
   ty_while_loop(s, &(ty_loop_def){is_within_reach, double_reach, &axis, initial, 2}, results);
   return results[1];
 }

@@ -75,8 +75,64 @@ static ty_tensor *affine_grid(ty_scope *s, const ty_onnx_node *n) {
   return grid;
 }
 
+/* ---- RoiAlign. The mean of bilinear samples is a weighted sum along each axis, so it is two products. ---- */
+
+/* The share of each pixel of an axis in each bin of each region, as [regions, 1, bins, pixels]. */
+static ty_tensor *bin_shares(ty_scope *s, const ty_onnx_node *n, int axis, int64_t bins) {
+  bool is_centered = n->opset >= 16 && !CHOICE("coordinate_transformation_mode", "half_pixel output_half_pixel");
+  ty_tensor *corners = ty_onnx_trail(s, MUL(IN(1), NUMBER(REAL("spatial_scale", 1))), 3), *length = DIM(IN(0), axis);
+  ty_tensor *start = ty_take(s, corners, WHOLE(3 - axis), 1),
+            *extent = SUB(ty_take(s, corners, WHOLE(5 - axis), 1), start);
+  ty_tensor *width = DIV(is_centered ? extent : OP("maximum", extent, WHOLE(1)), WHOLE(bins));
+  ty_tensor *counts =
+      INT("sampling_ratio", 0) > 0 ? INT64(INT("sampling_ratio", 0)) : CAST(OP("ceil", width), TY_INT64);
+  ty_tensor *samples = ty_unsqueeze(s, ty_count_to(s, OP("max", JOIN(0, OP("flatten", counts), INT_LIST(1)))), 1);
+  ty_tensor *divisor = OP("maximum", counts, WHOLE(1));
+  ty_tensor *steps = ADD(ty_onnx_trail(s, ty_count_to(s, INT64(bins)), 2), DIV(ADD(samples, NUMBER(0.5)), divisor));
+  ty_tensor *places =
+      SUB(ADD(start, MUL(steps, width)), NUMBER(is_centered ? 0.5 : 0)); /* [regions, bins, samples, 1] */
+  ty_tensor *is_taken =
+      OP("band", OP("lt", samples, counts), OP("band", OP("ge", places, WHOLE(-1)), OP("le", places, length)));
+  ty_tensor *distances = OP("abs", SUB(OP("clamp", places, WHOLE(0), SUB(length, WHOLE(1))), ty_count_to(s, length)));
+  ty_tensor *shares = WHERE(is_taken, DIV(OP("relu", SUB(WHOLE(1), distances)), divisor), WHOLE(0));
+  return ty_unsqueeze(s, OVER("sum", shares, 2), 1);
+}
+
+typedef struct regions {
+  const ty_onnx_node *node;
+  ty_tensor *rows, *columns;
+} regions;
+
+static void has_region(ty_scope *s, void *context, ty_tensor *const *values, ty_tensor **results) {
+  (void)context;
+  results[0] = OP("lt", values[0], DIM(values[1], 0));
+}
+
+/* One at a time, since each reads a whole image. */
+static void align_region(ty_scope *s, void *context, ty_tensor *const *values, ty_tensor **results) {
+  const regions *job = context;
+  const ty_onnx_node *n = job->node;
+  ty_tensor *image = ty_take(s, IN(0), ty_take(s, IN(2), values[0], 0), 0);
+  ty_tensor *strips = OP("matmul", image, OP("transpose", ty_take(s, job->columns, values[0], 0)));
+  results[0] = ADD(values[0], WHOLE(1));
+  results[1] = OP("put", values[1], values[0], OP("matmul", ty_take(s, job->rows, values[0], 0), strips));
+}
+
+/* Programs disagree on what the mode max means. */
+static ty_tensor *roi_align(ty_scope *s, const ty_onnx_node *n) {
+  int64_t height = INT("output_height", 1), width = INT("output_width", 1);
+  if (CHOICE("mode", "avg") || !ty_onnx_has_rank(s, IN(0), 4, 4) || !ty_onnx_has_rank(s, IN(1), 2, 2)) return NULL;
+  regions job = {n, bin_shares(s, n, 2, height), bin_shares(s, n, 3, width)};
+  ty_tensor *shape = ty_onnx_shape(s, TY_IN(DIM(IN(1), 0), DIM(IN(0), 1), INT_LIST(height, width)));
+  ty_tensor *initial[] = {INT64(0), OP_WITH("zeros", (shape), TY_INT("dtype", ty_tensor_dtype(IN(0))))}, *last[2] = {0};
+  ty_while_loop(s, &(ty_loop_def){has_region, align_region, &job, initial, 2}, last);
+  return last[1];
+}
+
 const ty_onnx_operator ty_onnx_sample_operators[] = {
     {"GridSample", 16, NEWEST, "Ww>T", "align_corners mode padding_mode", grid_sample},
     {"AffineGrid", 20, NEWEST, "Wl>T", "align_corners", affine_grid},
+    {"RoiAlign", 10, NEWEST, "WWl>T",
+     "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale", roi_align},
     {0},
 };

@@ -99,10 +99,10 @@ static ty_tensor *non_max_suppression(ty_scope *s, const ty_onnx_node *n) {
             *half = MUL(b, NUMBER(0.5));
   bool is_centered = INT("center_point_box", 0);
   suppression job = {is_centered ? SUB(a, half) : OP("minimum", a, b), is_centered ? ADD(a, half) : OP("maximum", a, b),
-                     scores, OP("clamp", IN(2) ? SCALAR(IN(2)) : CAST(WHOLE(0), TY_INT64), WHOLE(0), DIM(IN(1), 2)),
+                     scores, OP("clamp", IN(2) ? SCALAR(IN(2)) : INT64(0), WHOLE(0), DIM(IN(1), 2)),
                      IN(3) ? SCALAR(IN(3)) : NUMBER(0)};
   ty_tensor *shape = ty_onnx_shape(s, TY_IN(ty_onnx_dims(s, scores, 0, 2), DIM(scores, 2)));
-  ty_tensor *initial[] = {CAST(WHOLE(0), TY_INT64), IN(4) ? OP("gt", scores, SCALAR(IN(4))) : OP("eq", scores, scores),
+  ty_tensor *initial[] = {INT64(0), IN(4) ? OP("gt", scores, SCALAR(IN(4))) : OP("eq", scores, scores),
                           OP_WITH("full", (shape, WHOLE(-1)), TY_INT("dtype", TY_INT64))},
             *last[3] = {0};
   ty_while_loop(s, &(ty_loop_def){has_box, pick_boxes, &job, initial, 3}, last);

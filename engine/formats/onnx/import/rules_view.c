@@ -86,7 +86,7 @@ static ty_tensor *expand(ty_scope *s, const ty_onnx_node *n) {
 
 static ty_tensor *block_size(ty_scope *s, const ty_onnx_node *n) {
   bool fits = ty_onnx_has_rank(s, IN(0), 4, 4) && EXPECT(INT("blocksize", 0) > 0, "blocksize must be positive");
-  return fits ? WHOLE(INT("blocksize", 0)) : NULL;
+  return fits ? INT64(INT("blocksize", 0)) : NULL;
 }
 
 static ty_tensor *depth_to_space(ty_scope *s, const ty_onnx_node *n) {
