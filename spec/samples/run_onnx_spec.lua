@@ -20,7 +20,8 @@ describe("samples/run_onnx.lua", function()
       local description = "input  a: float32 [?, 2]\ninput  b: float32 of any shape\noutput y: float32 of any shape\n"
         .. "ops    identity 1, placeholder 2, sub 1\n"
       assert.same({ description, 0 }, { sample "@/m.onnx" })
-      assert.same({ description .. "y =\n[[4. 6.]] (float32 [1, 2] on cpu:0)\n", 0 }, { sample "@/m.onnx @/a.npy @/b.npy" })
+      local result = "y =\n[[4. 6.]] (float32 [1, 2] on cpu:0)\n"
+      assert.same({ description .. result, 0 }, { sample "@/m.onnx @/a.npy @/b.npy" })
       assert.matches("1 kernel on cpu:0", (sample "@/m.onnx b=@/b.npy a=@/a.npy --explain --save @/y.npz"))
       expect.values({ { 4, 6 } }, ty.load(folder .. "/y.npz").y)
     end)
@@ -28,7 +29,8 @@ describe("samples/run_onnx.lua", function()
 
   it("says what a model lacks, and fails", function()
     with_model("Unheard", function(sample, folder)
-      assert.same({ ("load_graph: %s/m.onnx: the model needs what Tycho lacks: Unheard\n"):format(folder), 1 }, { sample "@/m.onnx" })
+      local message = ("load_graph: %s/m.onnx: the model needs what Tycho lacks: Unheard\n"):format(folder)
+      assert.same({ message, 1 }, { sample "@/m.onnx" })
     end)
   end)
 end)

@@ -3,6 +3,9 @@ local ty = require "tycho"
 local files = require "spec.support.files"
 local peers = require "spec.formats.onnx.peers"
 
+local it_with_runtime = peers.it_with "onnx onnxruntime"
+local it_with_exporters = peers.it_with "onnxruntime onnxscript timm transformers"
+
 -- Runs a model on each recorded set of inputs, and gives how many kernels of each name its last plan has.
 local function check(folder)
   local model, plan = ty.load_graph(folder .. "/model.onnx")
@@ -31,7 +34,7 @@ local function count(model, op)
 end
 
 describe("an imported model gives what ONNX Runtime does, at three sizes:", function()
-  peers.it_with("onnxscript timm transformers")("ResNet, ViT, LSTM and GPT-2 from both of PyTorch's exporters", function()
+  it_with_exporters("ResNet, ViT, LSTM and GPT-2 from both of PyTorch's exporters", function()
     files.in_folder(function(folder)
       peers.run("exports.py", folder)
       local attentions = { resnet = 0, vit = 2, lstm = 0, gpt2 = 2 }
@@ -43,7 +46,7 @@ describe("an imported model gives what ONNX Runtime does, at three sizes:", func
     end)
   end)
 
-  peers.it_with "onnxruntime"("Xenova/all-MiniLM-L6-v2 #download", function()
+  it_with_runtime("Xenova/all-MiniLM-L6-v2 #download", function()
     local file = "onnx/model.onnx"
     local path = require("tycho.hub").folder("Xenova/all-MiniLM-L6-v2", { required = { file } }) .. "/" .. file
     files.in_folder(function(folder)
@@ -54,12 +57,12 @@ describe("an imported model gives what ONNX Runtime does, at three sizes:", func
     end)
   end)
 
-  peers.it_with "onnxruntime"("operators with attributes that ONNX's own tests leave out", function()
+  it_with_runtime("operators with attributes that ONNX's own tests leave out", function()
     files.in_folder(function(folder)
       peers.run("variations.py", folder)
       local verdicts = require("spec.formats.onnx.node_tests").run(folder, {})
       assert.same({ {}, {}, {} }, { verdicts.refused, verdicts.wrong, verdicts.failed })
-      assert.is_true(#verdicts.passed > 500)
+      assert.is_true(#verdicts.passed > 900)
     end)
   end)
 end)

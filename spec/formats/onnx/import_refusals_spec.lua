@@ -17,7 +17,8 @@ describe("importing refuses", function()
       { "com.example.Fused", "x", "a" }, { "com.example.Fused", "a", "b" }, { "Add", { "b", "b" }, "c", broadcast = 1 },
       { "Pad", { "x", "pads" }, "d", mode = "mirror" }, { "Cast", "x", "e", to = 17 }, { "Gelu", "x", "f" },
       { "Not", "x", "g" }, { "If", "g", "h", then_branch = branch, else_branch = branch }, { "local.F", "h", "y" },
-      inputs = { { "x", "float32", { 2, 2 } }, { "text", 8 } }, constants = { pads = ty.zeros({ 4 }, { dtype = "int64" }) },
+      inputs = { { "x", "float32", { 2, 2 } }, { "text", 8 } },
+      constants = { pads = ty.zeros({ 4 }, { dtype = "int64" }) },
       functions = { { { "Unheard", "a", "b" }, name = "F", inputs = "a", outputs = "b" } } })
     assert.equal("the dtype string; com.example.Fused; Add with the attribute broadcast; Pad with the mode 'mirror'; "
       .. "Cast with the dtype float8e4m3fn; Gelu of opset 18; Not with float32; SequenceEmpty; Unheard",
@@ -42,7 +43,8 @@ describe("importing refuses", function()
     refuses("the value 'y' is given twice", { { "Relu", "x", "y" }, { "Relu", "x", "y" } })
     refuses("input 2 is missing", { { "Add", "x", "y" } })
     refuses("at most 1 inputs", { { "Relu", { "x", "x" }, "y" } })
-    refuses("mix float32 and float64", { { "Add", { "x", "w" }, "y" }, constants = { w = ty.ones({}, { dtype = "float64" }) } })
+    refuses("mix float32 and float64", { { "Add", { "x", "w" }, "y" },
+      constants = { w = ty.ones({}, { dtype = "float64" }) } })
     refuses("'axis' has the wrong type", { { "Softmax", "x", "y", axis = 1.0 } })
     refuses("there is no axis 5 among 2", { { "Flatten", "x", "y", axis = 5 } })
     refuses("declared as int64, but is float32", { { "Relu", "x", "y" }, outputs = { { "y", "int64" } } })
@@ -69,22 +71,26 @@ describe("importing refuses", function()
 
   it("a position that is out of range, when it runs", function()
     local feeds = { x = ty.ones { 3, 3 }, at = ty.tensor({ { 0, 3 } }, { dtype = "int64" }) }
-    local spec = { { "GatherND", { "x", "at" }, "y" }, inputs = { { "x", "float32", { -1, -1 } }, { "at", "int64", { 1, 2 } } } }
+    local spec = { { "GatherND", { "x", "at" }, "y" },
+      inputs = { { "x", "float32", { -1, -1 } }, { "at", "int64", { 1, 2 } } } }
     expect.error("out of range", models.run, spec, feeds)
   end)
 
   it("or reads every damaged copy of a model, leaking nothing", function()
     local body = { { "Add", { "v", "c" }, "w" }, inputs = { "i", "go", "v" }, outputs = { "go", "w", "w" } }
     local bytes = models.encode { { "Conv", { "x", "k" }, "c", pads = { 1, 1 } }, { "local.F", "c", "f" },
-      { "Loop", { "n", "", "f" }, { "l", "all" }, body = body }, { "MaxPool", "l", { "y", "at" }, kernel_shape = { 2 } },
+      { "Loop", { "n", "", "f" }, { "l", "all" }, body = body },
+      { "MaxPool", "l", { "y", "at" }, kernel_shape = { 2 } },
       inputs = { { "x", "float32", { -1, 1, 4 } } }, outputs = { "y", "all" },
       constants = { k = ty.ones { 40, 1, 2 }, n = ty.tensor(2, { dtype = "int64" }) },
-      functions = { { { "Elu", "a", "b", alpha = { refers = "k" } }, name = "F", inputs = "a", outputs = "b", defaults = { k = 2.0 } } } }
+      functions = { { { "Elu", "a", "b", alpha = { refers = "k" } },
+        name = "F", inputs = "a", outputs = "b", defaults = { k = 2.0 } } } }
     ty.decode(bytes, "onnx")
     local before, refused = expect.settled_memory().buffers, 0
     for at = 1, #bytes do
       for _, bits in ipairs { 1, 2, 8, 128 } do
-        local ok, problem = pcall(ty.decode, bytes:sub(1, at - 1) .. string.char(bytes:byte(at) ~ bits) .. bytes:sub(at + 1), "onnx")
+        local changed = bytes:sub(1, at - 1) .. string.char(bytes:byte(at) ~ bits) .. bytes:sub(at + 1)
+        local ok, problem = pcall(ty.decode, changed, "onnx")
         assert(ok or problem:find "decode: .", problem)
         refused = refused + (ok and 0 or 1)
       end
@@ -136,8 +142,10 @@ describe("external weights", function()
 
   it("may not be outside it, by a path or by a link", function()
     with_weights(function(folder, load)
-      assert(lfs.link("../outside.bin", folder .. "/model/link.bin", true) and lfs.link("../model2", folder .. "/model/up", true))
-      for _, location in ipairs { "../outside.bin", "sub/../../outside.bin", folder .. "/outside.bin", "link.bin", "up/w.bin" } do
+      assert(lfs.link("../outside.bin", folder .. "/model/link.bin", true))
+      assert(lfs.link("../model2", folder .. "/model/up", true))
+      local absolute = folder .. "/outside.bin"
+      for _, location in ipairs { "../outside.bin", "sub/../../outside.bin", absolute, "link.bin", "up/w.bin" } do
         expect.error(location .. ": is outside the model's folder", load, location)
       end
     end)

@@ -62,7 +62,8 @@ describe("an imported graph", function()
   it("folds constants and known lengths, and keeps no unneeded node", function()
     local g = models.load { { "Shape", "x", "shape" }, { "Gather", { "shape", "one" }, "width" },
       { "Cast", "width", "real", to = 1 }, { "Sqrt", "real", "root" }, { "Div", { "x", "root" }, "y" },
-      { "Exp", "x", "unread" }, inputs = { { "x", "float32", { -1, 4 } } }, constants = { one = ints(1) }, outputs = "y" }
+      { "Exp", "x", "unread" },
+      inputs = { { "x", "float32", { -1, 4 } } }, constants = { one = ints(1) }, outputs = "y" }
     assert.equal("div", ops_of(g))
     expect.values({ { 0.5, 0.5, 0.5, 0.5 } }, ty.session(g):run({ x = ty.ones { 1, 4 } }, "y"))
   end)
@@ -131,7 +132,8 @@ describe("a model's own functions", function()
 
   it("have their own opset, and inputs that may be left out", function()
     local old = { { "Clip", "a", "b", min = 0.0 }, name = "Old", inputs = "a", outputs = "b", opset = 10 }
-    local limit = { { "Clip", { "a", "low", "high" }, "b" }, name = "Limit", inputs = { "a", "low", "high" }, outputs = "b" }
+    local limit = { { "Clip", { "a", "low", "high" }, "b" },
+      name = "Limit", inputs = { "a", "low", "high" }, outputs = "b" }
     expect.values({ 0, 1 }, run({ { "local.Old", "x", "h" }, { "local.Limit", { "h", "", "one" }, "y" },
       constants = { one = ty.tensor(1) }, functions = { old, limit } }, x))
   end)
@@ -162,8 +164,10 @@ describe("imported control flow", function()
   it("scans any axis in either direction", function()
     local body = { { "Add", { "total", "item" }, "next" }, inputs = { "total", "item" }, outputs = { "next", "next" } }
     local total, sums = run({ { "Scan", { "zero", "x" }, { "total", "sums" }, body = body, num_scan_inputs = 1,
-      scan_input_axes = { 1 }, scan_input_directions = { 1 }, scan_output_axes = { -1 }, scan_output_directions = { 1 } },
-      constants = { zero = ty.zeros { 2 } }, outputs = { "total", "sums" } }, { x = ty.tensor { { 1, 2, 3 }, { 4, 5, 6 } } })
+      scan_input_axes = { 1 }, scan_input_directions = { 1 }, scan_output_axes = { -1 },
+      scan_output_directions = { 1 } },
+      constants = { zero = ty.zeros { 2 } }, outputs = { "total", "sums" } },
+      { x = ty.tensor { { 1, 2, 3 }, { 4, 5, 6 } } })
     expect.values({ 6, 15 }, total)
     expect.values({ { 6, 5, 3 }, { 15, 11, 6 } }, sums)
   end)
@@ -202,7 +206,8 @@ describe("an exported pattern becomes one op:", function()
     local slope = math.sqrt(2 / math.pi)
     check("gelu_tanh", x / 2 * (((x + 0.044715 * x ^ 3) * slope):tanh() + 1), { { "Mul", { "x", "half" }, "h" },
       { "Pow", { "x", "three" }, "c" }, { "Mul", { "c", "small" }, "t" }, { "Add", { "x", "t" }, "s" },
-      { "Mul", { "s", "slope" }, "u" }, { "Tanh", "u", "e" }, { "Add", { "e", "one" }, "g" }, { "Mul", { "h", "g" }, "y" },
+      { "Mul", { "s", "slope" }, "u" }, { "Tanh", "u", "e" }, { "Add", { "e", "one" }, "g" },
+      { "Mul", { "h", "g" }, "y" },
       constants = { half = 0.5, three = 3, small = 0.044715, slope = slope, one = 1 } })
   end)
 
@@ -215,8 +220,8 @@ describe("an exported pattern becomes one op:", function()
   end)
 
   it("batch norm after a convolution", function()
-    local c = { w = numbers({ 2, 3, 2 }, 2), b = numbers({ 2 }, 3), scale = numbers({ 2 }, 4), shift = numbers({ 2 }, 5),
-      mean = numbers({ 2 }, 6), var = ty.tensor { 0.5, 2 } }
+    local c = { w = numbers({ 2, 3, 2 }, 2), b = numbers({ 2 }, 3), scale = numbers({ 2 }, 4),
+      shift = numbers({ 2 }, 5), mean = numbers({ 2 }, 6), var = ty.tensor { 0.5, 2 } }
     local normal = (x:conv1d(c.w, c.b):transpose() - c.mean) / (c.var + 1e-5):sqrt()
     check("conv1d", (normal * c.scale + c.shift):transpose(), { { "Conv", { "x", "w", "b" }, "h" },
       { "BatchNormalization", { "h", "scale", "shift", "mean", "var" }, "y" }, constants = c })

@@ -44,7 +44,7 @@ describe("ONNX's node tests", function()
   it_with_data("pass or are refused", function() holds(863, "node", {}) end)
 
   it_with_data("do so with unknown lengths in their inputs of several axes", function()
-    holds(800, "node", { load = with_inputs(function(info, data)
+    holds(850, "node", { load = with_inputs(function(info, data)
       local fields = protobuf.parse(data)
       if #fields[1] < 2 or fields[2][1] ~= 1 then return nil end
       local unknown = table.move({ -1, -1, -1, -1, -1, -1, -1 }, 1, #fields[1], 1, {})
@@ -60,11 +60,12 @@ describe("ONNX's node tests", function()
   end)
 
   it_with_data("do so when they are saved and loaded again", function()
-    holds(863, "node", { load = function(folder) return ty.decode(ty.encode(node_tests.load(folder), "onnx"), "onnx") end })
+    local function load(folder) return ty.decode(ty.encode(node_tests.load(folder), "onnx"), "onnx") end
+    holds(863, "node", { load = load })
   end)
 
   it_with_data("include models from PyTorch, of opset 6", function()
-    holds(70, "pytorch-converted", {})
-    holds(25, "pytorch-operator", {})
+    holds(74, "pytorch-converted", {})
+    holds(28, "pytorch-operator", {})
   end)
 end)

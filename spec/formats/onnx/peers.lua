@@ -1,6 +1,5 @@
 -- The Python that scripts/bench installs, which specs may use where it is present.
 local busted = require "busted"
-local lfs = require "lfs"
 local shell = require "spec.support.shell"
 
 local peers = {}
@@ -10,8 +9,8 @@ local python = (os.getenv "XDG_CACHE_HOME" or os.getenv "HOME" .. "/.cache") .. 
 -- `it` if that Python has the modules, and otherwise `pending`.
 function peers.it_with(modules)
   local probe = "import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1:])))"
-  local has_all = lfs.attributes(python) and select(2, shell.run(("%s -c '%s' %s"):format(shell.quote(python), probe, modules))) == 0
-  return has_all and busted.it or busted.pending
+  local _, status = shell.run(("%s -c '%s' %s"):format(shell.quote(python), probe, modules))
+  return status == 0 and busted.it or busted.pending
 end
 
 -- The output of a script of this folder.
