@@ -73,8 +73,9 @@ static void import_call(ty_scope *s, const ty_onnx_node *n, ty_onnx_frame *frame
 
 void ty_onnx_call_function(ty_scope *s, const ty_onnx_node *n, const Onnx__FunctionProto *function) {
   ty_onnx_node caller = {0};
-  ty_onnx_frame frame = {n->frame->importer,       NULL,   n->frame->depth + 1, function->opset_import,
-                         function->n_opset_import, &caller};
+  ty_onnx_frame frame = {n->frame->importer,       NULL,
+                         n->frame->depth + 1,      function->opset_import,
+                         function->n_opset_import, .caller = &caller};
   if (ty_scope_check(s, list_attributes(s->runtime, &caller, n, function))) import_call(s, n, &frame, function);
   ty_onnx_close_frame(&frame);
   for (int i = n->attribute_count; i < caller.attribute_count; i++) ty_onnx_release(&caller.attributes[i].value->base);

@@ -96,7 +96,8 @@ static ty_tensor *named_output(ty_scope *s, const ty_onnx_frame *frame, ty_graph
                         ty_dtype_name(declared), ty_dtype_name(ty_tensor_dtype(value))))
     return NULL;
   ty_node *node = ty_graph_find(graph, info->name);
-  if (!node) s->status = ty_graph_add(graph, &node, &(ty_node_def){"identity", info->name, NULL, &value, 1});
+  if (!node)
+    s->status = ty_graph_add(graph, &node, &(ty_node_def){"identity", info->name, .inputs = &value, .input_count = 1});
   return ty_node_output(node, 0);
 }
 
@@ -146,7 +147,7 @@ static ty_status import_root(ty_onnx_frame *frame, ty_loaded_graph *loaded, cons
 }
 
 ty_status ty_onnx_import(ty_loaded_graph *loaded, const Onnx__ModelProto *model, const ty_onnx_source *source) {
-  ty_onnx_importer importer = {source, model, {.runtime = source->stream->rt}};
+  ty_onnx_importer importer = {source, model, .lacks = {.runtime = source->stream->rt}};
   ty_onnx_frame frame = {&importer, .opsets = model->opset_import, .opset_count = model->n_opset_import};
   ty_status status = import_root(&frame, loaded, model);
   ty_onnx_close_frame(&frame);

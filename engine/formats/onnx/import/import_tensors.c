@@ -143,7 +143,7 @@ static ty_status read_data(const ty_onnx_source *source, ty_tensor **out, const 
 }
 
 ty_tensor *ty_onnx_tensor(ty_scope *s, ty_onnx_importer *importer, const Onnx__TensorProto *proto) {
-  ty_stored stored = {ty_onnx_dtype(s, proto->data_type)};
+  ty_stored stored = {.dtype = ty_onnx_dtype(s, proto->data_type)};
   if (proto->segment) return LACK("tensors in segments");
   if (proto->n_dims > TY_MAX_RANK) return LACK("ranks above %d", TY_MAX_RANK);
   for (size_t axis = 0; axis < proto->n_dims; axis++) stored.shape.dims[stored.shape.rank++] = proto->dims[axis];

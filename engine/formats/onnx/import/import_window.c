@@ -14,7 +14,7 @@ static ty_ints read_list(ty_scope *s, ty_ints list, const char *name, int count,
 }
 
 bool ty_onnx_read_window(ty_scope *s, const ty_onnx_node *n, ty_onnx_window *window, int rank, const ty_ints *kernel) {
-  *window = (ty_onnx_window){rank, CHOICE("auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER")};
+  *window = (ty_onnx_window){rank, .padding = CHOICE("auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER")};
   if (!EXPECT(rank >= 1, "its input needs a batch, channels and another axis") ||
       (!kernel && !REQUIRED("kernel_shape")))
     return false;

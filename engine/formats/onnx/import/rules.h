@@ -93,6 +93,8 @@ ty_tensor *ty_onnx_floats(ty_scope *s, const Onnx__AttributeProto *list);
 #define JOIN(axis, ...) OP_WITH("concat", (__VA_ARGS__), TY_INT("axis", axis))
 #define SLICE(x, start, length, axis) OP_WITH("slice", (x, start, length), TY_INT("axis", axis))
 #define RESHAPE(x, ...) OP("reshape", x, ty_onnx_shape(s, TY_IN(__VA_ARGS__)))
+#define WHILE(condition, body, context, initial, count, results) \
+  ty_while_loop(s, &(ty_loop_def){condition, body, context, initial, count, NULL}, results)
 #define PERMUTE(x, ...) OP_WITH("permute", (x), TY_INTS("axes", __VA_ARGS__))
 
 /* An unknown rank, or an unknown count of a list's items, is lacking. After a failure these give 0. */

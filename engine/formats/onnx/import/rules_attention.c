@@ -100,7 +100,7 @@ const ty_onnx_operator ty_onnx_attention_operators[] = {
     {"Attention", 23, NEWEST, "WWW|tWWl>TTTT",
      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision left_window_size "
      "right_window_size",
-     attention},
-    {"RotaryEmbedding", 23, NEWEST, "WWW|l>T", "interleaved num_heads rotary_embedding_dim", rotary_embedding},
+     .rule = attention},
+    {"RotaryEmbedding", 23, NEWEST, "WWW|l>T", "interleaved num_heads rotary_embedding_dim", .rule = rotary_embedding},
     {0},
 };

@@ -204,9 +204,10 @@ static ty_tensor *scan(ty_scope *s, const ty_onnx_node *n) {
 }
 
 const ty_onnx_operator ty_onnx_control_operators[] = {
-    {"If", 1, NEWEST, "b>.*", "then_branch else_branch", branch},
-    {"Loop", 1, NEWEST, "|lbt*>.*", "body", loop_rule},
+    {"If", 1, NEWEST, "b>.*", "then_branch else_branch", .rule = branch},
+    {"Loop", 1, NEWEST, "|lbt*>.*", "body", .rule = loop_rule},
     {"Scan", 9, NEWEST, "t*>.*",
-     "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions", scan},
+     "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions",
+     .rule = scan},
     {0},
 };

@@ -148,8 +148,9 @@ static ty_tensor *columns_to_image(ty_scope *s, const ty_onnx_node *n) {
 }
 
 const ty_onnx_operator ty_onnx_conv_operators[] = {
-    {"Conv", 1, NEWEST, "FF|F>T", WINDOW_ATTRIBUTES " group", conv},
-    {"ConvTranspose", 1, NEWEST, "WW|W>T", WINDOW_ATTRIBUTES " group output_padding output_shape", conv_transpose},
-    {"Col2Im", 18, NEWEST, "Nll>T", "dilations pads strides", columns_to_image},
+    {"Conv", 1, NEWEST, "FF|F>T", WINDOW_ATTRIBUTES " group", .rule = conv},
+    {"ConvTranspose", 1, NEWEST, "WW|W>T", WINDOW_ATTRIBUTES " group output_padding output_shape",
+     .rule = conv_transpose},
+    {"Col2Im", 18, NEWEST, "Nll>T", "dilations pads strides", .rule = columns_to_image},
     {0},
 };

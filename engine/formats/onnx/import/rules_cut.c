@@ -112,15 +112,15 @@ static ty_tensor *triangle(ty_scope *s, const ty_onnx_node *n) {
 }
 
 const ty_onnx_operator ty_onnx_cut_operators[] = {
-    {"Slice", 1, 9, "T>T", "starts ends axes", slice},
-    {"Slice", 10, NEWEST, "Tll|ll>T", "", slice},
-    {"Split", 2, 12, "T>T*", "axis split", split},
-    {"Split", 13, NEWEST, "T|l>T*", "axis num_outputs", split},
-    {"Concat", 4, NEWEST, "T*>T", "axis", concat},
-    {"Tile", 6, NEWEST, "Tl>T", "", ty_onnx_same_op, "tile"},
-    {"Pad", 2, 10, "T>T", "mode pads value", pad},
-    {"Pad", 11, NEWEST, "Tl|Tl>T", "mode", pad},
-    {"CenterCropPad", 18, NEWEST, "Tl>T", "axes", center_crop_pad},
-    {"Trilu", 14, NEWEST, "T|l>T", "upper", triangle},
+    {"Slice", 1, 9, "T>T", "starts ends axes", .rule = slice},
+    {"Slice", 10, NEWEST, "Tll|ll>T", "", .rule = slice},
+    {"Split", 2, 12, "T>T*", "axis split", .rule = split},
+    {"Split", 13, NEWEST, "T|l>T*", "axis num_outputs", .rule = split},
+    {"Concat", 4, NEWEST, "T*>T", "axis", .rule = concat},
+    {"Tile", 6, NEWEST, "Tl>T", "", .rule = ty_onnx_same_op, .op = "tile"},
+    {"Pad", 2, 10, "T>T", "mode pads value", .rule = pad},
+    {"Pad", 11, NEWEST, "Tl|Tl>T", "mode", .rule = pad},
+    {"CenterCropPad", 18, NEWEST, "Tl>T", "axes", .rule = center_crop_pad},
+    {"Trilu", 14, NEWEST, "T|l>T", "upper", .rule = triangle},
     {0},
 };

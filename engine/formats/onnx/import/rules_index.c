@@ -79,7 +79,7 @@ static ty_tensor *put_slices(ty_scope *s, const ty_onnx_node *n, ty_tensor *x, t
                                                 : "minimum",
                     positions, RESHAPE(updates, DIM(positions, 0), ty_onnx_dims(s, x, 1, RANK(x)))};
   ty_tensor *initial[] = {INT64(0), x}, *results[2] = {0};
-  ty_while_loop(s, &(ty_loop_def){has_update, apply_update, &job, initial, 2}, results);
+  WHILE(has_update, apply_update, &job, initial, 2, results);
   return results[1];
 }
 
@@ -126,14 +126,14 @@ static ty_tensor *reverse_sequence(ty_scope *s, const ty_onnx_node *n) {
 }
 
 const ty_onnx_operator ty_onnx_index_operators[] = {
-    {"Gather", 1, NEWEST, "Ti>T", "axis", gather},
-    {"GatherElements", 11, NEWEST, "Ti>T", "axis", gather_elements},
-    {"GatherND", 11, NEWEST, "Tl>T", "batch_dims", gather_nd},
-    {"Scatter", 9, 10, "TiT>T", "axis", scatter_elements},
-    {"ScatterElements", 11, NEWEST, "TiT>T", "axis reduction", scatter_elements},
-    {"ScatterND", 11, NEWEST, "TlT>T", "reduction", scatter_nd},
-    {"TensorScatter", 24, NEWEST, "TT|l>T", "axis mode", tensor_scatter},
-    {"OneHot", 9, NEWEST, "nnT>T", "axis", one_hot},
-    {"ReverseSequence", 10, NEWEST, "Tl>T", "batch_axis time_axis", reverse_sequence},
+    {"Gather", 1, NEWEST, "Ti>T", "axis", .rule = gather},
+    {"GatherElements", 11, NEWEST, "Ti>T", "axis", .rule = gather_elements},
+    {"GatherND", 11, NEWEST, "Tl>T", "batch_dims", .rule = gather_nd},
+    {"Scatter", 9, 10, "TiT>T", "axis", .rule = scatter_elements},
+    {"ScatterElements", 11, NEWEST, "TiT>T", "axis reduction", .rule = scatter_elements},
+    {"ScatterND", 11, NEWEST, "TlT>T", "reduction", .rule = scatter_nd},
+    {"TensorScatter", 24, NEWEST, "TT|l>T", "axis mode", .rule = tensor_scatter},
+    {"OneHot", 9, NEWEST, "nnT>T", "axis", .rule = one_hot},
+    {"ReverseSequence", 10, NEWEST, "Tl>T", "batch_axis time_axis", .rule = reverse_sequence},
     {0},
 };

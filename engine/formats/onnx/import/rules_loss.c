@@ -22,7 +22,7 @@ static ty_tensor *cross_entropy(ty_scope *s, const ty_onnx_node *n) {
 }
 
 const ty_onnx_operator ty_onnx_loss_operators[] = {
-    {"NegativeLogLikelihoodLoss", 12, NEWEST, "Wl|W>T", "ignore_index reduction", likelihood_loss},
-    {"SoftmaxCrossEntropyLoss", 12, NEWEST, "Wl|W>TT", "ignore_index reduction", cross_entropy},
+    {"NegativeLogLikelihoodLoss", 12, NEWEST, "Wl|W>T", "ignore_index reduction", .rule = likelihood_loss},
+    {"SoftmaxCrossEntropyLoss", 12, NEWEST, "Wl|W>TT", "ignore_index reduction", .rule = cross_entropy},
     {0},
 };

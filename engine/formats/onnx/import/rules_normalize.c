@@ -80,7 +80,7 @@ static ty_tensor *batch_norm(ty_scope *s, const ty_onnx_node *n) {
   if (n->opset < 7 && !INT("is_test", 0)) return LACK("is_test off");
   if (!INT("spatial", 1)) return LACK("spatial off");
   if (INT("training_mode", 0)) {
-    ty_ints axes = ty_axes_between(1, RANK(x));
+    ty_ints axes = ty_axes_between(1, (int)ty_max(RANK(x), 2));
     axes.values[0] = 0;
     mean = OP("flatten", over(s, "mean", x, &axes));
     spread = OP("flatten", variance(s, x, &axes));
@@ -119,18 +119,18 @@ static ty_tensor *local_response_norm(ty_scope *s, const ty_onnx_node *n) {
 }
 
 const ty_onnx_operator ty_onnx_normalize_operators[] = {
-    {"Softmax", 1, NEWEST, "F>T", "axis", softmax, "softmax"},
-    {"LogSoftmax", 1, NEWEST, "F>T", "axis", softmax, "log_softmax"},
-    {"Hardmax", 1, NEWEST, "F>T", "axis", softmax},
-    {"LayerNormalization", 17, NEWEST, "FF|F>T..", "axis epsilon stash_type", layer_norm},
-    {"RMSNormalization", 23, NEWEST, "fF>T", "axis epsilon stash_type", rms_norm},
-    {"InstanceNormalization", 1, NEWEST, "WWW>T", "epsilon", instance_norm},
-    {"GroupNormalization", 18, NEWEST, "WWW>T", "epsilon num_groups stash_type", group_norm},
-    {"BatchNormalization", 6, 6, "Fffff>T", "epsilon is_test momentum spatial", batch_norm},
-    {"BatchNormalization", 7, 13, "Fffff>T", "epsilon momentum spatial", batch_norm},
-    {"BatchNormalization", 14, NEWEST, "Fffff>T..", "epsilon momentum training_mode", batch_norm},
-    {"MeanVarianceNormalization", 9, NEWEST, "W>T", "axes epsilon", mean_variance_norm},
-    {"LpNormalization", 1, NEWEST, "W>T", "axis p", unit_norm},
-    {"LRN", 1, NEWEST, "W>T", "alpha beta bias size", local_response_norm},
+    {"Softmax", 1, NEWEST, "F>T", "axis", .rule = softmax, .op = "softmax"},
+    {"LogSoftmax", 1, NEWEST, "F>T", "axis", .rule = softmax, .op = "log_softmax"},
+    {"Hardmax", 1, NEWEST, "F>T", "axis", .rule = softmax},
+    {"LayerNormalization", 17, NEWEST, "FF|F>T..", "axis epsilon stash_type", .rule = layer_norm},
+    {"RMSNormalization", 23, NEWEST, "fF>T", "axis epsilon stash_type", .rule = rms_norm},
+    {"InstanceNormalization", 1, NEWEST, "WWW>T", "epsilon", .rule = instance_norm},
+    {"GroupNormalization", 18, NEWEST, "WWW>T", "epsilon num_groups stash_type", .rule = group_norm},
+    {"BatchNormalization", 6, 6, "Fffff>T", "epsilon is_test momentum spatial", .rule = batch_norm},
+    {"BatchNormalization", 7, 13, "Fffff>T", "epsilon momentum spatial", .rule = batch_norm},
+    {"BatchNormalization", 14, NEWEST, "Fffff>T..", "epsilon momentum training_mode", .rule = batch_norm},
+    {"MeanVarianceNormalization", 9, NEWEST, "W>T", "axes epsilon", .rule = mean_variance_norm},
+    {"LpNormalization", 1, NEWEST, "W>T", "axis p", .rule = unit_norm},
+    {"LRN", 1, NEWEST, "W>T", "alpha beta bias size", .rule = local_response_norm},
     {0},
 };

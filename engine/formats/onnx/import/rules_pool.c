@@ -123,12 +123,13 @@ static ty_tensor *max_unpool(ty_scope *s, const ty_onnx_node *n) {
 }
 
 const ty_onnx_operator ty_onnx_pool_operators[] = {
-    {"MaxPool", 1, NEWEST, "N>T.", WINDOW_ATTRIBUTES " ceil_mode storage_order", max_pool, "max_pool2d"},
-    {"AveragePool", 1, NEWEST, "W>T", WINDOW_ATTRIBUTES " ceil_mode count_include_pad", average_pool, "avg_pool2d"},
-    {"LpPool", 2, NEWEST, "W>T", WINDOW_ATTRIBUTES " ceil_mode p", norm_pool},
-    {"GlobalMaxPool", 1, NEWEST, "F>T", "", global_pool, "max"},
-    {"GlobalAveragePool", 1, NEWEST, "F>T", "", global_pool, "mean"},
-    {"GlobalLpPool", 2, NEWEST, "F>T", "p", global_pool, "norm"},
-    {"MaxUnpool", 9, NEWEST, "Fl|l>T", "kernel_shape pads strides", max_unpool},
+    {"MaxPool", 1, NEWEST, "N>T.", WINDOW_ATTRIBUTES " ceil_mode storage_order", .rule = max_pool, .op = "max_pool2d"},
+    {"AveragePool", 1, NEWEST, "W>T", WINDOW_ATTRIBUTES " ceil_mode count_include_pad", .rule = average_pool,
+     .op = "avg_pool2d"},
+    {"LpPool", 2, NEWEST, "W>T", WINDOW_ATTRIBUTES " ceil_mode p", .rule = norm_pool},
+    {"GlobalMaxPool", 1, NEWEST, "F>T", "", .rule = global_pool, .op = "max"},
+    {"GlobalAveragePool", 1, NEWEST, "F>T", "", .rule = global_pool, .op = "mean"},
+    {"GlobalLpPool", 2, NEWEST, "F>T", "p", .rule = global_pool, .op = "norm"},
+    {"MaxUnpool", 9, NEWEST, "Fl|l>T", "kernel_shape pads strides", .rule = max_unpool},
     {0},
 };

@@ -52,14 +52,14 @@ static ty_tensor *determinant(ty_scope *s, const ty_onnx_node *n) {
   if (!ty_onnx_has_rank(s, IN(0), 2, TY_MAX_RANK)) return NULL;
   ty_tensor *ones = OP_WITH("ones", (ty_onnx_dims(s, IN(0), 0, RANK(IN(0)) - 2)), TY_INT("dtype", TY_FLOAT64));
   ty_tensor *initial[] = {INT64(0), CAST(IN(0), TY_FLOAT64), ones}, *results[3] = {0};
-  ty_while_loop(s, &(ty_loop_def){has_column, eliminate, NULL, initial, 3}, results);
+  WHILE(has_column, eliminate, NULL, initial, 3, results);
   return results[2];
 }
 
 const ty_onnx_operator ty_onnx_product_operators[] = {
-    {"MatMul", 1, NEWEST, "NN>T", "", ty_onnx_same_op, "matmul"},
-    {"Gemm", 1, NEWEST, "NN|N>T", "alpha beta transA transB", gemm},
-    {"Einsum", 12, NEWEST, "N*>T", "equation", einsum},
-    {"Det", 11, NEWEST, "F>T", "", determinant},
+    {"MatMul", 1, NEWEST, "NN>T", "", .rule = ty_onnx_same_op, .op = "matmul"},
+    {"Gemm", 1, NEWEST, "NN|N>T", "alpha beta transA transB", .rule = gemm},
+    {"Einsum", 12, NEWEST, "N*>T", "equation", .rule = einsum},
+    {"Det", 11, NEWEST, "F>T", "", .rule = determinant},
     {0},
 };

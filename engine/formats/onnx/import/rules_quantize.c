@@ -90,12 +90,12 @@ static ty_tensor *quantized_conv(ty_scope *s, const ty_onnx_node *n) {
 }
 
 const ty_onnx_operator ty_onnx_quantize_operators[] = {
-    {"QuantizeLinear", 10, NEWEST, "nf|i>.", "axis block_size output_dtype precision saturate", quantize},
-    {"DequantizeLinear", 10, NEWEST, "If|I>.", "axis block_size output_dtype", dequantize},
-    {"DynamicQuantizeLinear", 11, NEWEST, "F>.T.", "", quantize_by_range},
-    {"MatMulInteger", 10, NEWEST, "Ii|Ii>.", "", integer_matmul},
-    {"ConvInteger", 10, NEWEST, "Ii|Ii>.", WINDOW_ATTRIBUTES " group", integer_conv},
-    {"QLinearMatMul", 10, NEWEST, "IfIififi>.", "", quantized_matmul},
-    {"QLinearConv", 10, NEWEST, "IfIififi|i>.", WINDOW_ATTRIBUTES " group", quantized_conv},
+    {"QuantizeLinear", 10, NEWEST, "nf|i>.", "axis block_size output_dtype precision saturate", .rule = quantize},
+    {"DequantizeLinear", 10, NEWEST, "If|I>.", "axis block_size output_dtype", .rule = dequantize},
+    {"DynamicQuantizeLinear", 11, NEWEST, "F>.T.", "", .rule = quantize_by_range},
+    {"MatMulInteger", 10, NEWEST, "Ii|Ii>.", "", .rule = integer_matmul},
+    {"ConvInteger", 10, NEWEST, "Ii|Ii>.", WINDOW_ATTRIBUTES " group", .rule = integer_conv},
+    {"QLinearMatMul", 10, NEWEST, "IfIififi>.", "", .rule = quantized_matmul},
+    {"QLinearConv", 10, NEWEST, "IfIififi|i>.", WINDOW_ATTRIBUTES " group", .rule = quantized_conv},
     {0},
 };

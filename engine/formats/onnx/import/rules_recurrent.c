@@ -164,7 +164,7 @@ static void run_pass(ty_scope *s, pass *p, int direction, ty_tensor **last) {
     ty_tensor *given = for_direction(s, time_first(s, n, IN(INITIAL_H + i)), direction);
     initial[H + i] = given ? OP("broadcast_to", given, shape) : OP_WITH("zeros", (shape), dtype);
   }
-  ty_while_loop(s, &(ty_loop_def){has_step, take_step, p, initial, H + p->cell->states}, last);
+  WHILE(has_step, take_step, p, initial, H + p->cell->states, last);
 }
 
 static ty_tensor *recurrent(ty_scope *s, const ty_onnx_node *n, const cell *kind) {
@@ -202,8 +202,8 @@ static ty_tensor *lstm(ty_scope *s, const ty_onnx_node *n) {
 #define SHARED "activation_alpha activation_beta activations clip direction hidden_size layout"
 
 const ty_onnx_operator ty_onnx_recurrent_operators[] = {
-    {"RNN", 7, NEWEST, "WWW|WlW>TT", SHARED, rnn},
-    {"GRU", 7, NEWEST, "WWW|WlW>TT", SHARED " linear_before_reset", gru},
-    {"LSTM", 7, NEWEST, "WWW|WlWWW>TTT", SHARED " input_forget", lstm},
+    {"RNN", 7, NEWEST, "WWW|WlW>TT", SHARED, .rule = rnn},
+    {"GRU", 7, NEWEST, "WWW|WlW>TT", SHARED " linear_before_reset", .rule = gru},
+    {"LSTM", 7, NEWEST, "WWW|WlWWW>TTT", SHARED " input_forget", .rule = lstm},
     {0},
 };

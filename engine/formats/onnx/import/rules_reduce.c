@@ -85,7 +85,7 @@ static void double_reach(ty_scope *s, void *axis, ty_tensor *const *values, ty_t
 /* Each element holds the product of those within a reach before it, which doubles. */
 static ty_tensor *running_product(ty_scope *s, ty_tensor *x, int axis) {
   ty_tensor *initial[] = {INT64(1), x}, *results[2] = {0};
-  ty_while_loop(s, &(ty_loop_def){is_within_reach, double_reach, &axis, initial, 2}, results);
+  WHILE(is_within_reach, double_reach, &axis, initial, 2, results);
   return results[1];
 }
 
@@ -119,9 +119,9 @@ const ty_onnx_operator ty_onnx_reduce_operators[] = {
     REDUCTION("ReduceL1", 18, "N", of_sizes, "sum"),
     REDUCTION("ReduceL2", 18, "N", length, "norm"),
     REDUCTION("ReduceSumSquare", 18, "N", of_squares, "sum"),
-    {"ArgMin", 1, NEWEST, "n>.", "axis keepdims select_last_index", position, "argmin"},
-    {"ArgMax", 1, NEWEST, "n>.", "axis keepdims select_last_index", position, "argmax"},
-    {"CumSum", 11, NEWEST, "Nl>T", "exclusive reverse", running},
-    {"CumProd", 26, NEWEST, "Nl>T", "exclusive reverse", running},
+    {"ArgMin", 1, NEWEST, "n>.", "axis keepdims select_last_index", .rule = position, .op = "argmin"},
+    {"ArgMax", 1, NEWEST, "n>.", "axis keepdims select_last_index", .rule = position, .op = "argmax"},
+    {"CumSum", 11, NEWEST, "Nl>T", "exclusive reverse", .rule = running},
+    {"CumProd", 26, NEWEST, "Nl>T", "exclusive reverse", .rule = running},
     {0},
 };

@@ -163,12 +163,12 @@ static ty_tensor *resize(ty_scope *s, const ty_onnx_node *n) {
 }
 
 const ty_onnx_operator ty_onnx_resize_operators[] = {
-    {"Upsample", 7, 8, "T>T", "mode scales", resize},
-    {"Upsample", 9, 9, "Tf>T", "mode", resize},
-    {"Resize", 10, 10, "Tf>T", "mode", resize},
+    {"Upsample", 7, 8, "T>T", "mode scales", .rule = resize},
+    {"Upsample", 9, 9, "Tf>T", "mode", .rule = resize},
+    {"Resize", 10, 10, "Tf>T", "mode", .rule = resize},
     {"Resize", 11, NEWEST, "T|ffl>T",
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
      "keep_aspect_ratio_policy mode nearest_mode",
-     resize},
+     .rule = resize},
     {0},
 };

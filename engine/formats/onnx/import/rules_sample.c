@@ -47,7 +47,7 @@ static ty_tensor *grid_sample(ty_scope *s, const ty_onnx_node *n) {
   if (!ty_onnx_has_rank(s, IN(0), 3, 5) || !ty_onnx_has_rank(s, IN(1), RANK(IN(0)), RANK(IN(0)))) return NULL;
   sampler p = {RANK(IN(0)) - 2, CHOICE("mode", n->opset < 20 ? "bilinear nearest bicubic" : "linear nearest cubic"),
                CHOICE("padding_mode", "zeros border reflection"), INT("align_corners", 0),
-               OP_WITH("flatten", (IN(0)), TY_INT("first", 2))};
+               .image = OP_WITH("flatten", (IN(0)), TY_INT("first", 2))};
   ty_tensor *grid = ty_unsqueeze(s, OP_WITH("flatten", (IN(1)), TY_INT("first", 1), TY_INT("last", -2)), 1);
   for (int axis = 0; axis < p.rank; axis++) {
     ty_tensor *length = p.lengths[axis] = DIM(IN(0), 2 + axis);
@@ -125,14 +125,14 @@ static ty_tensor *roi_align(ty_scope *s, const ty_onnx_node *n) {
   regions job = {n, bin_shares(s, n, 2, height), bin_shares(s, n, 3, width)};
   ty_tensor *shape = ty_onnx_shape(s, TY_IN(DIM(IN(1), 0), DIM(IN(0), 1), INT_LIST(height, width)));
   ty_tensor *initial[] = {INT64(0), OP_WITH("zeros", (shape), TY_INT("dtype", ty_tensor_dtype(IN(0))))}, *last[2] = {0};
-  ty_while_loop(s, &(ty_loop_def){has_region, align_region, &job, initial, 2}, last);
+  WHILE(has_region, align_region, &job, initial, 2, last);
   return last[1];
 }
 
 const ty_onnx_operator ty_onnx_sample_operators[] = {
-    {"GridSample", 16, NEWEST, "Ww>T", "align_corners mode padding_mode", grid_sample},
-    {"AffineGrid", 20, NEWEST, "Wl>T", "align_corners", affine_grid},
+    {"GridSample", 16, NEWEST, "Ww>T", "align_corners mode padding_mode", .rule = grid_sample},
+    {"AffineGrid", 20, NEWEST, "Wl>T", "align_corners", .rule = affine_grid},
     {"RoiAlign", 10, NEWEST, "WWl>T",
-     "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale", roi_align},
+     "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale", .rule = roi_align},
     {0},
 };

@@ -36,7 +36,7 @@ static ty_tensor *unique(ty_scope *s, const ty_onnx_node *n) {
   ty_tensor *rows = OP_WITH("flatten", (PERMUTE(grid, 1, 0, 2)), TY_INT("first", 1)),
             *serials = ty_count_to(s, DIM(x, axis));
   ty_tensor *initial[] = {DIM(rows, 1), serials}, *sorted[2] = {0};
-  ty_while_loop(s, &(ty_loop_def){has_column, sort_by_column, rows, initial, 2}, sorted);
+  WHILE(has_column, sort_by_column, rows, initial, 2, sorted);
   ty_tensor *order = sorted[1], *earlier = ty_take(s, order, SUB(serials, WHOLE(1)), 0);
   ty_tensor *differs = OVER("any", OP("ne", ty_take(s, rows, order, 0), ty_take(s, rows, earlier, 0)), 1);
   ty_tensor *is_first = OP("bor", differs, OP("eq", serials, WHOLE(0)));
@@ -105,18 +105,18 @@ static ty_tensor *non_max_suppression(ty_scope *s, const ty_onnx_node *n) {
   ty_tensor *initial[] = {INT64(0), IN(4) ? OP("gt", scores, SCALAR(IN(4))) : OP("eq", scores, scores),
                           OP_WITH("full", (shape, WHOLE(-1)), TY_INT("dtype", TY_INT64))},
             *last[3] = {0};
-  ty_while_loop(s, &(ty_loop_def){has_box, pick_boxes, &job, initial, 3}, last);
+  WHILE(has_box, pick_boxes, &job, initial, 3, last);
   ty_tensor *is_pick = OP("ge", last[PICKS], WHOLE(0));
   ty_tensor *picks = ty_take(s, OP("flatten", last[PICKS]), OP("nonzero", OP("flatten", is_pick)), 0);
   return JOIN(1, SLICE(OP("nonzero", is_pick), WHOLE(0), WHOLE(2), 1), picks);
 }
 
 const ty_onnx_operator ty_onnx_select_operators[] = {
-    {"TopK", 1, 9, "N>T.", "axis k", top_k},
-    {"TopK", 10, NEWEST, "Nl>T.", "axis largest sorted", top_k},
-    {"NonZero", 9, NEWEST, "t>.", "", nonzero},
-    {"Compress", 9, NEWEST, "Tb>T", "axis", compress},
-    {"Unique", 11, NEWEST, "T>T...", "axis sorted", unique},
-    {"NonMaxSuppression", 10, NEWEST, "FF|lFF>.", "center_point_box", non_max_suppression},
+    {"TopK", 1, 9, "N>T.", "axis k", .rule = top_k},
+    {"TopK", 10, NEWEST, "Nl>T.", "axis largest sorted", .rule = top_k},
+    {"NonZero", 9, NEWEST, "t>.", "", .rule = nonzero},
+    {"Compress", 9, NEWEST, "Tb>T", "axis", .rule = compress},
+    {"Unique", 11, NEWEST, "T>T...", "axis sorted", .rule = unique},
+    {"NonMaxSuppression", 10, NEWEST, "FF|lFF>.", "center_point_box", .rule = non_max_suppression},
     {0},
 };

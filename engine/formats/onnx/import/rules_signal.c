@@ -61,12 +61,12 @@ static ty_tensor *stft(ty_scope *s, const ty_onnx_node *n) {
 }
 
 const ty_onnx_operator ty_onnx_signal_operators[] = {
-    {"HannWindow", 17, NEWEST, "l>.", "output_datatype periodic", hann},
-    {"BlackmanWindow", 17, NEWEST, "l>.", "output_datatype periodic", blackman},
-    {"HammingWindow", 17, 28, "l>.", "output_datatype periodic", hamming},
-    {"HammingWindow", 29, NEWEST, "l>.", "alpha beta output_datatype periodic", hamming},
-    {"DFT", 17, 19, "W|l>T", "axis inverse onesided", dft},
-    {"DFT", 20, NEWEST, "W|ll>T", "inverse onesided", dft},
-    {"STFT", 17, NEWEST, "Wl|Wl>T", "onesided", stft},
+    {"HannWindow", 17, NEWEST, "l>.", "output_datatype periodic", .rule = hann},
+    {"BlackmanWindow", 17, NEWEST, "l>.", "output_datatype periodic", .rule = blackman},
+    {"HammingWindow", 17, 28, "l>.", "output_datatype periodic", .rule = hamming},
+    {"HammingWindow", 29, NEWEST, "l>.", "alpha beta output_datatype periodic", .rule = hamming},
+    {"DFT", 17, 19, "W|l>T", "axis inverse onesided", .rule = dft},
+    {"DFT", 20, NEWEST, "W|ll>T", "inverse onesided", .rule = dft},
+    {"STFT", 17, NEWEST, "Wl|Wl>T", "onesided", .rule = stft},
     {0},
 };
