@@ -122,7 +122,8 @@ typedef struct ty_typed_loops {
   void (*mask)(void *scores, const void *mask, bool is_bool, int64_t step, int64_t count); /* hides, or adds */
   void (*pool)(const ty_pool *pool);
 
-  /* float32. `columns` is a multiple of the lanes. */
+  /* float32. A group is TY_SCALED_GROUP values, and `columns` is a multiple of the lanes. */
+  void (*dequantize)(void *out, const int8_t *values, const float *scales, int64_t groups);
   void (*winograd_spread)(void *out, int64_t matrix_stride, int64_t panel_stride, const void *staged,
                           const int64_t *taps, int64_t columns);
   void (*winograd_gather)(void *out, const void *products, int64_t matrix_stride, int64_t columns, const void *bias);

@@ -1,48 +1,110 @@
-/* quantized_linear for a few rows, which reads each weight once as a byte. More rows repay the decomposition. */
-#include "cpu/kernels.h"
+/* quantized_linear. A few rows take dot products with the bytes as they lie. More are packed for the tile, and strips
+ * of the weight are dequantized in cache and passed over them, which gives the transpose of the result. */
+#include "cpu/product.h"
 
-enum { X, WEIGHT, SCALES, BIAS, MOST_ROWS = 12, TASK_COLUMNS = 32 };
+enum { X, WEIGHT, SCALES, BIAS };
+enum { DOT_ROWS = 6, TASK_COLUMNS = 8 * TY_TILE_ROWS, STRIP = 2 * TY_TILE_ROWS, PACKED_ELEMENTS = 1 << 17 };
 
-static int64_t rows_of(const ty_layout *x) { return ty_count_between(&x->shape, 0, x->shape.rank - 1); }
+typedef struct state {
+  int64_t rows, columns, depth;
+  int64_t task_rows, across, tasks;
+  size_t strip_offset, result_offset, worker_size; /* the packed rows come first */
+} state;
+
+static void plan_tile(ty_launch *launch, state *st) {
+  int64_t panel = ty_panel_of(launch, TY_FLOAT32), down = ty_ceil_div(st->rows * st->depth, PACKED_ELEMENTS);
+  st->task_rows = ty_round_up(ty_ceil_div(st->rows, down), panel);
+  st->tasks = st->across * ty_ceil_div(st->rows, st->task_rows);
+  ty_scratch_take(&st->worker_size, st->task_rows * st->depth, sizeof(float));
+  st->strip_offset = ty_scratch_take(&st->worker_size, STRIP * st->depth, sizeof(float));
+  st->result_offset = ty_scratch_take(&st->worker_size, TASK_COLUMNS * st->task_rows, sizeof(float));
+  ty_scratch_take(&launch->scratch_size, ty_workers(launch, st->tasks), (int64_t)st->worker_size);
+}
 
 static ty_status prepare(ty_launch *launch) {
   ty_layout *in = launch->inputs;
-  if (launch->outputs->dtype == TY_FLOAT64 || rows_of(&in[X]) > MOST_ROWS ||
-      in[WEIGHT].shape.dims[1] != in[SCALES].shape.dims[1] * TY_SCALED_GROUP)
-    return ty_fail(TY_UNIMPLEMENTED, "takes a few rows of float32, in groups of %d", TY_SCALED_GROUP);
+  const int64_t *weight = in[WEIGHT].shape.dims;
+  if (launch->outputs->dtype == TY_FLOAT64 || weight[1] != in[SCALES].shape.dims[1] * TY_SCALED_GROUP)
+    return ty_fail(TY_UNIMPLEMENTED, "takes float32, in groups of %d", TY_SCALED_GROUP);
   for (int slot = X; slot <= BIAS; slot++) ty_want_packed(&in[slot], slot == WEIGHT ? TY_INT8 : TY_FLOAT32);
   launch->outputs->dtype = TY_FLOAT32;
+  state *st = ty_claim_state(launch, sizeof *st);
+  int64_t rows = ty_count_between(&in[X].shape, 0, in[X].shape.rank - 1), across = ty_ceil_div(weight[0], TASK_COLUMNS);
+  *st = (state){rows, weight[0], weight[1], .task_rows = rows, across, .tasks = across};
+  if (rows > DOT_ROWS && across > 0) plan_tile(launch, st);
   return TY_OK;
 }
 
+/* One task. */
+typedef struct part {
+  ty_matrix x, out;
+  const int8_t *weight;
+  const float *scales;
+  int64_t rows, columns;
+} part;
+
+static void multiply_by_dots(const state *st, const ty_typed_loops *loops, const part *p) {
+  ty_dots dots = {.others = p->weight, TY_INT8, st->depth, p->columns, st->depth, p->scales};
+  for (int64_t row = 0; row < p->rows; row++) {
+    dots.out = ty_matrix_from(p->out, row, 0).data, dots.row = ty_matrix_from(p->x, row, 0).data;
+    loops->dots(&dots);
+  }
+}
+
+/* The result has room for whole vectors, so the tile never takes its slow way at the edge. */
+static void multiply_on_tile(const ty_launch *launch, char *scratch, const part *p, bool is_packed) {
+  const state *st = launch->state;
+  ty_workspace w = ty_workspace_at(launch, TY_FLOAT32, NULL, NULL);
+  const ty_typed_loops *loops = &w.loops->typed[TY_FLOAT32];
+  ty_matrix strip = {scratch + st->strip_offset, TY_FLOAT32, st->depth, 1};
+  ty_matrix result = {scratch + st->result_offset, TY_FLOAT32, st->task_rows, 1};
+  ty_product product = {strip, ty_transposed(p->x), .columns = p->rows, st->depth};
+  if (!is_packed) ty_pack_whole(&w, scratch, &product);
+  product.columns = ty_round_up(p->rows, loops->lanes);
+  int64_t groups = st->depth / TY_SCALED_GROUP;
+  for (int64_t first = 0; first < p->columns; first += STRIP) {
+    product.rows = ty_min(STRIP, p->columns - first), product.c = ty_matrix_from(result, first, 0);
+    loops->dequantize(strip.data, p->weight + first * st->depth, p->scales + first * groups, product.rows * groups);
+    ty_multiply_prepacked(&w, &product, scratch, product.columns);
+  }
+  ty_moving(launch, TY_FLOAT32)
+      ->copy((ty_block){p->out.data, st->columns, 1}, (ty_block){result.data, 1, st->task_rows}, p->rows, p->columns);
+}
+
+static void add_bias(const ty_typed_loops *loops, const part *p, const ty_layout *bias, int64_t first) {
+  bool is_single = ty_count(&bias->shape) == 1;
+  for (int64_t row = 0; row < p->rows; row++) {
+    char *out = ty_matrix_from(p->out, row, 0).data;
+    const void *operands[3] = {out, ty_element_at(bias, is_single ? 0 : first)};
+    loops->element[TY_ELEMENT_add](out, operands, is_single << 1, p->columns);
+  }
+}
+
 static void run_tasks(const void *context, int64_t begin, int64_t end, int worker) {
-  (void)worker;
   const ty_launch *launch = context;
+  const state *st = launch->state;
   const ty_layout *in = launch->inputs;
   const ty_typed_loops *loops = &ty_loops_of(launch)->typed[TY_FLOAT32];
-  int64_t columns = in[WEIGHT].shape.dims[0], depth = in[WEIGHT].shape.dims[1], rows = rows_of(&in[X]);
-  bool has_one_bias = ty_count(&in[BIAS].shape) == 1;
-  for (int64_t first = begin * TASK_COLUMNS; first < end * TASK_COLUMNS; first += TASK_COLUMNS) {
-    ty_dots dots = {.others = ty_element_at(&in[WEIGHT], first * depth),
-                    TY_INT8,
-                    depth,
-                    ty_min(TASK_COLUMNS, columns - first),
-                    depth,
-                    (const float *)in[SCALES].data + first * depth / TY_SCALED_GROUP};
-    for (int64_t row = 0; row < rows; row++) {
-      dots.out = ty_element_at(launch->outputs, row * columns + first), dots.row = ty_element_at(&in[X], row * depth);
-      loops->dots(&dots);
-      if (in[BIAS].dtype == TY_NO_DTYPE) continue;
-      const void *operands[3] = {dots.out, ty_element_at(&in[BIAS], has_one_bias ? 0 : first)};
-      loops->element[TY_ELEMENT_add](dots.out, operands, has_one_bias << 1, dots.count);
-    }
+  for (int64_t task = begin; task < end; task++) {
+    int64_t top = task / st->across * st->task_rows, first = task % st->across * TASK_COLUMNS;
+    part p = {{ty_element_at(&in[X], top * st->depth), TY_FLOAT32, st->depth, 1},
+              {ty_element_at(launch->outputs, top * st->columns + first), TY_FLOAT32, st->columns, 1},
+              (const int8_t *)in[WEIGHT].data + first * st->depth,
+              (const float *)in[SCALES].data + first * st->depth / TY_SCALED_GROUP,
+              ty_min(st->task_rows, st->rows - top),
+              ty_min(TASK_COLUMNS, st->columns - first)};
+    if (st->rows <= DOT_ROWS) multiply_by_dots(st, loops, &p);
+    else
+      multiply_on_tile(launch, (char *)launch->scratch + (size_t)worker * st->worker_size, &p, task > begin && first);
+    if (in[BIAS].dtype != TY_NO_DTYPE) add_bias(loops, &p, &in[BIAS], first);
   }
 }
 
 static ty_status run(const ty_launch *launch) {
-  const ty_shape *weight = &launch->inputs[WEIGHT].shape;
-  double task_time = 0.05 * TASK_COLUMNS * (double)(weight->dims[1] * rows_of(&launch->inputs[X]));
-  return ty_parallel(launch, ty_ceil_div(weight->dims[0], TASK_COLUMNS), task_time, run_tasks, launch);
+  const state *st = launch->state;
+  double row_time = st->rows <= DOT_ROWS ? 0.05 : 0.025;
+  double task_time = row_time * TASK_COLUMNS * (double)(st->depth * st->task_rows);
+  return ty_parallel(launch, st->rows ? st->tasks : 0, task_time, run_tasks, launch);
 }
 
 const ty_kernel ty_cpu_quantized_linear_kernel = {.prepare = prepare, .run = run};

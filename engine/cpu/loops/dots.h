@@ -47,6 +47,13 @@ INLINE void some_scaled_dots(const ty_dots *d, int64_t first, int count) {
   }
   UNROLLED(int j = 0; j < count; j++)((scalar *)d->out)[first + j] = lane_sum(sums[j]);
 }
+
+static void dequantize(void *out, const int8_t *values, const float *scales, int64_t groups) {
+  for (int64_t group = 0, i = 0; group < groups; group++, i += TY_SCALED_GROUP) {
+    UNROLLED(int k = 0; k < TY_SCALED_GROUP; k += LANES)
+    store((scalar *)out + i + k, load_widened((const char *)values + i + k, TY_INT8) * scales[group]);
+  }
+}
 #else
 #define widened(at, dtype) (*(const scalar *)(at))
 #define load_widened(at, dtype) load((const scalar *)(at))

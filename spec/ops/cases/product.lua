@@ -65,6 +65,9 @@ return {
     { any { 2, 2, 96 }, inputs.far({ 5, 96 }):as "int8", any { 5, 3 }, any { 1 }, gradient = false },
     { any { 0, 32 }, inputs.far({ 3, 32 }):as "int8", any { 3, 1 }, any { 3 } },
     { any { 1, 544 }, inputs.far({ 1103, 544 }):as "int8", any { 1103, 17 }, dtypes = "float32", gradient = false },
+    { any { 7, 32 }, inputs.far({ 1, 32 }):as "int8", any { 1, 1 }, any { 1 }, gradient = false },
+    { any { 7, 32 }, inputs.far({ 0, 32 }):as "int8", any { 0, 1 }, gradient = false },
+    { any { 2, 35, 2080 }, inputs.far({ 50, 2080 }):as "int8", any { 50, 65 }, dtypes = "float32", gradient = false },
     { any { 13, 64 }, inputs.far({ 37, 64 }):as "int8", any { 37, 2 }, any { 37 }, gradient = false },
   },
   {
