@@ -141,6 +141,13 @@ describe("BPE", function()
     assert.same({ "a", "é", "", "\u{fffd}" }, { stream:push { 0, 4 }, stream:push(5), stream:push(4), stream:finish() })
   end)
 
+  it("decodes a token that it has seen before by where it now stands", function()
+    local tokenizer = load(GPT)
+    assert.equal("aé\u{fffd}a\u{fffd}é", tokenizer:decode { 0, 4, 5, 4, 0, 5, 4, 5 })
+    tokenizer = load(LLAMA)
+    assert.same({ "a a", "a" }, { tokenizer:decode { 7, 7 }, tokenizer:decode { 7 } })
+  end)
+
   it("encodes a very long word", function()
     local ids = load(GPT):encode(("a"):rep(400001))
     assert.same({ 100001, 12, 12, 0 }, { #ids, ids[1], ids[100000], ids[100001] })

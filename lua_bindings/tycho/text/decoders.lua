@@ -13,24 +13,41 @@ local CLEANUPS = {
   { " 's", "'s" }, { " 've", "'ve" }, { " 're", "'re" },
 }
 
+--- A table of what a function gives for each token, which works each out once. The vocabulary bounds its size.
+local function remembered(spell)
+  return setmetatable({}, {
+    __index = function(known, token)
+      known[token] = spell(token)
+      return known[token]
+    end,
+  })
+end
+
 --- For a decoder that needs to know only whether a token is the first.
 local function each_token(decode)
+  local later = remembered(function(token) return decode(token, false) end)
   return function()
-    local count = 0
+    local has_begun = false
     return function(token)
-      count = count + 1
-      return token and decode(token, count == 1)
+      if has_begun then return token and later[token] end
+      has_begun = true
+      return token and decode(token, true)
     end
   end
 end
 
 --- For a decoder whose tokens are bytes. It holds back a character until it is whole.
-local function each_token_as_bytes(bytes_of)
+local function each_token_as_bytes(spell)
+  local bytes_of = remembered(spell)
+  local text_of = remembered(function(token) -- false unless the bytes are whole characters
+    local bytes = bytes_of[token]
+    return native.repair(bytes) == bytes and bytes
+  end)
   return function()
     local held = ""
     return function(token)
-      local text
-      text, held = native.repair(held .. (token and bytes_of(token) or ""), token ~= nil)
+      local text = token and held == "" and text_of[token]
+      if not text then text, held = native.repair(held .. (token and bytes_of[token] or ""), token ~= nil) end
       return text
     end
   end
@@ -60,7 +77,9 @@ end
 function makers.Replace(step) return each_token(patterns.replace_step(step)) end
 
 function makers.Fuse()
-  return each_token(function(token) return token end)
+  return function()
+    return function(text) return text end
+  end
 end
 
 --- An added token may have characters outside the alphabet, and then stands for itself.
@@ -127,6 +146,7 @@ return function(decoder)
     starters[i] = reading.make("decoder", makers, step)
     check_order(step, i > 1 and steps[i - 1].type or nil)
   end
+  if #starters == 1 then return starters[1] end
   return function()
     local runs = {}
     for i, start in ipairs(starters) do

@@ -129,14 +129,17 @@ local Stream = {}
 Stream.__index = Stream
 
 local function advance(stream, caller, ids)
-  local pipeline, parts = stream.pipeline, {}
+  local tokens, decode, parts, count = stream.pipeline.tokens, stream.decode, {}, 0
+  local is_left_out = stream.keeps_special and {} or stream.pipeline.is_special
   ids = list_of_ids(caller, ids)
-  for _, id in ipairs(ids) do
-    if not pipeline.tokens[id] then check.fail("%s: no token has the id %s", caller, tostring(id)) end
+  for i = 1, #ids do
+    if not tokens[ids[i]] then check.fail("%s: no token has the id %s", caller, tostring(ids[i])) end
   end
-  for _, id in ipairs(ids) do
-    if stream.keeps_special or not pipeline.is_special[id] then
-      parts[#parts + 1] = stream.decode(pipeline.tokens[id])
+  for i = 1, #ids do
+    local id = ids[i]
+    if not is_left_out[id] then
+      count = count + 1
+      parts[count] = decode(tokens[id])
     end
   end
   return table.concat(parts)
