@@ -129,6 +129,21 @@ describe("generation", function()
     expect.error("generation_config.json asks for num_beams = 4", model.tokens, model, PROMPT)
     model.generation.unsupported = nil
     assert.equal(2, #model:generate(PROMPT, { max_tokens = 2 }))
+    checkpoint.files["generation_config.json"] = { encoder_repetition_penalty = 2 }
+    expect.error("asks for encoder_repetition_penalty = 2", model.tokens, checkpoint:load(), PROMPT)
+  end)
+
+  it("writes nothing for an id that is past the tokenizer's", function()
+    local checkpoint = tiny.gpt2():with_tokenizer()
+    checkpoint.files["tokenizer.json"].model.vocab = { a = 0 }
+    checkpoint:use(function(model)
+      local wanted = ""
+      for id in model:tokens("aa", { max_tokens = 5 }) do
+        wanted = wanted .. (id == 0 and "a" or "")
+      end
+      assert.is_true(#wanted < 5)
+      assert.equal(wanted, model:generate("aa", { max_tokens = 5 }))
+    end)
   end)
 
   describe("draws tokens", function()

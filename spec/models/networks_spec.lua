@@ -85,6 +85,18 @@ describe("BERT", function()
     assert.same({ [0] = "no", "maybe", "yes" }, model.labels)
   end)
 
+  it("counts classes that have no names, and reads names as timm writes them", function()
+    local checkpoint = with_classes "BertForSequenceClassification"
+    checkpoint.config.id2label, checkpoint.config.num_labels = nil, 3
+    assert.same({ 1, 3 }, checkpoint:load()({ IDS }).shape)
+    for _, names in ipairs { { "a", "b", "c" }, { ["0"] = "a", ["1"] = "b", ["2"] = "c" } } do
+      checkpoint.config.label_names = names
+      assert.same({ [0] = "a", "b", "c" }, checkpoint:load().labels)
+    end
+    checkpoint.config.id2label = { yes = "0" }
+    expect.error("has the id 'yes', which is no number", checkpoint.load, checkpoint)
+  end)
+
   it("classifies tokens, with no pooler", function()
     local checkpoint = with_classes "BertForTokenClassification"
     checkpoint.weights["bert.pooler.dense.weight"], checkpoint.weights["bert.pooler.dense.bias"] = nil, nil

@@ -2,7 +2,6 @@
 local ty = require "tycho"
 local nn = require "tycho.nn"
 local check = require "tycho.check"
-local named = require "tycho.named"
 local common = require "tycho.nn.common"
 local config = require "tycho.models.config"
 local layers = require "tycho.models.layers"
@@ -64,7 +63,7 @@ local function no_head()
 end
 
 local function token_classes(model, settings)
-  model.classifier = Linear(settings.hidden_size, model.labels and #named.sorted_keys(model.labels) or 2)
+  model.classifier = Linear(settings.hidden_size, model:class_count())
   model.dropout = nn.Dropout(settings.classifier_dropout or settings.hidden_dropout_prob)
   return function(hidden) return model.classifier(model.dropout(hidden)) end
 end

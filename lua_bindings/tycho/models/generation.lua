@@ -17,6 +17,9 @@ local UNSUPPORTED = {
   min_length = 0,
   min_new_tokens = 0,
   no_repeat_ngram_size = 0,
+  encoder_no_repeat_ngram_size = 0,
+  encoder_repetition_penalty = 1,
+  top_h = false,
   min_p = 0,
   typical_p = 1,
   epsilon_cutoff = 0,
@@ -30,6 +33,10 @@ local UNSUPPORTED = {
   forced_eos_token_id = false,
   exponential_decay_length_penalty = false,
   stop_strings = false,
+  force_words_ids = false,
+  dola_layers = false,
+  token_healing = false,
+  watermarking_config = false,
 }
 
 ---@class tycho.models.GenerationOptions
@@ -150,20 +157,21 @@ function generation.tokens(model, prompt, options)
   end
 end
 
---- An iterator over the text that follows a prompt, in pieces that never split a character.
+--- An iterator over the text that follows a prompt, in pieces that never split a character. A model's vocabulary is
+--- often padded past its tokenizer's, and an id from there adds no text.
 ---@param model tycho.models.Decoder
 ---@param prompt string|integer[]
 ---@param options tycho.models.GenerationOptions?
 ---@return fun(): string?
 function generation.stream(model, prompt, options)
-  local ids = prompt_ids(model, prompt)
-  local tokens, decoder, is_finished = generation.tokens(model, ids, options), model:tokenizer():stream(), false
+  local ids, tokenizer = prompt_ids(model, prompt), model:tokenizer()
+  local tokens, decoder, is_finished = generation.tokens(model, ids, options), tokenizer:stream(), false
   decoder:push(ids) -- how a token is spelled can depend on whether it begins the text
   return function()
     while not is_finished do
       local id = tokens()
       is_finished = id == nil
-      local piece = is_finished and decoder:finish() or decoder:push(id)
+      local piece = is_finished and decoder:finish() or tokenizer:token(id) and decoder:push(id) or ""
       if piece ~= "" then return piece end
     end
     return nil

@@ -29,14 +29,16 @@ local function private()
   return setmetatable({}, {})
 end
 
---- The names that config.json gives its classes, by their ids from 0.
+--- The names that config.json gives its classes, by their ids from 0. They are a list, or an object whose keys are ids.
 ---@param given table
 ---@return table<integer, string>?
 local function labels_of(given)
-  if type(given.id2label or given.label_names) ~= "table" then return nil end
-  local labels = {}
-  for key, label in pairs(given.id2label or given.label_names) do
-    labels[given.id2label and tonumber(key) or key - 1] = label
+  local names, labels = given.id2label or given.label_names, {}
+  if type(names) ~= "table" then return nil end
+  for key, label in pairs(names) do
+    local id = type(key) == "number" and key - 1 or tonumber(key)
+    if not id then check.fail("models: config.json: the label '%s' has the id '%s', which is no number", label, key) end
+    labels[id] = label
   end
   return labels
 end
@@ -104,6 +106,13 @@ Model.is_stored_transposed = function() return false end
 --- Settles what only the checkpoint's tensors tell, by changing them or the model.
 ---@type fun(self: tycho.models.Model, tensors: table<string, tycho.Tensor>)
 Model.reconcile = function() end
+
+--- How many classes a classifier of transformers has.
+---@return integer
+function Model:class_count()
+  if self.labels then return #named.sorted_keys(self.labels) end
+  return self.config.num_labels and config.count(self.config, "num_labels") or 2
+end
 
 --- The tokenizer in the model's folder, which is read at the first call.
 ---@return any

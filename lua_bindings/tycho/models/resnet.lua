@@ -127,8 +127,7 @@ local function timm_shape(settings)
 end
 
 ---@return tycho.models.ResNetShape
-local function transformers_shape(settings, labels)
-  local classes = labels and #named.sorted_keys(labels) or 2
+local function transformers_shape(settings, classes)
   return {
     depths = settings.depths,
     widths = settings.hidden_sizes,
@@ -156,7 +155,7 @@ ResNet.defaults = {
 }
 
 function ResNet:build(settings)
-  local shape = settings.model_type and transformers_shape(settings, self.labels) or timm_shape(settings)
+  local shape = settings.model_type and transformers_shape(settings, self:class_count()) or timm_shape(settings)
   add_step(self, "conv1", "bn1", Conv2d(shape.channels, shape.stem, 7, 2))
   self.channels, self.stage_count = shape.channels, #shape.depths
   local inputs = shape.stem
