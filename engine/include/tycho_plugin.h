@@ -46,6 +46,11 @@ TY_API void ty_free(void *block);
 /* Makes *items, null or from here, hold at least `needed` items, keeping its contents. `items` points to a pointer. */
 TY_API ty_status ty_reserve(ty_runtime *rt, void *items, size_t needed, size_t item_size);
 
+/* ---- Files ---- */
+
+/* Makes these bytes a file's contents as ty_save does: in one step, or not at all. */
+TY_API ty_status ty_save_bytes(ty_runtime *rt, const char *path, const void *bytes, size_t size);
+
 /* ---- Layouts and symbolic tensors ---- */
 
 /* Strides count elements, and may be zero or negative. `data` points to the first element, in its device's memory. */

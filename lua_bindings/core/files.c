@@ -287,5 +287,14 @@ static int encode(lua_State *L) {
   return 1;
 }
 
+/* save_bytes(path, bytes): nothing, or what went wrong. The package's Lua checks the path, and raises. */
+static int save_bytes(lua_State *L) {
+  size_t size;
+  const char *path = luaL_checkstring(L, 1), *bytes = luaL_checklstring(L, 2, &size);
+  if (ty_save_bytes(ty_lua_of(L)->runtime, path, bytes, size) == TY_OK) return 0;
+  lua_pushstring(L, ty_error_message());
+  return 1;
+}
+
 const luaL_Reg ty_lua_file_functions[] = {
-    {"load", load}, {"save", save}, {"decode", decode}, {"encode", encode}, {NULL, NULL}};
+    {"load", load}, {"save", save}, {"decode", decode}, {"encode", encode}, {"save_bytes", save_bytes}, {NULL, NULL}};

@@ -1,4 +1,5 @@
 --- What the package's Lua modules ask of the file system.
+local core = require "tycho_core"
 local check = require "tycho.check"
 
 local paths = {}
@@ -35,6 +36,16 @@ function paths.read(caller, path)
   file:close()
   if not bytes then check.fail("%s: %s: %s", caller, path, cause) end
   return bytes
+end
+
+--- Replaces a file in one step, or leaves it as it was.
+---@param caller string named in an error
+---@param path string
+---@param bytes string
+function paths.write(caller, path, bytes)
+  paths.check(caller, path)
+  local problem = core.save_bytes(path, bytes)
+  if problem then check.fail("%s: %s", caller, problem) end
 end
 
 return paths

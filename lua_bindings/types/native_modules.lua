@@ -20,5 +20,5 @@
 ---@class tycho.NativeImage
 ---@field measure fun(bytes: string): integer?, integer
 ---@field decode fun(bytes: string, channels: integer): string, string?
----@field save_png fun(path: string, pixels: string, height: integer, width: integer, channels: integer): true?, string?
+---@field encode_png fun(pixels: string, height: integer, width: integer, channels: integer): string, string?
 ---@field resample fun(bytes: string, dtype: string, length: integer, inner: integer, to: integer, mode: string): string

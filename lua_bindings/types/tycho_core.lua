@@ -50,6 +50,12 @@ function core.differentiate(sources, fn, ...) end
 ---@return tycho.Tensor
 function core.attach_gradient(backward, value, ...) end
 
+--- Replaces a file in one step, or leaves it as it was.
+---@param path string
+---@param bytes string
+---@return string? problem
+function core.save_bytes(path, bytes) end
+
 --- Whether standard error is a terminal.
 ---@return boolean
 function core.is_terminal() end

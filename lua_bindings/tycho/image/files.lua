@@ -74,8 +74,9 @@ function files.save(path, picture)
   if planes.ndim ~= 3 or channels > 4 or planes.size == 0 then
     check.fail("image.save: needs [H, W] or [C, H, W] with 1 to 4 channels, not %s", check.shape_text(picture.shape))
   end
-  local saved, cause = native.save_png(path, as_bytes(planes):permute({ 2, 3, 1 }):tobytes(), height, width, channels)
-  if not saved then check.fail("image.save: %s: %s", path, cause) end
+  local bytes, cause = native.encode_png(as_bytes(planes):permute({ 2, 3, 1 }):tobytes(), height, width, channels)
+  if not bytes then check.fail("image.save: %s: %s", path, cause) end
+  paths.write("image.save", path, bytes)
 end
 
 return files
