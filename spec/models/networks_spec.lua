@@ -197,6 +197,8 @@ describe("ResNet", function()
       end
       assert.equal(1, #model:classify(picture, { top = 1 }))
       expect.error("the images are uint8; pass them through preprocess", model, picture:unsqueeze(1))
+      expect.error("the picture must be uint8, not float32", model.classify, model, picture:astype "float32")
+      expect.error("must be [3, H, W], not [20, 24, 3]", model.classify, model, picture:permute { 2, 3, 1 })
     end)
   end)
 end)

@@ -1,6 +1,7 @@
 --- How an image becomes a classifier's input, as timm's config.json or transformers' preprocessor_config.json says.
 local check = require "tycho.check"
 local image = require "tycho.image"
+local common = require "tycho.nn.common"
 local config = require "tycho.models.config"
 
 local preprocessing = { file = "preprocessor_config.json" }
@@ -76,6 +77,8 @@ end
 ---@return tycho.Tensor
 function preprocessing.apply(recipe, picture)
   if type(picture) == "string" then picture = image.load(picture) end
+  picture = common.shaped("preprocess", "the picture", picture, { #recipe.mean, "H", "W" })
+  if picture.dtype ~= "uint8" then check.fail("preprocess: the picture must be uint8, not %s", picture.dtype) end
   local resized = image.resize(picture, recipe.resized, { mode = recipe.mode })
   return image.normalize(image.center_crop(resized, recipe.size), recipe.mean, recipe.std)
 end

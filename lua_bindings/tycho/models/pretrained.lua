@@ -38,6 +38,7 @@ local function labels_of(given)
   for key, label in pairs(names) do
     local id = type(key) == "number" and key - 1 or tonumber(key)
     if not id then check.fail("models: config.json: the label '%s' has the id '%s', which is no number", label, key) end
+    ---@cast id -nil
     labels[id] = label
   end
   return labels

@@ -46,8 +46,9 @@ local function each_token_as_bytes(spell)
   return function()
     local held = ""
     return function(token)
-      local text = token and held == "" and text_of[token]
-      if not text then text, held = native.repair(held .. (token and bytes_of[token] or ""), token ~= nil) end
+      if token and held == "" and text_of[token] then return text_of[token] end
+      local text
+      text, held = native.repair(held .. (token and bytes_of[token] or ""), token ~= nil)
       return text
     end
   end
