@@ -75,16 +75,36 @@ describe("importing refuses", function()
       inputs = { { "x", "float32", { -1, -1 } }, { "at", "int64", { 1, 2 } } } }
     expect.error("out of range", models.run, spec, feeds)
   end)
+end)
 
-  it("or reads every damaged copy of a model, leaking nothing", function()
-    local body = { { "Add", { "v", "c" }, "w" }, inputs = { "i", "go", "v" }, outputs = { "go", "w", "w" } }
-    local bytes = models.encode { { "Conv", { "x", "k" }, "c", pads = { 1, 1 } }, { "local.F", "c", "f" },
-      { "Loop", { "n", "", "f" }, { "l", "all" }, body = body },
-      { "MaxPool", "l", { "y", "at" }, kernel_shape = { 2 } },
-      inputs = { { "x", "float32", { -1, 1, 4 } } }, outputs = { "y", "all" },
-      constants = { k = ty.ones { 40, 1, 2 }, n = ty.tensor(2, { dtype = "int64" }) },
-      functions = { { { "Elu", "a", "b", alpha = { refers = "k" } },
-        name = "F", inputs = "a", outputs = "b", defaults = { k = 2.0 } } } }
+describe("importing a model with a function and a loop", function()
+  local body = { { "Add", { "v", "c" }, "w" }, inputs = { "i", "go", "v" }, outputs = { "go", "w", "w" } }
+  local bytes = models.encode { { "Conv", { "x", "k" }, "c", pads = { 1, 1 } }, { "local.F", "c", "f" },
+    { "Loop", { "n", "", "f" }, { "l", "all" }, body = body },
+    { "MaxPool", "l", { "y", "at" }, kernel_shape = { 2 } },
+    inputs = { { "x", "float32", { -1, 1, 4 } } }, outputs = { "y", "all" },
+    constants = { k = ty.ones { 40, 1, 2 }, n = ty.tensor(2, { dtype = "int64" }) },
+    functions = { { { "Elu", "a", "b", alpha = { refers = "k" } },
+      name = "F", inputs = "a", outputs = "b", defaults = { k = 2.0 } } } }
+
+  it("ends well or with an error under any memory limit, and leaks nothing", function()
+    files.in_folder(function(folder)
+      expect.prints("true\ttrue\n", ([[
+        local before, failures, ok, result = ty.memory().buffers, 0
+        repeat
+          failures = failures + 1
+          ty.configure { memory_limit = failures * 256 }
+          ok, result = pcall(ty.load_graph, "%s")
+          assert(ok or result:find "out of memory", result)
+        until ok
+        result = nil
+        collectgarbage()
+        print(failures > 100, ty.memory().buffers == before)
+      ]]):format(files.write(folder .. "/m.onnx", bytes)))
+    end)
+  end)
+
+  it("refuses or reads every damaged copy, and leaks nothing", function()
     ty.decode(bytes, "onnx")
     local before, refused = expect.settled_memory().buffers, 0
     for at = 1, #bytes do

@@ -64,6 +64,10 @@ describe("ONNX's node tests", function()
     holds(863, "node", { load = load })
   end)
 
+  it_with_data("do so on a device that checks each op", function()
+    holds(863, "node", { device = require("tycho.devices").checked() })
+  end)
+
   it_with_data("include models from PyTorch, of opset 6", function()
     holds(74, "pytorch-converted", {})
     holds(28, "pytorch-operator", {})
