@@ -135,7 +135,7 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, int worke
   char *scratch = (char *)launch->scratch + (size_t)worker * st->worker_size;
   ty_workspace w = ty_workspace_at(launch, launch->outputs->dtype, &st->workspace, scratch);
   for (int64_t task = begin; task < end; task++) {
-    int64_t offsets[TY_MAX_PROGRAM_INPUTS], first = task % st->blocks * st->block;
+    int64_t offsets[TY_MAX_PROGRAM_INPUTS] = {0}, first = task % st->blocks * st->block;
     ty_walk_offsets(&st->batches, 0, task / st->blocks, offsets);
     block b = {.rows = ty_min(st->block, st->queries - first), key_limit(launch, offsets[KEY_LENGTH])};
     if (st->is_causal) b.visible = ty_max(b.visible - (st->queries - first - b.rows), 0);

@@ -45,7 +45,7 @@ int64_t ty_packed_columns(const ty_product *p) { return BLOCK_BYTES / ty_width(p
 
 void ty_plan_workspace(ty_workspace_plan *plan, const ty_product *p, int64_t packed_columns) {
   int64_t width = ty_width(p->c.dtype);
-  plan->size = 0;
+  *plan = (ty_workspace_plan){0};
   ty_scratch_take(&plan->size, ty_min(p->depth, deepest_block(p)) * packed_columns, width);
   plan->group_offset = ty_scratch_take(
       &plan->size, gathers_rows(p) ? ty_min(p->rows, group_rows(p)) * (deepest_block(p) + ROW_GAP) : 1, width);

@@ -10,6 +10,7 @@ enum { SMALL_SHARE = 4 };
 
 static ty_status run_view(const ty_call *call, const ty_layout *inferred, ty_tensor **out) {
   ty_tensor *source = call->inputs[0], *packed = NULL, *view = NULL;
+  TY_REQUIRE(source);
   ty_layout layout = *inferred;
   layout.data = source->layout.data;
   if (!call->op->view(call, &source->layout, &layout)) {

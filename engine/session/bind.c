@@ -185,10 +185,11 @@ ty_status ty_run_bind(ty_run *run, ty_tensor *const *values) {
   for (int i = 0; i < plan->result_count; i++) {
     const ty_value *result = plan->results[i];
     if (ty_is_dynamic(result)) continue;
-    if (run->buffers) TY_TRY(ty_check_span(&run->buffers[i], &result->layout));
-    if (!run->buffers || !ty_device_is_host(ty_device_of(result)))
-      TY_TRY(ty_tensor_allocate(ty_device_of(result), &run->results[i], &result->layout));
-    run->result_data[i] = run->results[i] ? run->results[i]->layout.data : run->buffers[i].data;
+    const ty_span *span = run->buffers ? &run->buffers[i] : NULL;
+    if (span) TY_TRY(ty_check_span(span, &result->layout));
+    bool is_direct = span && ty_device_is_host(ty_device_of(result));
+    if (!is_direct) TY_TRY(ty_tensor_allocate(ty_device_of(result), &run->results[i], &result->layout));
+    run->result_data[i] = is_direct ? span->data : run->results[i]->layout.data;
   }
   return bind_variables(run);
 }

@@ -26,7 +26,8 @@ INLINE vector load_widened(const char *at, ty_dtype dtype) {
                              : (vector)_mm256_slli_epi32(_mm256_cvtepu16_epi32(halves), 16);
 #else
   vector v;
-  EACH_LANE v[lane] = dtype == TY_INT8 ? ((const int8_t *)at)[lane] : widened(at + lane * sizeof(uint16_t), dtype);
+  EACH_LANE v[lane] =
+      dtype == TY_INT8 ? (scalar)((const int8_t *)at)[lane] : widened(at + lane * sizeof(uint16_t), dtype);
   return v;
 #endif
 }

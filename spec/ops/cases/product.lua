@@ -61,7 +61,7 @@ return {
     ops = "quantized_linear",
     dtypes = "float64 float32",
     { any { 3, 6 }, inputs.far({ 4, 6 }):as "int8", any { 4, 2 }, any { 4 }, dtypes = FLOATS },
-    { any { 64 }, inputs.far({ 7, 64 }):as "int8", any { 7, 2 } },
+    { any { 64 }, any({ 7, 64 }):as "int8", any { 7, 2 } },
     { any { 2, 2, 96 }, inputs.far({ 5, 96 }):as "int8", any { 5, 3 }, any { 1 }, gradient = false },
     { any { 0, 32 }, inputs.far({ 3, 32 }):as "int8", any { 3, 1 }, any { 3 } },
     { any { 1, 544 }, inputs.far({ 1103, 544 }):as "int8", any { 1103, 17 }, dtypes = "float32", gradient = false },
