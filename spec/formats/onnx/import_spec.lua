@@ -170,6 +170,9 @@ describe("imported control flow", function()
       { x = ty.tensor { { 1, 2, 3 }, { 4, 5, 6 } } })
     expect.values({ 6, 15 }, total)
     expect.values({ { 6, 5, 3 }, { 15, 11, 6 } }, sums)
+    expect.values({ { 3, 5, 6 }, { 16, 21, 25 } }, run({ opset = 8, inputs = { { "x", "float32", { 2, -1 } } },
+      { "Scan", { "", "start", "x" }, { "total", "y" }, body = body, num_scan_inputs = 1, directions = { 1 } },
+      constants = { start = ty.tensor { 0, 10 } } }, { x = ty.tensor { { 1, 2, 3 }, { 4, 5, 6 } } }))
   end)
 end)
 

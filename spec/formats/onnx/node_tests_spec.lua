@@ -41,7 +41,7 @@ local function with_inputs(rewrite)
 end
 
 describe("ONNX's node tests", function()
-  it_with_data("pass or are refused", function() holds(863, "node", {}) end)
+  it_with_data("pass or are refused", function() holds(864, "node", {}) end)
 
   it_with_data("do so with unknown lengths in their inputs of several axes", function()
     holds(850, "node", { load = with_inputs(function(info, data)
@@ -61,11 +61,11 @@ describe("ONNX's node tests", function()
 
   it_with_data("do so when they are saved and loaded again", function()
     local function load(folder) return ty.decode(ty.encode(node_tests.load(folder), "onnx"), "onnx") end
-    holds(863, "node", { load = load })
+    holds(864, "node", { load = load })
   end)
 
   it_with_data("do so on a device that checks each op", function()
-    holds(863, "node", { device = require("tycho.devices").checked() })
+    holds(864, "node", { device = require("tycho.devices").checked() })
   end)
 
   it_with_data("include models from PyTorch, of opset 6", function()

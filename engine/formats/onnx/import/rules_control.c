@@ -185,7 +185,7 @@ static ty_tensor *scan(ty_scope *s, const ty_onnx_node *n) {
   if (s->status != TY_OK) return NULL;
   for (int i = 0; i < scanned; i++) {
     ty_tensor *x = turned(s, IN(l.states + i), setting(s, n, "scan_input_axes", i), true);
-    l.scanned[i] = setting(s, n, "scan_input_directions", i) ? OVER("flip", x, 0) : x;
+    l.scanned[i] = setting(s, n, n->opset < 9 ? "directions" : "scan_input_directions", i) ? OVER("flip", x, 0) : x;
   }
   l.initial[0] = INT64(0);
   for (int i = 0; i < l.states; i++) l.initial[1 + i] = IN(i);
@@ -203,9 +203,31 @@ static ty_tensor *scan(ty_scope *s, const ty_onnx_node *n) {
   return n->outputs[0];
 }
 
+/* In opset 8 everything has a batch axis first, and each item is scanned by itself. */
+static ty_tensor *scan_batch(ty_scope *s, const ty_onnx_node *n) {
+  enum { MAX_BATCH = 256 };
+  int64_t batch = ty_onnx_has_rank(s, IN(1), 1, TY_MAX_RANK) ? IN(1)->layout.shape.dims[0] : 0;
+  if (IN(0)) return LACK("sequence_lens");
+  if (batch < 1 || batch > MAX_BATCH) return LACK("a batch that is not known to be from 1 to %d", MAX_BATCH);
+  ty_onnx_node item = *n;
+  item.inputs = ty_scope_slots(s, --item.input_count);
+  ty_tensor **results = ty_scope_slots(s, n->output_count + 1);
+  item.outputs = results;
+  for (int at = 0; at < batch && s->status == TY_OK; at++) {
+    for (int i = 0; i < item.input_count; i++) item.inputs[i] = ty_take(s, IN(1 + i), WHOLE(at), 0);
+    scan(s, &item);
+    for (int i = 0; i < n->output_count; i++) {
+      ty_tensor *row = ty_unsqueeze(s, results[i], 0);
+      n->outputs[i] = at ? JOIN(0, n->outputs[i], row) : row;
+    }
+  }
+  return n->outputs[0];
+}
+
 const ty_onnx_operator ty_onnx_control_operators[] = {
     {"If", 1, NEWEST, "b>.*", "then_branch else_branch", .rule = branch},
     {"Loop", 1, NEWEST, "|lbt*>.*", "body", .rule = loop_rule},
+    {"Scan", 8, 8, "|lt*>.*", "body directions num_scan_inputs", .rule = scan_batch},
     {"Scan", 9, NEWEST, "t*>.*",
      "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions",
      .rule = scan},
