@@ -200,7 +200,7 @@ static ty_status run(const ty_launch *launch) {
 
   int64_t results = ty_count(&launch->outputs->shape);
   split_job job = {launch, TY_REDUCE_SUM, results, launch->scratch, (wide *)launch->scratch + results};
-  memset(job.centers, 0, (size_t)results * sizeof(wide));
+  if (results) memset(job.centers, 0, (size_t)results * sizeof(wide));
   for (int pass = 0; pass < st->recipe->passes; pass++) {
     if (pass) center(st, job.partials, job.centers, results);
     job.reducer = st->recipe->reducers[pass];

@@ -1,7 +1,7 @@
 /* The two transforms of Winograd's F(2x2, 3x3), with a patch in each lane. */
 
 /* Applies the one-dimensional input transform to four vectors that are `step` apart. */
-INLINE void spread_line(vector *line, int step) {
+INLINE void spread_line(vector *line, int64_t step) {
   vector a = line[0], b = line[step], c = line[2 * step], d = line[3 * step];
   line[0] = a - c, line[step] = b + c, line[2 * step] = c - b, line[3 * step] = b - d;
 }
@@ -14,7 +14,7 @@ static void winograd_spread(void *out, int64_t matrix_stride, int64_t panel_stri
 #pragma GCC unroll 16
     for (int k = 0; k < TY_WINOGRAD_POINTS; k++) patch[k] = load((const scalar *)staged + taps[k] + i);
     UNROLLED(int k = 0; k < 4; k++) spread_line(patch + k, 4);
-    UNROLLED(int k = 0; k < 4; k++) spread_line(patch + 4 * k, 1);
+    UNROLLED(int64_t k = 0; k < 4; k++) spread_line(patch + 4 * k, 1);
     scalar *to = (scalar *)out + i / PANEL * panel_stride + i % PANEL;
 #pragma GCC unroll 16
     for (int k = 0; k < TY_WINOGRAD_POINTS; k++) store(to + k * matrix_stride, patch[k]);
@@ -24,7 +24,7 @@ static void winograd_spread(void *out, int64_t matrix_stride, int64_t panel_stri
 INLINE void store_alternating(scalar *to, vector even, vector odd) {
   scalar first[LANES], second[LANES];
   store(first, even), store(second, odd);
-  EACH_LANE to[2 * lane] = first[lane], to[2 * lane + 1] = second[lane];
+  EACH_LANE to[2L * lane] = first[lane], to[2L * lane + 1] = second[lane];
 }
 
 /* Gives the patches' upper pixels, and then their lower ones, each as a run of twice `columns`. */

@@ -20,6 +20,7 @@ return {
     { any { 2, 3, 4 }, axes = { 1, -1 } },
     { any { 2, 3, 1, 4 }, axes = { 3, 2 }, keepdims = true },
     { any { 0, 3 }, axes = 2 },
+    { any { 0, 1 << 20 }, axes = 2, dtypes = "float32", gradient = false },
     { any {}, gradient = false },
     { ties { 4, 5 }, axes = 2 },
     { awkward, axes = 2, dtypes = FLOATS, gradient = false },
