@@ -2,6 +2,7 @@
 local ty = require "tycho"
 local models = require "tycho.models"
 local files = require "spec.support.files"
+local published = require "spec.support.published"
 local shell = require "spec.support.shell"
 
 local PROMPT = "The history of the city begins with a small fishing village on the river, which"
@@ -27,6 +28,7 @@ describe("a published model #download", function()
     },
   } do
     it("gives the logits and 50 greedy tokens of " .. name, function()
+      published.need(name, pending)
       local model = models.load(name)
       local ids = model:tokenizer():encode(PROMPT)
       local logits = model({ ids })[1]

@@ -1,6 +1,7 @@
 -- The expected ids are those of Hugging Face's tokenizers 0.23.3.
 local hub = require "tycho.hub"
 local text = require "tycho.text"
+local published = require "spec.support.published"
 
 local TEXTS = {
   "Naïve café in İstanbul, straße ﬁn.",
@@ -55,6 +56,7 @@ local EXPECTED = {
 describe("the tokenizer of", function()
   for model, expected in pairs(EXPECTED) do
     it(model .. " gives the library's ids #download", function()
+      published.need(model, pending)
       local tokenizer = text.load(hub.folder(model, { required = { "tokenizer.json" } }))
       for i, sample in ipairs(TEXTS) do
         local ids = tokenizer:encode(sample)
