@@ -95,6 +95,15 @@ describe("an operator means what its opset says:", function()
     end
   end)
 
+  it("Clip to the last finite value where a bound is left out", function()
+    for dtype, most in pairs { float16 = 65504, bfloat16 = (2 - 2 ^ -7) * 2 ^ 127, float32 = (2 - 2 ^ -23) * 2 ^ 127,
+      float64 = (2 - 2 ^ -52) * 2 ^ 1023 } do
+      local feeds = { x = ty.tensor({ -1 / 0, 2, 1 / 0 }, { dtype = dtype }) }
+      assert.same({ -most, 2, most }, run({ { "Clip", "x", "y" } }, feeds):totable())
+      assert.same({ 0, 2, most }, run({ { "Clip", "x", "y", min = 0.0 }, opset = 10 }, feeds):totable())
+    end
+  end)
+
   it("integer division toward zero", function()
     local feeds = { a = ints { 7, -7, 7, -7, math.mininteger }, b = ints { 2, 2, -2, -2, 3 } }
     expect.values({ 3, -3, -3, 3, -(math.maxinteger // 3) }, run({ { "Div", { "a", "b" }, "y" } }, feeds))
@@ -228,6 +237,15 @@ describe("an exported pattern becomes one op:", function()
     local normal = (x:conv1d(c.w, c.b):transpose() - c.mean) / (c.var + 1e-5):sqrt()
     check("conv1d", (normal * c.scale + c.shift):transpose(), { { "Conv", { "x", "w", "b" }, "h" },
       { "BatchNormalization", { "h", "scale", "shift", "mean", "var" }, "y" }, constants = c })
+  end)
+
+  it("but not a float16 batch norm, whose folded weight could overflow", function()
+    local function half(values) return ty.tensor(values, { dtype = "float16" }) end
+    local y = run({ { "Conv", { "x", "w" }, "h" },
+      { "BatchNormalization", { "h", "scale", "zero", "zero", "zero" }, "y", epsilon = 2 ^ -16 },
+      constants = { w = half { { { 512 } } }, scale = half { 1 }, zero = half { 0 } } },
+      { x = half { { { 2 ^ -10 } } } })
+    assert.equal(128, y:item())
   end)
 end)
 

@@ -196,6 +196,7 @@ ty_tensor *ty_onnx_fold_into_convolution(ty_scope *s, ty_tensor *y, ty_tensor *s
   if (!conv || !is_constant(conv->inputs[1]) || !is_constant(scale) || !is_constant(shift)) return NULL;
   ty_tensor *weight = conv->inputs[1], *bias = conv->inputs[2];
   ty_dtype dtype = ty_tensor_dtype(weight);
+  if (dtype == TY_FLOAT16) return NULL; /* a scaled weight could leave its narrow range where no result does */
   ty_tensor *inputs[] = {conv->inputs[0], CAST(MUL(weight, ty_onnx_trail(s, scale, RANK(weight) - 1)), dtype),
                          CAST(bias ? ADD(MUL(bias, scale), shift) : shift, dtype)};
   return repeat(s, conv, inputs);

@@ -1,6 +1,8 @@
 /* Elementwise arithmetic, functions, comparisons and conversions. */
 #include "formats/onnx/import/rules.h"
 
+#include <float.h>
+
 #define ONE WHOLE(1)
 
 static ty_tensor *is_negative(ty_scope *s, ty_tensor *x) { return OP("lt", x, WHOLE(0)); }
@@ -111,8 +113,20 @@ static ty_tensor *cast(ty_scope *s, const ty_onnx_node *n) {
   return IN(1) || REQUIRED("to") ? CAST(IN(0), DTYPE("to", ty_tensor_dtype(IN(1)))) : NULL;
 }
 
+static double greatest_finite(ty_dtype dtype) {
+  switch (dtype) {
+  case TY_FLOAT16: return 0x1.ffcp15;
+  case TY_BFLOAT16: return 0x1.fep127;
+  case TY_FLOAT32: return FLT_MAX;
+  default: return DBL_MAX;
+  }
+}
+
+/* A bound that is left out is the dtype's last finite value, so infinities are clipped too. */
 static ty_tensor *clip(ty_scope *s, const ty_onnx_node *n) {
   ty_tensor *least = HAS("min") ? NUMBER(REAL("min", 0)) : IN(1), *most = HAS("max") ? NUMBER(REAL("max", 0)) : IN(2);
+  if (!least && ty_is_float(n->dtype)) least = NUMBER(-greatest_finite(n->dtype));
+  if (!most && ty_is_float(n->dtype)) most = NUMBER(greatest_finite(n->dtype));
   return least || most ? OP("clamp", IN(0), SCALAR(least), SCALAR(most)) : IN(0);
 }
 
