@@ -5,7 +5,7 @@
 
 #include "kernels/conv.h"
 
-enum { BIAS = 2, SCRATCH_PER_PROCESSOR = 512 << 10 };
+enum { BIAS = 2, SCRATCH_PER_PROCESSOR = 512 << 10, CUDNN_ALIGNMENT = 4 };
 
 typedef struct state {
   gpu_conv conv;
@@ -13,7 +13,7 @@ typedef struct state {
   const struct gpu_cudnn_plan *plan;
   CUfunction spread_bias, on_patches, on_pixels;
   int64_t patch_rows, columns, stretch; /* how many columns there are, and how many are taken at once */
-  size_t pixels_offset;
+  size_t pixels_offset, copy_offsets[BIAS];
 } state;
 
 static const ty_layout *layout_of(const ty_launch *launch, gpu_conv_operand unknown, gpu_conv_operand operand) {
@@ -61,6 +61,13 @@ static ty_status prepare_patches(ty_launch *launch, state *s) {
   return gpu_prepare_cublas(launch);
 }
 
+/* A view of 16-bit floats may start where cuDNN cannot read, which only a run can tell. */
+static void claim_aligned_copies(ty_launch *launch, state *s) {
+  size_t width = ty_dtype_size(s->conv.dtype);
+  for (int slot = 0; slot < BIAS && width < CUDNN_ALIGNMENT; slot++)
+    s->copy_offsets[slot] = gpu_claim_scratch(launch, ty_shape_count(&launch->inputs[slot].shape), width);
+}
+
 static const ty_layout *bias_of(const ty_launch *launch, const state *s) {
   return s->conv.unknown != GPU_WEIGHT && launch->inputs[BIAS].dtype != TY_NO_DTYPE ? &launch->inputs[BIAS] : NULL;
 }
@@ -79,6 +86,7 @@ static ty_status prepare(ty_launch *launch) {
     TY_TRY(gpu_prepare_cudnn(launch, &s->conv, &s->plan));
     s->method = s->plan ? CUDNN : PATCHES;
   }
+  if (s->method == CUDNN) claim_aligned_copies(launch, s);
   if (s->method == PATCHES) TY_TRY(prepare_patches(launch, s));
   return starts_as_bias(launch, s) ? find_kernel(launch, &s->spread_bias, "spread_bias") : TY_OK;
 }
@@ -160,6 +168,17 @@ static ty_status run_patches(const ty_launch *launch, const state *s, void *cons
   return TY_OK;
 }
 
+static ty_status run_cudnn(const ty_launch *launch, const state *s, void **operands, bool accumulates) {
+  for (gpu_conv_operand i = GPU_LARGE; i <= GPU_SMALL; i++) {
+    if (i == s->conv.unknown || (uintptr_t)operands[i] % CUDNN_ALIGNMENT == 0) continue;
+    const ty_layout *input = layout_of(launch, s->conv.unknown, i);
+    size_t size = (size_t)ty_shape_count(&input->shape) * ty_dtype_size(input->dtype);
+    operands[i] = (char *)launch->scratch + s->copy_offsets[input - launch->inputs];
+    TY_TRY(CUDA(cuMemcpyDtoDAsync, (CUdeviceptr)operands[i], (CUdeviceptr)input->data, size, launch->stream));
+  }
+  return gpu_run_cudnn(launch, s->plan, operands, accumulates);
+}
+
 static ty_status run(const ty_launch *launch) {
   const state *s = launch->state;
   const ty_layout *out = launch->outputs;
@@ -172,7 +191,7 @@ static ty_status run(const ty_launch *launch) {
   }
   void *operands[3];
   for (gpu_conv_operand i = GPU_LARGE; i <= GPU_SMALL; i++) operands[i] = layout_of(launch, s->conv.unknown, i)->data;
-  if (s->method == CUDNN) return gpu_run_cudnn(launch, s->plan, operands, bias != NULL);
+  if (s->method == CUDNN) return run_cudnn(launch, s, operands, bias != NULL);
   return s->method == PATCHES ? run_patches(launch, s, operands, bias) : TY_OK;
 }
 

@@ -44,6 +44,19 @@ gpu.describe("convolution on the GPU", function()
     end
   end)
 
+  it("takes views of 16-bit floats that start at an odd element", function()
+    local function all_three(flat)
+      local x, w = flat:slice(2, 50):reshape { 1, 2, 5, 5 }, flat:slice(52, 54):reshape { 3, 2, 3, 3 }
+      local g = flat:slice(106, 27):reshape { 1, 3, 3, 3 }
+      return ty.conv2d(x, w), ty.conv_transpose2d(g, w), core.internal_ops.conv2d_weight_gradient(x, g, { 3, 3 })
+    end
+    local compiled = ty.compile(all_three)
+    for _ = 1, 3 do
+      same.bytes(all_three, whole({ 132 }, "float16"))
+      same.bytes(compiled, whole({ 132 }, "bfloat16"))
+    end
+  end)
+
   gpu.it_on_double("uses cuDNN where it can, and cuBLAS for the rest", function()
     local function expect(cudnn_calls, options)
       cudnn_calls = MAY_USE_CUDNN and cudnn_calls or 0

@@ -110,6 +110,7 @@ static cudnnStatus_t enqueue(cudnnHandle_t handle, job j, int number, const void
   REQUIRE(workspace_size == 0 || ((uintptr_t)workspace % 16 == 0 && double_is_device_range(workspace, workspace_size)));
   for (role i = X; i <= Y; i++) {
     REQUIRE(holds_elements(data[i], j.arrays[i].type, count_of(&j.arrays[i])));
+    REQUIRE((uintptr_t)data[i] % 4 == 0); /* even for 16-bit floats, say the release notes */
     REQUIRE(i == j.result || data[i] != data[j.result]);
     j.data[i] = data[i];
   }
