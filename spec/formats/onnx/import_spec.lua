@@ -231,6 +231,17 @@ describe("an exported pattern becomes one op:", function()
       constants = { three = 3, mask = mask } })
   end)
 
+  it("attention whose weights that are NaN become zeros", function()
+    local spec = { { "Transpose", "k", "t", perm = { 0, 2, 1 } }, { "MatMul", { "q", "t" }, "p" },
+      { "Softmax", "p", "w" }, { "IsNaN", "w", "n" }, { "Where", { "n", "zero", "w" }, "g" },
+      { "MatMul", { "g", "v" }, "y" }, constants = { zero = ty.tensor(0) }, outputs = "y", opset = 13,
+      inputs = { { "q", "float32", { 1, 2, 1 } }, { "k", "float32", { 1, 2, 1 } }, { "v", "float32", { 1, 2, 2 } } } }
+    assert.matches("attention", ops_of(models.load(spec)))
+    local y = run(spec, { q = { { { 0 / 0 }, { 0 } } }, k = { { { 1 }, { 2 } } }, v = { { { 2, 0 / 0 }, { 4, 1 } } } })
+    expect.values({ 0, 3 }, y[{ 1, {}, 1 }])
+    assert.is_true(y[{ 1, {}, 2 }]:isnan():all():item())
+  end)
+
   it("batch norm after a convolution", function()
     local c = { w = numbers({ 2, 3, 2 }, 2), b = numbers({ 2 }, 3), scale = numbers({ 2 }, 4),
       shift = numbers({ 2 }, 5), mean = numbers({ 2 }, 6), var = ty.tensor { 0.5, 2 } }

@@ -150,7 +150,7 @@ static ty_tensor *as_affine_norm(ty_scope *s, ty_tensor *y) {
 
 /* ---- Attention: softmax(q kT * scale + mask) v, with the scale on any of the three ---- */
 
-/* Some exporters replace the NaN of a row that is wholly masked with zeros, as attention does. */
+/* Some exporters replace weights that are NaN with zeros. */
 static const ty_call *softmax_of(const ty_tensor *weights) {
   const ty_call *choice = made_by(weights, "where"), *test = choice ? made_by(choice->inputs[0], "isnan") : NULL;
   double zero;
@@ -176,9 +176,13 @@ static ty_tensor *as_attention(ty_scope *s, ty_tensor *y) {
   const ty_call *product = made_by(y, "matmul"), *softmax = product ? softmax_of(product->inputs[0]) : NULL;
   if (!softmax) return NULL;
   const ty_call *sum = made_by(softmax->inputs[0], "add");
-  if (!sum) return attend(s, softmax->inputs[0], NULL, product->inputs[1]);
-  ty_tensor *attended = attend(s, sum->inputs[0], sum->inputs[1], product->inputs[1]);
-  return attended ? attended : attend(s, sum->inputs[1], sum->inputs[0], product->inputs[1]);
+  ty_tensor *v = product->inputs[1];
+  ty_tensor *attended = attend(s, sum ? sum->inputs[0] : softmax->inputs[0], sum ? sum->inputs[1] : NULL, v);
+  if (!attended && sum) attended = attend(s, sum->inputs[1], sum->inputs[0], v);
+  if (!attended || made_by(product->inputs[0], "softmax")) return attended;
+  /* What weights of zero give: zero, unless the values themselves are not finite. */
+  ty_tensor *unweighted = OP_WITH("sum", (MUL(v, WHOLE(0))), TY_INT("axes", -2), TY_INT("keepdims", true));
+  return WHERE(OP("isnan", attended), unweighted, attended);
 }
 
 ty_tensor *ty_onnx_recognize(ty_scope *s, ty_tensor *y) {
