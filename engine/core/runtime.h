@@ -3,6 +3,7 @@
 #define TY_CORE_RUNTIME_H
 
 #include "core/heap.h"
+#include "core/stop.h"
 
 enum { TY_MAX_OPS = 512, TY_MAX_DEVICES = 64 };
 
@@ -14,6 +15,7 @@ struct ty_runtime {
   atomic_bool forwarding, soft_placement;
   _Atomic(void (*)(const char *)) warn;
   int cancelled; /* accessed atomically; plain, because kernels see it through a C and C++ header */
+  ty_stop stop;
 
   ty_device *devices[TY_MAX_DEVICES];
   atomic_int device_count; /* a GPU may be added while other threads look */

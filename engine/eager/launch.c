@@ -118,7 +118,7 @@ static ty_status round_outputs(run *r, const ty_layout *inferred) {
 
 static ty_status prepare_and_run(run *r, const ty_kernel *kernel, const ty_layout *inferred) {
   ty_launch *launch = &r->launch;
-  if (__atomic_load_n(launch->cancelled, __ATOMIC_RELAXED)) return ty_fail(TY_CANCELLED, "cancelled");
+  TY_TRY(ty_stop_check(&r->call->runtime->stop));
   TY_TRY(kernel->prepare(launch));
   for (int slot = 0; slot < launch->input_count; slot++)
     if (r->tensors[slot]) TY_TRY(supply_input(r, slot));

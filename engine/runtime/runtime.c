@@ -33,6 +33,7 @@ ty_status ty_runtime_new(ty_runtime **out, const ty_allocator *allocator) {
                      .heap = heap,
                      .threads = 1,
                      .forwarding = true,
+                     .stop.deadline = INFINITY,
                      .execute = ty_execute_eagerly,
                      .load_gpus = ty_load_gpus};
   ty_status status = assemble(rt);
@@ -86,6 +87,16 @@ ty_status ty_runtime_configure(ty_runtime *rt, const ty_settings *settings) {
 
 void ty_runtime_set_cancelled(ty_runtime *rt, bool cancelled) {
   if (rt) __atomic_store_n(&rt->cancelled, cancelled, __ATOMIC_RELAXED);
+  if (rt) rt->stop.is_cancelled = cancelled;
+}
+
+void ty_runtime_set_deadline(ty_runtime *rt, double when) {
+  if (rt) rt->stop.deadline = isnan(when) ? -INFINITY : when;
+}
+
+ty_status ty_runtime_check(const ty_runtime *rt) {
+  TY_REQUIRE(rt);
+  return ty_stop_check(&rt->stop);
 }
 
 ty_status ty_runtime_seed(ty_runtime *rt, uint64_t seed) {
