@@ -97,6 +97,27 @@ for name, libraries in pairs { json = { "jansson" }, text = { "pcre2-8", "utf8pr
     links(libraries)
 end
 
+-- For hosts: the binding and all its modules, the Lua ones too.
+project "tycho_lua"
+  kind "StaticLib"
+  files { "lua_bindings/**.c", "build/generated/lua_modules.c" }
+  includedirs { "lua_bindings/include", "lua_bindings/core" }
+  buildoptions { output_of "pkg-config --cflags lua5.4" }
+
+local function lua_host()
+  includedirs { "lua_bindings/include" }
+  buildoptions { output_of "pkg-config --cflags lua5.4" }
+  links { "tycho_lua", "tycho", "lua5.4", "jansson", "pcre2-8", "utf8proc", "stb", "m" }
+end
+
+project "host_specs"
+  kind "ConsoleApp"
+  files { "spec/host/*.c", "spec/c/main.c", "spec/c/spec.c", "spec/c/building.c" }
+  includedirs { "spec/c" }
+  lua_host()
+  links { "cmocka", "pthread" }
+  linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
+
 project "c_specs"
   kind "ConsoleApp"
   files { "spec/c/*.c" }
@@ -221,7 +242,7 @@ for _, path in ipairs(os.matchfiles "samples/*.c") do
     project(name)
       kind "ConsoleApp"
       files { path }
-      links { "tycho", "m" }
+      if name == "sample_agents" then lua_host() else links { "tycho", "m" } end
       linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
   end
 end

@@ -12,6 +12,8 @@ struct ty_runtime {
   ty_heap *heap;
 
   atomic_int threads, placement;
+  atomic_int hosts_threads; /* with the next, the most that a guest can ask for */
+  atomic_size_t hosts_memory_limit;
   atomic_bool forwarding, soft_placement;
   _Atomic(void (*)(const char *)) warn;
   int cancelled; /* accessed atomically; plain, because kernels see it through a C and C++ header */

@@ -162,7 +162,7 @@ void ty_tensor_release(ty_tensor *tensor) {
 
 bool ty_tensor_is_sole_holder(const ty_tensor *tensor) {
   return ty_is_held_once(&tensor->references) && ty_is_held_once(&tensor->buffer->references) &&
-         !tensor->buffer->is_wrapped;
+         (!tensor->buffer->is_wrapped || tensor->buffer->is_writable);
 }
 
 ty_dtype ty_tensor_dtype(const ty_tensor *tensor) { return tensor ? tensor->layout.dtype : TY_NO_DTYPE; }

@@ -35,6 +35,7 @@ struct ty_buffer {
 
   /* Caller memory. */
   bool is_wrapped;
+  bool is_lent, is_writable; /* to a variable; and for it to write */
   atomic_bool is_revoked;
   void (*release)(void *context);
   void *context; /* on a custom device, the payload */
@@ -85,7 +86,7 @@ ty_status ty_tensor_adopt_memory(ty_device *device, ty_tensor **out, ty_dtype dt
 /* Another tensor on the buffer of `source`. */
 ty_status ty_tensor_view(ty_tensor **out, const ty_tensor *source, const ty_layout *layout);
 
-/* Whether the engine owns the buffer and only this reference can read it. */
+/* Whether the engine may write the buffer and only this reference can read it. */
 bool ty_tensor_is_sole_holder(const ty_tensor *tensor);
 
 /* Whether the host can read its data. */

@@ -9,12 +9,13 @@ struct ty_variable {
   ty_object object;
   ty_dtype dtype;
   ty_shape shape;
+  bool is_lent; /* its value is on the host's memory, and is never replaced */
 
   /* Recursive, because an assignment runs ops, and a device's callback may read the variable meanwhile. */
   pthread_mutex_t lock;
   _Atomic uint64_t version; /* goes up with each write */
   bool is_changing;         /* the thread with the lock is in the middle of a write */
-  ty_tensor *value;         /* dense, on a buffer that the engine owns, and seen outside only through views */
+  ty_tensor *value;         /* dense, and seen outside only through views */
 };
 
 void ty_recursive_mutex_init(pthread_mutex_t *mutex);

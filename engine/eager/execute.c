@@ -2,6 +2,7 @@
  * decomposition. */
 #include "eager/execute.h"
 
+#include "ops/lending.h"
 #include "ops/rules.h"
 
 /* A view of less than this share of its buffer is copied, so that it neither keeps the rest alive nor makes the next
@@ -21,7 +22,7 @@ static ty_status run_view(const ty_call *call, const ty_layout *inferred, ty_ten
   }
   size_t size = ty_layout_size(&layout);
   bool is_small = size < ty_layout_size(&source->layout) && size < source->buffer->size / SMALL_SHARE;
-  ty_status status = ty_tensor_view(is_small ? &view : out, source, &layout);
+  ty_status status = ty_tensor_view(is_small || ty_tensor_is_lent(source) ? &view : out, source, &layout);
   if (view) status = ty_copy(call->runtime, out, view, layout.dtype);
   ty_tensor_release(view);
   ty_tensor_release(packed);
@@ -48,8 +49,11 @@ static ty_status move_and_run(ty_device *device, const ty_call *call, ty_tensor 
     ty_tensor *input = inputs[slot] = call->inputs[slot], *moved = NULL;
     ty_device *wanted;
     if (!input || !ty_scope_check(&scope, ty_place_input(call, slot, device, &wanted))) continue;
-    if (wanted == input->buffer->device) continue;
-    if (ty_scope_check(&scope, ty_transfer(call->runtime, &moved, input, wanted))) moved->is_number = input->is_number;
+    bool stays = wanted == input->buffer->device, could_be_kept = ty_device_is_custom(device);
+    if (stays && !(could_be_kept && ty_tensor_is_lent(input))) continue;
+    if (ty_scope_check(&scope, stays ? ty_copy(call->runtime, &moved, input, input->layout.dtype)
+                                     : ty_transfer(call->runtime, &moved, input, wanted)))
+      moved->is_number = input->is_number;
     inputs[slot] = ty_scope_adopt(&scope, moved);
   }
   ty_call placed = *call;

@@ -243,6 +243,15 @@ TY_API ty_status ty_tensor_borrow(ty_runtime *rt, ty_tensor **out, ty_tensor *te
 /* Takes wrapped memory back while no op is reading it. Later use of the tensor or its views is an error. */
 TY_API ty_status ty_tensor_revoke(ty_tensor *tensor);
 
+/* Shares a DLPack tensor's memory, on the CPU or a GPU, and never writes it. Its deleter runs once, when wrapped
+ * memory's `release` would. `stream` is as for ty_tensor_wrap_on, and unused on the CPU. */
+struct DLManagedTensor;
+TY_API ty_status ty_tensor_from_dlpack(ty_runtime *rt, ty_tensor **out, struct DLManagedTensor *managed, void *stream);
+
+/* Gives row-major values that the consumer may write, ready for `stream`. On success it has taken over the caller's
+ * reference, and made no copy if that was the only one to the buffer. */
+TY_API ty_status ty_tensor_to_dlpack(ty_runtime *rt, struct DLManagedTensor **out, ty_tensor *tensor, void *stream);
+
 TY_API ty_tensor *ty_tensor_retain(ty_tensor *tensor);
 TY_API void ty_tensor_release(ty_tensor *tensor);
 
@@ -274,6 +283,16 @@ TY_API ty_device *ty_variable_device(ty_variable *variable);
 /* Moves the value to a device, in a dtype; null and TY_NO_DTYPE keep the present ones. No other thread may be using it.
  */
 TY_API ty_status ty_variable_move(ty_runtime *rt, ty_variable *variable, ty_device *device, ty_dtype dtype);
+
+typedef enum ty_access { TY_READ_ONLY, TY_WRITABLE } ty_access;
+
+/* A variable on the caller's row-major memory. Every read, in a plan too, sees what is there then, and every write lands
+ * there. The caller may change the memory while no call is using it, and no other variable's may overlap it. */
+TY_API ty_status ty_variable_wrap(ty_runtime *rt, ty_variable **out, ty_dtype dtype, const ty_shape *shape, void *data,
+                                  size_t size, ty_access access);
+
+/* Takes that memory back, unless a call is using it. Later use of the variable is an error; what was read stays. */
+TY_API ty_status ty_variable_revoke(ty_variable *variable);
 
 /* ---- Running ops ---- */
 
@@ -538,6 +557,7 @@ typedef struct ty_session_options {
   int threads;         /* 0 follows the runtime */
   bool soft_placement; /* a node whose device is absent, or cannot run it, runs on the CPU */
   bool disabled[TY_OPTIMIZATION_COUNT];
+  bool within_runtime; /* `threads` counts only where it is fewer than the runtime's */
 } ty_session_options;
 
 TY_API ty_status ty_session_new(ty_graph *graph, ty_session **out, const ty_session_options *options);

@@ -46,6 +46,17 @@ TY_API void ty_free(void *block);
 /* Makes *items, null or from here, hold at least `needed` items, keeping its contents. `items` points to a pointer. */
 TY_API ty_status ty_reserve(ty_runtime *rt, void *items, size_t needed, size_t item_size);
 
+/* ---- For a binding whose scripts are guests of a host ---- */
+
+/* As ty_runtime_configure, but refuses more threads or memory than that last set. No memory limit means that one. */
+TY_API ty_status ty_runtime_configure_within(ty_runtime *rt, const ty_settings *settings);
+
+/* From now on naming a GPU does not load the plug-in. Call while no other thread uses the runtime. */
+TY_API void ty_runtime_seal(ty_runtime *rt);
+
+/* A variable's value as an input for the scope's ops, and for nothing else: the host's memory comes without a copy. */
+TY_API ty_tensor *ty_variable_peek(ty_scope *scope, ty_variable *variable);
+
 /* ---- Files ---- */
 
 /* Makes these bytes a file's contents as ty_save does: in one step, or not at all. */

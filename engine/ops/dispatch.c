@@ -99,6 +99,8 @@ ty_status ty_infer(const ty_call *call, ty_layout *outputs) {
   return ty_fail_within(infer(call, outputs), call->op->name);
 }
 
+bool ty_is_intercepted(void) { return top != NULL; }
+
 static ty_status send(const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
   ty_interceptor *first = top;
   return first ? first->intercept(first, call, inferred, outputs) : call->runtime->execute(call, inferred, outputs);

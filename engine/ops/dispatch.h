@@ -82,6 +82,9 @@ ty_status ty_custom_transfer(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor,
 /* The innermost graph that this thread is building. A device's callback hides it, with the interceptors. */
 extern _Thread_local ty_graph *ty_graph_being_built;
 
+/* Whether a tape, a graph or anything else would see this thread's next op. */
+bool ty_is_intercepted(void);
+
 ty_status ty_register_builtin_ops(ty_runtime *rt);
 
 #endif

@@ -1,6 +1,6 @@
 /* Reading and writing variables. A write donates the variable's value to an ordinary op, so it happens in place exactly
  * when no read still holds the buffer. */
-#include "core/variable.h"
+#include "ops/lending.h"
 #include "ops/table.h"
 
 #include <string.h>
@@ -24,6 +24,7 @@ static ty_status infer_read(const ty_call *call, ty_layout *out) {
 static ty_status infer_assign(const ty_call *call, ty_layout *none) {
   (void)none;
   const ty_variable *variable = variable_of(call);
+  TY_TRY(ty_check_writable(variable));
   if (ty_shape_fits(ty_input_shape(call, 0), &variable->shape))
     return ty_check_storable(call->inputs[0], variable->dtype);
   return TY_INVALID("cannot write %s into a variable %s", SHAPE_TEXT(call->inputs[0]),
@@ -33,12 +34,14 @@ static ty_status infer_assign(const ty_call *call, ty_layout *none) {
 static ty_status infer_assign_slice(const ty_call *call, ty_layout *none) {
   (void)none;
   const ty_variable *variable = variable_of(call);
+  TY_TRY(ty_check_writable(variable));
   TY_TRY(ty_check_axis(call, TY_ATTR(call, "axis").integer, variable->shape.rank, &variable->shape));
   return ty_check_storable(call->inputs[0], variable->dtype);
 }
 
 static ty_status infer_next_key(const ty_call *call, ty_layout *out) {
   infer_read(call, out);
+  if (variable_of(call)->is_lent) return TY_INVALID("needs a variable of the engine's own");
   return out->dtype == TY_INT64 && ty_shape_equal(&out->shape, TY_SHAPE(2)) ? TY_OK : TY_INVALID("needs an int64 [2]");
 }
 
@@ -52,7 +55,8 @@ static ty_tensor *assigned(ty_scope *s, const ty_call *call, ty_tensor *old) {
       value = OP("broadcast_to", value, ty_shape_of(s, old));
     return ty_moved(s, value, s->device);
   }
-  if (is_keepable(value) && value->buffer->device == s->device && value->layout.dtype == old->layout.dtype &&
+  bool is_written_already = ty_tensor_is_lent(value) && value->buffer == old->buffer;
+  if ((is_keepable(value) || is_written_already) && value->buffer->device == s->device && value->layout.dtype == old->layout.dtype &&
       ty_shape_equal(&value->layout.shape, &old->layout.shape))
     return value;
   ty_tensor *none = ty_scope_ints(s, NULL, 0);
@@ -95,7 +99,8 @@ static ty_status perform_write(const ty_call *call, ty_tensor **outputs) {
   ty_status status = ty_fail_unnamed(ty_scope_close(&scope, &value, ty_written_value(&scope, call, variable->value)));
   if (status == TY_OK && call->output_count)
     status = ty_tensor_view(outputs, variable->value, &variable->value->layout);
-  if (status == TY_OK) ty_variable_replace(variable, value);
+  if (status == TY_OK && variable->is_lent) status = ty_store_lent(call->runtime, variable, value);
+  if (status == TY_OK && !variable->is_lent) ty_variable_replace(variable, value);
   else ty_tensor_release(value);
   ty_variable_end_write(variable);
   return status;
@@ -104,7 +109,8 @@ static ty_status perform_write(const ty_call *call, ty_tensor **outputs) {
 static ty_status perform_read(const ty_call *call, ty_tensor **outputs) {
   ty_variable *variable = variable_of(call);
   pthread_mutex_lock(&variable->lock);
-  bool may_be_overwritten = variable->is_changing && !ty_device_is_custom(ty_tensor_device(variable->value));
+  bool may_be_overwritten =
+      variable->is_lent || (variable->is_changing && !ty_device_is_custom(ty_tensor_device(variable->value)));
   ty_status status = may_be_overwritten ? ty_copy(call->runtime, outputs, variable->value, variable->dtype)
                                         : ty_tensor_view(outputs, variable->value, &variable->value->layout);
   pthread_mutex_unlock(&variable->lock);
@@ -120,7 +126,7 @@ ty_status ty_variable_new(ty_runtime *rt, ty_variable **out, ty_tensor *value) {
   ty_dtype dtype;
   TY_TRY(ty_promote(&value, 1, &dtype));
   ty_tensor *kept = NULL;
-  if (is_keepable(value)) TY_TRY(ty_tensor_view(&kept, value, layout));
+  if (is_keepable(value) && value->buffer->device->heap == rt->heap) TY_TRY(ty_tensor_view(&kept, value, layout));
   else TY_TRY(ty_copy(rt, &kept, value, dtype));
   return ty_variable_hold(rt, out, kept);
 }
@@ -142,8 +148,9 @@ ty_status ty_variable_assign(ty_runtime *rt, ty_variable *variable, ty_tensor *v
 /* A read would be a second holder of the buffer, so it stands for the value only where it is symbolic. */
 static ty_tensor *value_to_update(ty_scope *s, ty_variable *variable) {
   ty_tensor *read = NULL;
-  if (!ty_scope_check(s, ty_variable_read(s->runtime, &read, variable))) return NULL;
-  if (!read->buffer) return ty_scope_adopt(s, read);
+  if (!ty_scope_check(s, ty_check_writable(variable))) return NULL;
+  if (ty_is_intercepted() && !ty_scope_check(s, ty_variable_read(s->runtime, &read, variable))) return NULL;
+  if (read && !read->buffer) return ty_scope_adopt(s, read);
   ty_tensor_release(read);
   s->device = ty_tensor_device(variable->value);
   return variable->value;
@@ -166,6 +173,10 @@ ty_status ty_variable_update(ty_runtime *rt, ty_variable *variable, ty_update *u
 
 static ty_status move(ty_runtime *rt, ty_variable *variable, ty_device *device, ty_dtype dtype) {
   ty_tensor *moved = NULL, *converted = NULL;
+  if (variable->is_lent) {
+    bool stays = (!device || device == ty_runtime_cpu(rt)) && (dtype == TY_NO_DTYPE || dtype == variable->dtype);
+    return stays ? TY_OK : ty_fail(TY_FAILED_PRECONDITION, "a variable on the host's memory cannot be moved");
+  }
   TY_TRY(ty_transfer(rt, &moved, variable->value, device ? device : ty_tensor_device(variable->value)));
   if ((dtype != TY_NO_DTYPE && dtype != variable->dtype) || !is_keepable(moved)) {
     ty_status status = ty_copy(rt, &converted, moved, dtype);

@@ -35,9 +35,11 @@ ty_status ty_transfer(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_dev
   const ty_layout *layout;
   TY_TRY(ty_tensor_layout(tensor, &layout));
   ty_device *from = tensor->buffer->device;
-  if (from == device) return ty_tensor_view(out, tensor, layout);
-  if (ty_device_is_custom(from) || ty_device_is_custom(device)) return ty_custom_transfer(rt, out, tensor, device);
-  bool is_dense = ty_layout_is_dense(layout);
+  bool could_be_kept = from == device || ty_device_is_custom(device);
+  bool needs_copy = could_be_kept && tensor->buffer->is_lent, is_dense = !needs_copy && ty_layout_is_dense(layout);
+  if (!needs_copy && from == device) return ty_tensor_view(out, tensor, layout);
+  if (!needs_copy && (ty_device_is_custom(from) || ty_device_is_custom(device)))
+    return ty_custom_transfer(rt, out, tensor, device);
   if (is_dense && (ty_device_is_host(from) || ty_device_is_host(device))) return hop(out, tensor, device);
   ty_tensor *nearer = NULL;
   TY_TRY(is_dense ? hop(&nearer, tensor, ty_runtime_cpu(rt)) : ty_copy(rt, &nearer, tensor, layout->dtype));

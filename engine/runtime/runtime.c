@@ -32,6 +32,7 @@ ty_status ty_runtime_new(ty_runtime **out, const ty_allocator *allocator) {
   *rt = (ty_runtime){.references = 1,
                      .heap = heap,
                      .threads = 1,
+                     .hosts_threads = 1,
                      .forwarding = true,
                      .stop.deadline = INFINITY,
                      .execute = ty_execute_eagerly,
@@ -67,8 +68,7 @@ ty_settings ty_runtime_settings(const ty_runtime *rt) {
                        rt->forwarding, rt->warn,        rt->soft_placement};
 }
 
-ty_status ty_runtime_configure(ty_runtime *rt, const ty_settings *settings) {
-  TY_REQUIRE(rt && settings);
+static ty_status apply_settings(ty_runtime *rt, const ty_settings *settings) {
   if (settings->threads < 1 || settings->threads > TY_MAX_THREADS)
     return TY_INVALID("threads is %d, but must be from 1 to %d", settings->threads, TY_MAX_THREADS);
   if ((unsigned)settings->placement > TY_PLACEMENT_ERROR)
@@ -83,6 +83,35 @@ ty_status ty_runtime_configure(ty_runtime *rt, const ty_settings *settings) {
   rt->heap->limit = settings->memory_limit;
   if (settings->memory_limit && rt->heap->used > settings->memory_limit) ty_device_trim(ty_runtime_cpu(rt));
   return TY_OK;
+}
+
+ty_status ty_runtime_configure(ty_runtime *rt, const ty_settings *settings) {
+  TY_REQUIRE(rt && settings);
+  TY_TRY(apply_settings(rt, settings));
+  rt->hosts_threads = settings->threads;
+  rt->hosts_memory_limit = settings->memory_limit;
+  return TY_OK;
+}
+
+ty_status ty_runtime_configure_within(ty_runtime *rt, const ty_settings *settings) {
+  TY_REQUIRE(rt && settings);
+  int threads = rt->hosts_threads;
+  size_t limit = rt->hosts_memory_limit;
+  if (settings->threads > threads) return TY_INVALID("threads is %d, but the host allows %d", settings->threads, threads);
+  if (limit && settings->memory_limit > limit)
+    return TY_INVALID("memory_limit is %zu, but the host allows %zu", settings->memory_limit, limit);
+  ty_settings within = *settings;
+  if (!within.memory_limit) within.memory_limit = limit;
+  return apply_settings(rt, &within);
+}
+
+static ty_status refuse_gpus(ty_runtime *rt) {
+  (void)rt;
+  return ty_fail(TY_FAILED_PRECONDITION, "the host allows no native library to be loaded");
+}
+
+void ty_runtime_seal(ty_runtime *rt) {
+  if (rt) rt->load_gpus = refuse_gpus;
 }
 
 void ty_runtime_set_cancelled(ty_runtime *rt, bool cancelled) {

@@ -110,6 +110,7 @@ static ty_status settle(ty_runtime *rt, const ty_bound_variable *bound, bool nee
   if (variable->value->buffer->device != bound->device)
     return ty_fail(TY_FAILED_PRECONDITION, "a variable has moved to %s since the run began",
                    variable->value->buffer->device->name);
+  if (variable->is_lent) return ty_tensor_layout(variable->value, &(const ty_layout *){NULL});
   if (ty_device_is_custom(bound->device)) return TY_OK;
   if (ty_layout_is_packed(&variable->value->layout) && (!needs_own || ty_tensor_is_sole_holder(variable->value)))
     return TY_OK;
@@ -122,7 +123,11 @@ static ty_status settle(ty_runtime *rt, const ty_bound_variable *bound, bool nee
 ty_status ty_hold_variable(const ty_run *run, ty_held_variable *out, const ty_bound_variable *bound) {
   pthread_mutex_lock(&bound->variable->lock);
   ty_status status = settle(run->memory.runtime, bound, false);
-  if (status == TY_OK) *out = (ty_held_variable){ty_tensor_retain(bound->variable->value), bound->variable->version};
+  ty_tensor *value = bound->variable->value;
+  /* Lent memory can change under a run: by the host between slices, or by a write that this run does not make. */
+  bool may_change = bound->variable->is_lent && (run->is_sliced || value->buffer->is_writable);
+  if (status == TY_OK && may_change) status = ty_copy(run->memory.runtime, &value, value, bound->dtype);
+  if (status == TY_OK) *out = (ty_held_variable){may_change ? value : ty_tensor_retain(value), bound->variable->version};
   pthread_mutex_unlock(&bound->variable->lock);
   return status;
 }
@@ -217,6 +222,7 @@ void ty_run_unbind(ty_run *run) {
     release_all(run->stacks[i].tensors, run->stacks[i].count), run->stacks[i].count = 0;
   for (int i = 0; i < plan->variable_count; i++)
     if (run->variables[i].value &&
-        (run->variables[i].value->buffer->size > KEPT_VARIABLE_SIZE || ty_device_is_custom(plan->variables[i].device)))
+        (run->variables[i].value->buffer->size > KEPT_VARIABLE_SIZE || ty_device_is_custom(plan->variables[i].device) ||
+         plan->variables[i].variable->is_lent))
       release_all(&run->variables[i].value, 1);
 }

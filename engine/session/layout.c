@@ -18,11 +18,13 @@ static ty_status prepare(ty_planner *p, ty_instruction *instruction, const ty_la
   launch->outputs = launch->inputs + inputs;
   launch->program = program;
   launch->runs_often = true;
-  if (p->options->threads) launch->threads = p->options->threads;
+  if (p->options->threads && !(p->options->within_runtime && p->options->threads > launch->threads))
+    launch->threads = p->options->threads;
   for (int slot = 0; slot < ty_min(inputs, 32) && ty_optimizes(p, TY_PACKING); slot++) {
     const ty_storage *storage = instruction->inputs[slot] ? instruction->inputs[slot]->storage : NULL;
-    bool is_steady =
-        storage && storage->kind == TY_VARIABLE_STORAGE && !p->variables[storage->index].binding.is_written;
+    const ty_bound_variable *bound =
+        storage && storage->kind == TY_VARIABLE_STORAGE ? &p->variables[storage->index].binding : NULL;
+    bool is_steady = bound && !bound->is_written && !bound->variable->is_lent;
     if (is_steady || (storage && storage->kind == TY_CONSTANT)) launch->constant |= 1U << slot;
   }
   for (int slot = 0; slot < ty_min(inputs, 32) && !ty_device_is_host(instruction->device); slot++) {

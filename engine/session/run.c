@@ -54,9 +54,9 @@ static ty_status advance(ty_run *run, double seconds) {
       if (is_timed && instruction->kind == TY_JUMP && (now = ty_now()) >= pause) break; /* a loop may hold no kernel */
       continue;
     }
-    double start = now;
+    double before = now;
     now = ty_now();
-    if (run->profile) ty_profile_record(run->profile, instruction->position, start, now);
+    if (run->profile) ty_profile_record(run->profile, instruction->position, before, now);
     if (now >= pause && run->position <= plan->first_write) break;
   }
   return TY_OK;
@@ -75,14 +75,14 @@ void ty_run_release(ty_run *run) {
   ty_session_return_run(run);
 }
 
-ty_status ty_session_start(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values,
-                           const ty_run_options *options) {
-  TY_REQUIRE(out);
+static ty_status start(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values,
+                       const ty_run_options *options, bool is_sliced) {
   if (options && !(options->timeout >= 0)) return TY_INVALID("the timeout may not be negative");
   double deadline = options && options->timeout > 0 ? ty_now() + options->timeout : INFINITY;
   ty_run *run;
   TY_TRY(ty_session_take_run(session, &run, request, values));
   run->position = 0;
+  run->is_sliced = is_sliced;
   run->failure = TY_OK;
   run->deadline = deadline;
   run->buffers = options ? options->buffers : NULL;
@@ -93,6 +93,12 @@ ty_status ty_session_start(ty_session *session, ty_run **out, const ty_request *
   if (status == TY_OK) *out = run;
   else ty_run_release(run);
   return status;
+}
+
+ty_status ty_session_start(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values,
+                           const ty_run_options *options) {
+  TY_REQUIRE(out);
+  return start(session, out, request, values, options, true);
 }
 
 ty_status ty_run_step(ty_run *run, bool *is_done, double seconds) {
@@ -145,7 +151,7 @@ ty_status ty_session_run(ty_session *session, ty_tensor **results, const ty_requ
   TY_REQUIRE(request && (results || (options && options->buffers) || request->fetch_count <= 0));
   ty_run *run;
   bool is_done;
-  TY_TRY(ty_session_start(session, &run, request, values, options));
+  TY_TRY(start(session, &run, request, values, options, false));
   ty_status status = ty_run_step(run, &is_done, INFINITY);
   if (status == TY_OK) status = ty_run_results(run, results);
   ty_run_release(run);

@@ -60,7 +60,7 @@ struct ty_run {
   ty_patch *patches;
   ty_held_packed *packed;
   int patch_count, packed_count;
-  bool writes_variables;
+  bool writes_variables, is_sliced;
   bool is_stepping, is_released; /* a device's callback may reach the run that called it */
 
   char **feed_data, **result_data, **variable_data;

@@ -28,6 +28,11 @@ ty_status ty_lua_text(lua_State *L, int index, const char *what, const char **ou
   return strlen(*out) == length ? TY_OK : TY_INVALID("%s may not contain a zero byte", what);
 }
 
+ty_status ty_lua_path(const ty_lua *lua, lua_State *L, int index, const char **out) {
+  if (lua->is_sandboxed) return ty_fail(TY_FAILED_PRECONDITION, "the host allows no access to files");
+  return ty_lua_text(L, index, "the path", out);
+}
+
 ty_status ty_lua_dtype(lua_State *L, int index, ty_dtype *out) {
   const char *name;
   TY_TRY(ty_lua_text(L, index, "dtype", &name));

@@ -34,6 +34,7 @@ static inline void ty_link_remove(ty_link link) {
 /* One for each Lua state: the first upvalue of every function. */
 typedef struct ty_lua {
   ty_runtime *runtime;
+  bool is_guest, is_sandboxed; /* whether the runtime is the host's; and whether files are out of reach */
   const void *metatable;
   ty_pacing pacing;
   ty_link handles, boxes; /* rings, because Lua never finalizes those that are made while it closes */
@@ -62,6 +63,10 @@ typedef struct ty_lua {
 enum { TY_BINDING_UPVALUE = 1, TY_METATABLE_UPVALUE, TY_OWN_UPVALUE };
 
 static inline ty_lua *ty_lua_of(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(TY_BINDING_UPVALUE)); }
+
+/* Both push the table tycho_core. The second needs a state that has none yet, and makes a runtime if it is given null. */
+TY_API int luaopen_tycho_core(lua_State *L);
+void ty_lua_open_core(lua_State *L, ty_runtime *runtime, bool sandbox);
 
 /* Pushes a function that has the binding's upvalues, and the top `own` values of the stack after them. */
 void ty_lua_push_function(lua_State *L, lua_CFunction function, int own);
@@ -102,7 +107,7 @@ void ty_lua_release_kept(ty_lua *lua);
 
 /* Lets a callback give a handle another tensor while its present one is in use. */
 void ty_lua_keep_tensor(lua_State *L, int index);
-void ty_lua_push_tensor(lua_State *L, ty_tensor *tensor);
+void ty_lua_push_retained(lua_State *L, ty_tensor *tensor);
 
 /* A node's first output stands for it, if it has one. */
 void ty_lua_push_node(lua_State *L, ty_node *node);
@@ -250,6 +255,9 @@ static inline ty_number ty_lua_number(lua_State *L, int index) {
 ty_status ty_lua_wrong_type(lua_State *L, int index, const char *what, const char *wanted);
 ty_status ty_lua_integer(lua_State *L, int index, const char *what, int64_t *out);
 ty_status ty_lua_text(lua_State *L, int index, const char *what, const char **out);
+
+/* Every path comes through here, because a sandbox has none. */
+ty_status ty_lua_path(const ty_lua *lua, lua_State *L, int index, const char **out);
 ty_status ty_lua_dtype(lua_State *L, int index, ty_dtype *out);
 ty_status ty_lua_device(const ty_lua *lua, lua_State *L, int index, ty_device **out);
 
@@ -263,6 +271,8 @@ ty_status ty_lua_check_list(lua_State *L, int index, const char *what);
 ty_status ty_lua_push_options(lua_State *L, int index, const char *const *names);
 
 /* ---- values.c ---- */
+
+enum { TY_FOR_OPS = 1 << 16 }; /* among an input's flags: the tensor goes only to ops of the frame's scope */
 
 /* A handle's tensor, a variable's value, or a tensor made from a number, a boolean or nested tables. `flags` are an
  * input's. A table takes the dtype `hint`, if there is one and it holds the numbers. The scope or a handle owns it. */
@@ -339,8 +349,8 @@ void ty_lua_prepare_callbacks(lua_State *L);
 /* Gives a new runtime the settings of a script. */
 ty_status ty_lua_set_defaults(ty_runtime *rt);
 
-/* ---- terminal.c and library.c ---- */
+/* ---- system.c and library.c ---- */
 
-extern const luaL_Reg ty_lua_terminal_functions[], ty_lua_library_functions[];
+extern const luaL_Reg ty_lua_system_functions[], ty_lua_library_functions[];
 
 #endif

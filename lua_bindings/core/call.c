@@ -155,7 +155,7 @@ static ty_status read_attrs(binder *b, ty_dtype *hint) {
 static ty_status read_input(binder *b, int slot, const ty_input_def *def, int index, ty_dtype *hint) {
   ty_handle *handle = ty_lua_handle(b->f->lua, b->f->L, index);
   if (handle && handle->tensor) b->inputs[slot] = handle->tensor;
-  else TY_TRY(ty_lua_tensor(b->f, index, def->name, def->flags, *hint, &b->inputs[slot]));
+  else TY_TRY(ty_lua_tensor(b->f, index, def->name, def->flags | TY_FOR_OPS, *hint, &b->inputs[slot]));
   if (handle && *hint == TY_NO_DTYPE) *hint = ty_tensor_dtype(b->inputs[slot]);
   if (handle && handle->is_donated && slot < MAX_DONORS) {
     b->call.donated |= 1U << slot;

@@ -14,7 +14,7 @@ typedef struct body_call {
 static int call_body(lua_State *L) {
   const body_call *call = lua_touserdata(L, 1);
   luaL_checkstack(L, call->parameter_count + LUA_MINSTACK, NULL);
-  for (int i = 0; i < call->parameter_count; i++) ty_lua_push_tensor(L, call->parameters[i]);
+  for (int i = 0; i < call->parameter_count; i++) ty_lua_push_retained(L, call->parameters[i]);
   lua_call(L, call->parameter_count, LUA_MULTRET);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   int count = lua_gettop(L) - 1;
@@ -94,7 +94,7 @@ static int cond(lua_State *L) {
   ty_lua_push_function(L, call_body, 0);
   ty_lua_run(L, NULL, make_cond, &made, 0);
   luaL_checkstack(L, made.count + LUA_MINSTACK, NULL);
-  for (int i = 0; i < made.count; i++) ty_lua_push_tensor(L, made.outputs[i]);
+  for (int i = 0; i < made.count; i++) ty_lua_push_retained(L, made.outputs[i]);
   return made.count;
 }
 

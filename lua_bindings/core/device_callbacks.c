@@ -63,7 +63,7 @@ static void take_results(lua_State *L, const task *t, const char *what, int coun
 }
 
 static void perform_copy(lua_State *L, const task *t) {
-  ty_lua_push_tensor(L, (ty_tensor *)t->tensor);
+  ty_lua_push_retained(L, (ty_tensor *)t->tensor);
   lua_call(L, 2, LUA_MULTRET);
   take_results(L, t, t->callback == TY_COPY_TO ? "copy_to" : "copy_from", 1);
 }
@@ -81,7 +81,7 @@ static void push_inputs(lua_State *L, const ty_call *call) {
   while (count > 0 && !call->inputs[count - 1]) count--;
   lua_createtable(L, count, 0);
   for (int slot = 0; slot < count; slot++) {
-    if (call->inputs[slot]) ty_lua_push_tensor(L, call->inputs[slot]);
+    if (call->inputs[slot]) ty_lua_push_retained(L, call->inputs[slot]);
     else lua_pushboolean(L, false);
     lua_rawseti(L, -2, slot + 1);
   }
@@ -160,7 +160,7 @@ static int reference_of(const ty_device *device, const ty_tensor *tensor) {
 void ty_lua_push_payload(lua_State *L, const ty_device *device, const ty_tensor *tensor) {
   int reference = reference_of(device, tensor);
   if (reference) lua_rawgeti(L, LUA_REGISTRYINDEX, reference);
-  else ty_lua_push_tensor(L, ty_custom_unwrap(device, tensor));
+  else ty_lua_push_retained(L, ty_custom_unwrap(device, tensor));
 }
 
 static void perform_release(lua_State *L, const task *t) {

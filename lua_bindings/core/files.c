@@ -125,7 +125,7 @@ static ty_status read_load_options(ty_frame *f, int index, box *b, bool has_path
 static ty_status load_body(ty_frame *f) {
   box *b = lua_touserdata(f->L, BOX);
   const char *path;
-  TY_TRY(ty_lua_text(f->L, SUBJECT, "the path", &path));
+  TY_TRY(ty_lua_path(f->lua, f->L, SUBJECT, &path));
   TY_TRY(read_load_options(f, SECOND, b, true));
   return ty_load(f->lua->runtime, &b->loaded, path, &b->options);
 }
@@ -263,7 +263,7 @@ static ty_status read_save_arguments(ty_frame *f, int value, box *b, bool has_pa
 static ty_status save_body(ty_frame *f) {
   box *b = lua_touserdata(f->L, BOX);
   const char *path;
-  TY_TRY(ty_lua_text(f->L, SUBJECT, "the path", &path));
+  TY_TRY(ty_lua_path(f->lua, f->L, SUBJECT, &path));
   TY_TRY(read_save_arguments(f, SECOND, b, true));
   return ty_save(f->lua->runtime, path, &b->to_write, &b->options);
 }
@@ -287,14 +287,5 @@ static int encode(lua_State *L) {
   return 1;
 }
 
-/* save_bytes(path, bytes): nothing, or what went wrong. The package's Lua checks the path, and raises. */
-static int save_bytes(lua_State *L) {
-  size_t size;
-  const char *path = luaL_checkstring(L, 1), *bytes = luaL_checklstring(L, 2, &size);
-  if (ty_save_bytes(ty_lua_of(L)->runtime, path, bytes, size) == TY_OK) return 0;
-  lua_pushstring(L, ty_error_message());
-  return 1;
-}
-
 const luaL_Reg ty_lua_file_functions[] = {
-    {"load", load}, {"save", save}, {"decode", decode}, {"encode", encode}, {"save_bytes", save_bytes}, {NULL, NULL}};
+    {"load", load}, {"save", save}, {"decode", decode}, {"encode", encode}, {NULL, NULL}};

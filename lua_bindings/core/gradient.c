@@ -118,9 +118,9 @@ static int call_rule(lua_State *L) {
   const ty_backward *back = lua_touserdata(L, 1);
   int arguments = back->call->input_count - 1;
   luaL_checkstack(L, arguments + LUA_MINSTACK, NULL);
-  ty_lua_push_tensor(L, back->seeds[0]);
-  ty_lua_push_tensor(L, back->outputs[0]);
-  for (int slot = 1; slot <= arguments; slot++) ty_lua_push_tensor(L, back->call->inputs[slot]);
+  ty_lua_push_retained(L, back->seeds[0]);
+  ty_lua_push_retained(L, back->outputs[0]);
+  for (int slot = 1; slot <= arguments; slot++) ty_lua_push_retained(L, back->call->inputs[slot]);
   lua_call(L, arguments + 2, arguments);
   for (int slot = 1; slot <= arguments; slot++)
     if (!ty_scope_check(back->scope, take_gradient(L, slot + 1, back, slot))) break;

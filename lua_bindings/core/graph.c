@@ -157,7 +157,7 @@ static int add_node(lua_State *L) {
   ty_lua_run(L, NULL, make_node, &node, 0);
   ty_lua_push_node(L, node);
   int count = 1;
-  for (; ty_node_output(node, count); count++) ty_lua_push_tensor(L, ty_node_output(node, count));
+  for (; ty_node_output(node, count); count++) ty_lua_push_retained(L, ty_node_output(node, count));
   return count;
 }
 
@@ -167,7 +167,7 @@ static int find(lua_State *L) {
   ty_tensor *tensor;
   ty_lua_check(L, ty_fail_within(ty_lua_text(L, 2, "the name", &name), "find"));
   if (ty_graph_find(graph, name)) ty_lua_push_node(L, ty_graph_find(graph, name));
-  else if (ty_graph_find_tensor(graph, &tensor, name) == TY_OK) ty_lua_push_tensor(L, tensor);
+  else if (ty_graph_find_tensor(graph, &tensor, name) == TY_OK) ty_lua_push_retained(L, tensor);
   else lua_pushnil(L);
   return 1;
 }

@@ -27,7 +27,7 @@ static ty_status write_body(ty_frame *f) {
   }
   if (j->result) return ty_graph_encode(j->graph, &j->result->object, j->size, wanted);
   const char *path;
-  TY_TRY(ty_lua_text(f->L, PATH, "the path", &path));
+  TY_TRY(ty_lua_path(f->lua, f->L, PATH, &path));
   return ty_graph_save(j->graph, path, wanted);
 }
 
@@ -66,7 +66,7 @@ static ty_graph_file **file_in(lua_State *L) {
 
 static ty_status load_body(ty_frame *f) {
   const char *path;
-  TY_TRY(ty_lua_text(f->L, SOURCE, "the path", &path));
+  TY_TRY(ty_lua_path(f->lua, f->L, SOURCE, &path));
   return ty_graph_load(f->lua->runtime, file_in(f->L), path);
 }
 
@@ -79,7 +79,7 @@ static ty_status decode_body(ty_frame *f) {
 
 static void push_list(lua_State *L, ty_tensor *const *tensors, int count) {
   lua_createtable(L, count, 0);
-  for (int i = 0; i < count; i++) ty_lua_push_tensor(L, tensors[i]), lua_rawseti(L, -2, i + 1);
+  for (int i = 0; i < count; i++) ty_lua_push_retained(L, tensors[i]), lua_rawseti(L, -2, i + 1);
 }
 
 static int read_graph(lua_State *L, const char *name, ty_lua_body *body) {

@@ -41,14 +41,14 @@ void ty_lua_fill_variable(ty_lua *lua, ty_handle *handle, ty_variable *variable)
   if (variable) enlist(lua, handle, ty_variable_shape(variable));
 }
 
-void ty_lua_push_tensor(lua_State *L, ty_tensor *tensor) {
+void ty_lua_push_retained(lua_State *L, ty_tensor *tensor) {
   ty_handle *handle = ty_lua_push_handle(L);
   ty_lua_fill(ty_lua_of(L), handle, ty_tensor_retain(tensor));
 }
 
 void ty_lua_push_node(lua_State *L, ty_node *node) {
   if (ty_node_output(node, 0)) {
-    ty_lua_push_tensor(L, ty_node_output(node, 0));
+    ty_lua_push_retained(L, ty_node_output(node, 0));
     return;
   }
   ty_handle *handle = ty_lua_push_handle(L);

@@ -35,7 +35,7 @@ static ty_status check_names(const ty_frame *f, const ty_library_def *def) {
 static ty_status open_library(ty_frame *f) {
   const char *path;
   const ty_library_def *def = NULL;
-  TY_TRY(ty_lua_text(f->L, PATH_ARGUMENT, "the path", &path));
+  TY_TRY(ty_lua_path(f->lua, f->L, PATH_ARGUMENT, &path));
   TY_TRY(ty_library_open(&def, path));
   TY_TRY(ty_fail_within(check_names(f, def), path));
   return ty_fail_within(ty_library_add(f->lua->runtime, (const ty_library **)f->context, def), path);

@@ -1,7 +1,11 @@
 /* Opens tycho_core, the native half of the package. tycho/init.lua arranges what it gives. */
-#include "binding.h"
+#include "exchange.h"
 
 #include <stdio.h>
+#include <string.h>
+
+/* A state has one runtime, however often it loads the module and from whichever copy of the binding. */
+#define MODULE_KEY "tycho.core"
 
 void ty_lua_push_function(lua_State *L, lua_CFunction function, int own) {
   lua_pushvalue(L, lua_upvalueindex(TY_BINDING_UPVALUE));
@@ -23,11 +27,13 @@ static int fail(lua_State *L) {
   return ty_lua_raise(L);
 }
 
-/* install(package, tostring): how the source of the package's files begins, and how a tensor prints. */
+/* install(tostring): how a tensor prints. The folder of the file that calls it is the package's. */
 static int install(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
-  snprintf(lua->package, sizeof lua->package, "%s", luaL_checkstring(L, 1));
-  lua_settop(L, 2);
+  lua_Debug caller;
+  const char *slash = lua_getstack(L, 1, &caller) && lua_getinfo(L, "S", &caller) ? strrchr(caller.source, '/') : NULL;
+  if (slash) snprintf(lua->package, sizeof lua->package, "%.*s", (int)(slash + 1 - caller.source), caller.source);
+  lua_settop(L, 1);
   lua_setfield(L, lua_upvalueindex(TY_METATABLE_UPVALUE), "__tostring");
   return 0;
 }
@@ -68,8 +74,11 @@ static void push_ops(lua_State *L, bool internal) {
 
 static int build_module(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
-  ty_lua_check(L, ty_runtime_new(&lua->runtime, NULL));
-  ty_lua_check(L, ty_lua_set_defaults(lua->runtime));
+  if (!lua->is_guest) {
+    ty_lua_check(L, ty_runtime_new(&lua->runtime, NULL));
+    ty_lua_check(L, ty_lua_set_defaults(lua->runtime));
+  }
+  if (lua->is_sandboxed) ty_runtime_seal(lua->runtime);
   ty_lua_reset_pacing(lua, L);
   ty_lua_prepare_callbacks(L);
   ty_lua_prepare_devices(L);
@@ -80,7 +89,7 @@ static int build_module(lua_State *L) {
   ty_lua_add_functions(L, ty_lua_value_functions);
   ty_lua_add_functions(L, ty_lua_gradient_functions);
   ty_lua_add_functions(L, ty_lua_runtime_functions);
-  ty_lua_add_functions(L, ty_lua_terminal_functions);
+  ty_lua_add_functions(L, ty_lua_system_functions);
   ty_lua_add_functions(L, ty_lua_graph_functions);
   ty_lua_add_functions(L, ty_lua_graph_file_functions);
   ty_lua_add_functions(L, ty_lua_control_functions);
@@ -97,6 +106,9 @@ static int build_module(lua_State *L) {
   lua_setfield(L, -2, "internal_ops");
   lua_pushliteral(L, TY_VERSION);
   lua_setfield(L, -2, "version");
+  lua_pushvalue(L, -1);
+  lua_setfield(L, LUA_REGISTRYINDEX, MODULE_KEY);
+  ty_lua_prepare_exchange(L);
   return 1;
 }
 
@@ -121,13 +133,9 @@ static int close_binding(lua_State *L) {
   return 0;
 }
 
-TY_API int luaopen_tycho_core(lua_State *L);
-
-int luaopen_tycho_core(lua_State *L) {
-  static const char key = 0; /* a state has one runtime, however often it loads the module */
-  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &key) == LUA_TTABLE) return 1;
+void ty_lua_open_core(lua_State *L, ty_runtime *runtime, bool sandbox) {
   ty_lua *lua = lua_newuserdata(L, sizeof *lua);
-  *lua = (ty_lua){.handles = {&lua->handles, &lua->handles},
+  *lua = (ty_lua){.is_guest = runtime != NULL, .is_sandboxed = sandbox, .handles = {&lua->handles, &lua->handles},
                   .boxes = {&lua->boxes, &lua->boxes},
                   .kept = {&lua->kept, &lua->kept},
                   .devices = {&lua->devices, &lua->devices}};
@@ -135,11 +143,14 @@ int luaopen_tycho_core(lua_State *L) {
   lua_pushcfunction(L, close_binding);
   lua_setfield(L, -2, "__gc");
   lua_setmetatable(L, -2);
+  lua->runtime = ty_runtime_retain(runtime);
   lua_newtable(L);
   lua->metatable = lua_topointer(L, -1);
   lua_pushcclosure(L, build_module, 2);
   lua_call(L, 0, 1);
-  lua_pushvalue(L, -1);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &key);
+}
+
+int luaopen_tycho_core(lua_State *L) {
+  if (lua_getfield(L, LUA_REGISTRYINDEX, MODULE_KEY) == LUA_TNIL) ty_lua_open_core(L, NULL, false);
   return 1;
 }

@@ -27,7 +27,7 @@ static void push_tensors(lua_State *L, ty_node *node, bool wants_inputs) {
   lua_newtable(L);
   for (int i = 0; wants_inputs ? i < def.input_count : ty_node_output(node, i) != NULL; i++) {
     ty_tensor *tensor = wants_inputs ? def.inputs[i] : ty_node_output(node, i);
-    if (tensor) ty_lua_push_tensor(L, tensor), lua_rawseti(L, -2, i + 1);
+    if (tensor) ty_lua_push_retained(L, tensor), lua_rawseti(L, -2, i + 1);
   }
 }
 

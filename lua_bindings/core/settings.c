@@ -79,7 +79,7 @@ static ty_status change_settings(ty_frame *f) {
   }
   TY_TRY(read_switch(L, FORWARDING, "forwarding", &settings.forwarding));
   TY_TRY(read_switch(L, SOFT_PLACEMENT, "soft_placement", &settings.soft_placement));
-  return ty_runtime_configure(f->lua->runtime, &settings);
+  return (f->lua->is_guest ? ty_runtime_configure_within : ty_runtime_configure)(f->lua->runtime, &settings);
 }
 
 /* Gives the settings as they were, so that a script can put them back. */

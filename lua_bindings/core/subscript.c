@@ -217,9 +217,10 @@ static ty_tensor *write_subscript(ty_scope *s, ty_tensor *x, const subscript *su
 ty_status ty_lua_pick(ty_frame *f) {
   ty_tensor *x;
   subscript sub;
-  TY_TRY(ty_lua_tensor(f, 1, "x", 0, TY_NO_DTYPE, &x));
+  TY_TRY(ty_lua_tensor(f, 1, "x", TY_FOR_OPS, TY_NO_DTYPE, &x));
   TY_TRY((f->arguments == 2 ? read_key : read_arguments)(f, ty_tensor_shape(x), &sub));
   f->results[0] = read_subscript(&f->scope, x, &sub);
+  if (f->results[0] == x) f->results[0] = ty_apply(&f->scope, "identity", TY_IN(x), TY_NONE); /* x is only for ops */
   return ty_fail_unnamed(f->scope.status);
 }
 

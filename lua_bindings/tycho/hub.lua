@@ -126,6 +126,7 @@ end
 ---@param files tycho.hub.Files
 ---@return string
 function hub.folder(model, files)
+  paths.check_access "hub.folder"
   if type(model) ~= "string" then check.fail("hub.folder: needs a folder or a model's name, not a %s", type(model)) end
   local lists = check.options("hub.folder", files, { required = {}, optional = {} })
   for _, list in pairs(lists) do

@@ -40,7 +40,7 @@ add_methods { named = graph.named }
 ty.register_device, ty.with_device = device.register, device.with
 ty.load_library = require "tycho.library"(ty)
 
-core.install(debug and debug.getinfo(1, "S").source:match "^(.*)init%.lua$" or "", function(tensor)
+core.install(function(tensor)
   return require "tycho.format"(tensor)
 end)
 

@@ -8,17 +8,14 @@ local BYTE_ORDER_MARK = "\239\187\191"
 
 local json = { null = native.null }
 
-local function parse(text, place)
-  local value, problem = native.decode(text:sub(1, 3) == BYTE_ORDER_MARK and text:sub(4) or text)
-  if problem then check.fail("%s: not JSON in UTF-8: %s", place, problem) end
-  return value
-end
-
 ---@param text string
+---@param place string? named in an error
 ---@return any
-function json.decode(text)
+function json.decode(text, place)
   if type(text) ~= "string" then check.fail("json.decode: needs a string, not a %s", type(text)) end
-  return parse(text, "json.decode")
+  local value, problem = native.decode(text:sub(1, 3) == BYTE_ORDER_MARK and text:sub(4) or text)
+  if problem then check.fail("%s: not JSON in UTF-8: %s", place or "json.decode", problem) end
+  return value
 end
 
 ---@param path string
@@ -26,7 +23,7 @@ end
 ---@return any
 function json.load(path, caller)
   caller = caller or "json.load"
-  return parse(paths.read(caller, path), caller .. ": " .. path)
+  return json.decode(paths.read(caller, path), caller .. ": " .. path)
 end
 
 return json

@@ -4,10 +4,16 @@ local check = require "tycho.check"
 
 local paths = {}
 
+--- A sandbox gives the package no `io`.
+---@param caller string
+function paths.check_access(caller)
+  if not io then check.fail("%s: the host allows no access to files", caller) end
+end
+
 ---@param path string
 ---@return boolean
 function paths.exists(path)
-  local file = io.open(path, "rb")
+  local file = io and io.open(path, "rb")
   return file ~= nil and file:close() ~= nil
 end
 
@@ -19,6 +25,7 @@ function paths.is_folder(path) return path ~= "" and paths.exists(path .. "/.") 
 ---@param caller string
 ---@param path any
 function paths.check(caller, path)
+  paths.check_access(caller)
   if type(path) ~= "string" then check.fail("%s: the path must be a string, not a %s", caller, type(path)) end
   if path:find("\0", 1, true) then check.fail("%s: the path has a NUL byte", caller) end
 end
@@ -45,6 +52,14 @@ end
 function paths.write(caller, path, bytes)
   paths.check(caller, path)
   local problem = core.save_bytes(path, bytes)
+  if problem then check.fail("%s: %s", caller, problem) end
+end
+
+---@param caller string named in an error
+---@param path string
+function paths.make_folder(caller, path)
+  paths.check(caller, path)
+  local problem = core.make_folder(path)
   if problem then check.fail("%s: %s", caller, problem) end
 end
 

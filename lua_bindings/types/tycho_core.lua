@@ -16,9 +16,9 @@ core.to, core.move, core.donate, core.free = methods.to, methods.move, methods.d
 ---@param message string
 function core.fail(message) end
 
----@param package string how the source of each of the package's files begins
+--- The folder of the file that calls it is taken for the package's.
 ---@param tostring fun(x: tycho.Tensor): string
-function core.install(package, tostring) end
+function core.install(tostring) end
 
 --- Loads an op library, unless one of its functions would take a name that either table has.
 ---@param path string
@@ -55,6 +55,11 @@ function core.attach_gradient(backward, value, ...) end
 ---@param bytes string
 ---@return string? problem
 function core.save_bytes(path, bytes) end
+
+--- Makes a folder, and those above it, unless it is there.
+---@param path string
+---@return string? problem
+function core.make_folder(path) end
 
 --- Whether standard error is a terminal.
 ---@return boolean

@@ -19,6 +19,26 @@ describe("models.load", function()
     gives_logits(plain.gpt2(checkpoint, IDS), checkpoint:load())
   end)
 
+  it("reads a table of files' bytes, and saves it as a folder", function()
+    local checkpoint = tiny.gpt2()
+    local wanted = plain.gpt2(checkpoint, IDS)
+    files.in_folder(function(folder)
+      checkpoint:write(folder)
+      local given = {}
+      for _, file in ipairs { "config.json", "model.safetensors" } do
+        given[file] = files.read(folder .. "/" .. file)
+      end
+      local model = models.load(given)
+      gives_logits(wanted, model)
+      model:save(folder .. "/new/copy")
+      gives_logits(wanted, models.load(folder .. "/new/copy"))
+      assert.is_string(given["model.safetensors"])
+      given["model.safetensors"] = nil
+      expect.error("the table has no model.safetensors", models.load, given)
+      expect.error("each file's bytes as a string", models.load, { ["config.json"] = {} })
+    end)
+  end)
+
   it("reads shards, but only from the model's folder", function()
     local checkpoint, shards, map = tiny.llama(), { {}, {} }, {}
     local wanted = plain.llama(checkpoint, IDS)
@@ -168,7 +188,7 @@ describe("a loaded model", function()
         assert.is_true(model(ids):equal(saved(ids)))
         assert.same({ 2, 0, 1 }, (saved:tokenizer():encode "cab"))
       end
-      expect.error("save: cannot write config.json", model.save, model, folder .. "/config.json/inside")
+      expect.error("save: cannot make", model.save, model, folder .. "/config.json/inside")
       expect.error("no longer describes this model's layers", model.save, model:quantize(), folder)
     end)
   end)

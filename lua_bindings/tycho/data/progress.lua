@@ -61,7 +61,7 @@ return function(total, options)
     done = 0,
     total = check.count("progress", "the total", total, 0),
     label = check.options("progress", options, { label = "" }).label,
-    is_shown = core.is_terminal(),
+    is_shown = io ~= nil and core.is_terminal(),
     started = core.now(),
     drawn = -math.huge,
   }, Progress)

@@ -44,7 +44,7 @@ end
 
 ---@param line string
 local function to_standard_error(line)
-  io.stderr:write(line, "\n")
+  if io then io.stderr:write(line, "\n") else print(line) end
 end
 
 ---@param options { name: string?, over: string|tycho.Device?, write: fun(line: string)? }?

@@ -23,6 +23,7 @@ local function read_options(caller, options)
 end
 
 local function decode(place, bytes, options)
+  if not native.decode then check.fail("%s: the host allows no images to be decoded", place) end
   local is_jpeg = bytes:sub(1, #JPEG_START) == JPEG_START
   if not is_jpeg and bytes:sub(1, #PNG_START) ~= PNG_START then check.fail("%s: not a PNG or JPEG image", place) end
   local height, width = native.measure(bytes)

@@ -17,15 +17,15 @@ local FAMILIES = {
 }
 
 --- Loads a model, in evaluation mode.
----@param name string a folder, or a model on huggingface.co
+---@param name string|table<string, string> a folder, a model on huggingface.co, or its files' bytes by name
 ---@return any model
 function models.load(name, ...)
-  if type(name) ~= "string" or select("#", ...) > 0 then
-    check.fail "models.load: takes one string: a folder, or the name of a model"
+  if type(name) ~= "string" and type(name) ~= "table" or select("#", ...) > 0 then
+    check.fail "models.load: takes one argument: a folder, the name of a model, or a table of its files"
   end
   local source = Source.open(name)
   local given = source:json "config.json" or {}
-  if next(given) == nil then check.fail("models.load: %s has no config.json with settings", name) end
+  if next(given) == nil then check.fail("models.load: %s has no config.json with settings", source.name) end
   local is_timm = given.architecture and not given.model_type
   return require(is_timm and FAMILIES.resnet or config.choose(given, "model_type", FAMILIES))(source, given)
 end

@@ -88,6 +88,7 @@ function Model:init(source, given)
   self:build(self.config)
   source:fetch { "model.safetensors" }
   local tensors = read_tensors(self)
+  source:forget_tensors()
   self:reconcile(tensors)
   weights.fill(self, tensors)
   self._outline = outline(self:state())
@@ -118,8 +119,8 @@ end
 --- The tokenizer in the model's folder, which is read at the first call.
 ---@return any
 function Model:tokenizer()
-  if not self.source:find "tokenizer.json" then check.fail("models: %s has no tokenizer.json", self.source.name) end
-  self._tokenizer = self._tokenizer or text.load(self.source.folder)
+  if not self.source:has "tokenizer.json" then check.fail("models: %s has no tokenizer.json", self.source.name) end
+  self._tokenizer = self._tokenizer or text.load(self.source.place)
   return self._tokenizer
 end
 

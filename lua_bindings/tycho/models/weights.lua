@@ -22,8 +22,7 @@ end
 ---@param source tycho.models.Source
 ---@return table<string, tycho.Tensor>
 function weights.read(source)
-  local whole = source:find "model.safetensors"
-  if whole then return ty.load(whole) --[[@as table]] end
+  if source:has "model.safetensors" then return source:tensors "model.safetensors" end
   local index = source:json "model.safetensors.index.json" or {}
   if type(index.weight_map) ~= "table" then
     check.fail("models.load: %s has no model.safetensors, and no index of shards", source.name)
@@ -33,7 +32,7 @@ function weights.read(source)
     if type(file) ~= "string" or not file:find "^[^/\\]+%.safetensors$" then
       check.fail("models.load: the shard of %s must be a safetensors file in the model's folder, not %s", name, file)
     end
-    shards[file] = shards[file] or ty.load(source:path(file))
+    shards[file] = shards[file] or source:tensors(file)
     tensors[name] = shards[file][name]
   end
   return tensors

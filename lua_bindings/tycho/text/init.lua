@@ -1,6 +1,7 @@
 --- Tokenizers from Hugging Face's tokenizer.json.
 require "tycho" -- which tells errors where the package ends and the script begins
 local check = require "tycho.check"
+local Folder = require "tycho.folder"
 local json = require "tycho.json"
 local paths = require "tycho.paths"
 local read_pipeline = require "tycho.text.pipeline"
@@ -44,17 +45,22 @@ local function new_tokenizer(file, config)
   return tokenizer
 end
 
---- Loads a tokenizer.json, or the one in a folder together with any tokenizer_config.json.
----@param path string
----@return tycho.text.Tokenizer
-function text.load(path)
-  local config = {}
-  if type(path) == "string" and paths.is_folder(path) then
-    local config_path = path .. "/tokenizer_config.json"
-    if paths.exists(config_path) then config = json.load(config_path, "text.load") end
-    path = path .. "/tokenizer.json"
+--- Gives the tokenizer's file, its configuration, and what messages call the first.
+local function read_files(place)
+  if type(place) ~= "table" and not (type(place) == "string" and paths.is_folder(place)) then
+    return json.load(place, "text.load"), {}, place
   end
-  local succeeded, result = pcall(new_tokenizer, json.load(path, "text.load"), config)
+  local folder = Folder.open("text.load", place)
+  local path = folder:path "tokenizer.json"
+  return json.decode(folder:read "tokenizer.json", "text.load: " .. path), folder:json "tokenizer_config.json", path
+end
+
+--- Loads a tokenizer.json, or the one in a folder together with any tokenizer_config.json.
+---@param place string|table<string, string> a path, or the bytes of a folder's files by name
+---@return tycho.text.Tokenizer
+function text.load(place)
+  local file, config, path = read_files(place)
+  local succeeded, result = pcall(new_tokenizer, file, config or {})
   if succeeded then return result end
   if type(result) == "table" then check.fail("text.load: %s: %s", path, rawget(result, "refusal")) end
   error(result, 0)

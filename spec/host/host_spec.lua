@@ -1,0 +1,1 @@
+require "spec.support.c_specs"("A host:", "host_specs")
