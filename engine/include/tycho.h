@@ -286,8 +286,8 @@ TY_API ty_status ty_variable_move(ty_runtime *rt, ty_variable *variable, ty_devi
 
 typedef enum ty_access { TY_READ_ONLY, TY_WRITABLE } ty_access;
 
-/* A variable on the caller's row-major memory. Every read, in a plan too, sees what is there then, and every write lands
- * there. The caller may change the memory while no call is using it, and no other variable's may overlap it. */
+/* A variable on the caller's row-major memory. Every read, in a plan too, sees what is there then, and every write
+ * lands there. The caller may change the memory while no call is using it, and no other variable's may overlap it. */
 TY_API ty_status ty_variable_wrap(ty_runtime *rt, ty_variable **out, ty_dtype dtype, const ty_shape *shape, void *data,
                                   size_t size, ty_access access);
 

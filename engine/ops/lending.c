@@ -22,8 +22,8 @@ ty_status ty_variable_revoke(ty_variable *variable) {
   if (!variable->is_lent) return TY_INVALID("only a variable from ty_variable_wrap can be revoked");
   pthread_mutex_lock(&variable->lock);
   ty_tensor *value = variable->value;
-  bool is_idle = !variable->is_changing && ty_is_held_once(&value->references) &&
-                 ty_is_held_once(&value->buffer->references);
+  bool is_idle =
+      !variable->is_changing && ty_is_held_once(&value->references) && ty_is_held_once(&value->buffer->references);
   if (is_idle) ty_buffer_revoke(value->buffer);
   pthread_mutex_unlock(&variable->lock);
   return is_idle ? TY_OK : ty_fail(TY_FAILED_PRECONDITION, "an op or a run is using the memory");

@@ -56,8 +56,8 @@ static ty_tensor *assigned(ty_scope *s, const ty_call *call, ty_tensor *old) {
     return ty_moved(s, value, s->device);
   }
   bool is_written_already = ty_tensor_is_lent(value) && value->buffer == old->buffer;
-  if ((is_keepable(value) || is_written_already) && value->buffer->device == s->device && value->layout.dtype == old->layout.dtype &&
-      ty_shape_equal(&value->layout.shape, &old->layout.shape))
+  if ((is_keepable(value) || is_written_already) && value->buffer->device == s->device &&
+      value->layout.dtype == old->layout.dtype && ty_shape_equal(&value->layout.shape, &old->layout.shape))
     return value;
   ty_tensor *none = ty_scope_ints(s, NULL, 0);
   return OP_WITH("update_slice", (SPENT(old), value, none, none), ty_list_option("axis", &(ty_ints){0}));

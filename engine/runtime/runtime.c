@@ -97,7 +97,8 @@ ty_status ty_runtime_configure_within(ty_runtime *rt, const ty_settings *setting
   TY_REQUIRE(rt && settings);
   int threads = rt->hosts_threads;
   size_t limit = rt->hosts_memory_limit;
-  if (settings->threads > threads) return TY_INVALID("threads is %d, but the host allows %d", settings->threads, threads);
+  if (settings->threads > threads)
+    return TY_INVALID("threads is %d, but the host allows %d", settings->threads, threads);
   if (limit && settings->memory_limit > limit)
     return TY_INVALID("memory_limit is %zu, but the host allows %zu", settings->memory_limit, limit);
   ty_settings within = *settings;

@@ -127,7 +127,8 @@ ty_status ty_hold_variable(const ty_run *run, ty_held_variable *out, const ty_bo
   /* Lent memory can change under a run: by the host between slices, or by a write that this run does not make. */
   bool may_change = bound->variable->is_lent && (run->is_sliced || value->buffer->is_writable);
   if (status == TY_OK && may_change) status = ty_copy(run->memory.runtime, &value, value, bound->dtype);
-  if (status == TY_OK) *out = (ty_held_variable){may_change ? value : ty_tensor_retain(value), bound->variable->version};
+  if (status == TY_OK)
+    *out = (ty_held_variable){may_change ? value : ty_tensor_retain(value), bound->variable->version};
   pthread_mutex_unlock(&bound->variable->lock);
   return status;
 }

@@ -64,7 +64,8 @@ enum { TY_BINDING_UPVALUE = 1, TY_METATABLE_UPVALUE, TY_OWN_UPVALUE };
 
 static inline ty_lua *ty_lua_of(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(TY_BINDING_UPVALUE)); }
 
-/* Both push the table tycho_core. The second needs a state that has none yet, and makes a runtime if it is given null. */
+/* Both push the table tycho_core. The second needs a state that has none yet, and makes a runtime if it is given null.
+ */
 TY_API int luaopen_tycho_core(lua_State *L);
 void ty_lua_open_core(lua_State *L, ty_runtime *runtime, bool sandbox);
 

@@ -24,7 +24,8 @@ static ty_status give_variable(ty_frame *f) {
 
 static ty_status lend(ty_frame *f) {
   ty_exchange *e = request_of(f->L);
-  TY_TRY(ty_variable_wrap(f->lua->runtime, &e->variable, e->dtype, e->shape, e->memory.data, e->memory.size, e->access));
+  TY_TRY(
+      ty_variable_wrap(f->lua->runtime, &e->variable, e->dtype, e->shape, e->memory.data, e->memory.size, e->access));
   ty_lua_fill_variable(f->lua, lua_touserdata(f->L, f->arguments), e->variable);
   return TY_OK;
 }
@@ -68,9 +69,12 @@ static int exchange(lua_State *L) {
   static const struct {
     ty_lua_body *body;
     bool gives_variable;
-  } kinds[] = {[TY_GIVE_TENSOR] = {give_tensor, false}, [TY_GIVE_VARIABLE] = {give_variable, true},
-               [TY_LEND] = {lend, true},                [TY_TAKE_TENSOR] = {take_tensor, false},
-               [TY_TAKE_DATA] = {take_data, false},     [TY_TAKE_VARIABLE] = {take_variable, true}};
+  } kinds[] = {[TY_GIVE_TENSOR] = {give_tensor, false},
+               [TY_GIVE_VARIABLE] = {give_variable, true},
+               [TY_LEND] = {lend, true},
+               [TY_TAKE_TENSOR] = {take_tensor, false},
+               [TY_TAKE_DATA] = {take_data, false},
+               [TY_TAKE_VARIABLE] = {take_variable, true}};
   const ty_exchange *e = request_of(L);
   lua_settop(L, VALUE);
   if (kinds[e->kind].gives_variable) ty_lua_push_handle(L);

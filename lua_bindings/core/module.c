@@ -135,7 +135,9 @@ static int close_binding(lua_State *L) {
 
 void ty_lua_open_core(lua_State *L, ty_runtime *runtime, bool sandbox) {
   ty_lua *lua = lua_newuserdata(L, sizeof *lua);
-  *lua = (ty_lua){.is_guest = runtime != NULL, .is_sandboxed = sandbox, .handles = {&lua->handles, &lua->handles},
+  *lua = (ty_lua){.is_guest = runtime != NULL,
+                  .is_sandboxed = sandbox,
+                  .handles = {&lua->handles, &lua->handles},
                   .boxes = {&lua->boxes, &lua->boxes},
                   .kept = {&lua->kept, &lua->kept},
                   .devices = {&lua->devices, &lua->devices}};

@@ -31,7 +31,8 @@ static int new_session(lua_State *L) {
   static const char *const names[] = {TY_OPTIMIZATIONS(AS_NAME)};
   ty_lua_unbox(L, 1, &ty_lua_graph_kind);
   lua_Integer threads = luaL_checkinteger(L, 2);
-  ty_session_options options = {threads > INT32_MAX ? INT32_MAX : (int)threads, lua_toboolean(L, 3), {0}, ty_lua_of(L)->is_guest};
+  ty_session_options options = {
+      threads > INT32_MAX ? INT32_MAX : (int)threads, lua_toboolean(L, 3), {0}, ty_lua_of(L)->is_guest};
   for (int i = 0; i < TY_OPTIMIZATION_COUNT; i++) {
     lua_getfield(L, 4, names[i]);
     options.disabled[i] = !lua_toboolean(L, -1);

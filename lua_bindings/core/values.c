@@ -106,9 +106,9 @@ ty_status ty_lua_tensor(ty_frame *f, int index, const char *what, unsigned flags
   lua_State *L = f->L;
   const ty_handle *handle = ty_lua_handle(f->lua, L, index);
   if (handle) {
-    *out = !handle->variable   ? handle->tensor
+    *out = !handle->variable    ? handle->tensor
            : flags & TY_FOR_OPS ? ty_variable_peek(&f->scope, handle->variable)
-                              : ty_apply(&f->scope, "read", TY_NONE, TY_WITH(TY_VARIABLE(handle->variable)));
+                                : ty_apply(&f->scope, "read", TY_NONE, TY_WITH(TY_VARIABLE(handle->variable)));
     return *out ? TY_OK : f->scope.status != TY_OK ? f->scope.status : ty_lua_check_alive(handle);
   }
   index = lua_absindex(L, index);

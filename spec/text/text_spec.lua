@@ -107,6 +107,12 @@ describe("WordPiece", function()
     assert.equal("[CLS] cafe ##s , a $ 日 本 b [SEP]", spelled(load(BERT), " CAF\u{ad}És,\u{a0}a$日本\0b\r\n"))
   end)
 
+  it("loads from a table of files' bytes", function()
+    local tokenizer = text.load { ["tokenizer.json"] = to_json(BERT), ["tokenizer_config.json"] = '{"pad_token":"a"}' }
+    assert.same({ { 2, 4, 3 }, 4 }, { tokenizer:encode "a", tokenizer.pad_id })
+    expect.error("text.load: the table has no tokenizer.json", text.load, {})
+  end)
+
   it("makes one unknown token of a word with an unknown part, or that is too long", function()
     assert.same({ 2, 1, 4, 1, 3 }, load(BERT):encode "cafesx a aaaaaaaaaaa")
   end)
