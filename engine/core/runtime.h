@@ -29,6 +29,7 @@ struct ty_runtime {
 
   /* What lies beneath the last interceptor. */
   ty_status (*execute)(const ty_call *call, const ty_layout *inferred, ty_tensor **outputs);
+  bool (*shortcut)(const ty_call *call, ty_tensor **out); /* for an elementwise call; false if it has done nothing */
   ty_status (*load_gpus)(ty_runtime *rt);
   ty_variable *random_state;
   void **libraries; /* a list of blocks, each of which begins with the next */

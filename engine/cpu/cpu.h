@@ -6,4 +6,7 @@
 /* Adds the device cpu:0. */
 ty_status ty_cpu_register(ty_runtime *rt);
 
+/* Runs an unchecked elementwise call, if it is of the commonest kind. */
+bool ty_cpu_shortcut(const ty_call *call, ty_tensor **out);
+
 #endif

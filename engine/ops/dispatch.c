@@ -37,6 +37,7 @@ ty_status ty_interceptor_pass(ty_interceptor *self, const ty_call *call, const t
                               ty_tensor **outputs) {
   TY_REQUIRE(self && is_whole(call) && ((inferred && outputs) || !call->output_count));
   ty_interceptor *resumed = top, *next = self->below;
+  if (!next && call->op->element && call->runtime->shortcut(call, outputs)) return TY_OK;
   top = next;
   ty_status status =
       next ? next->intercept(next, call, inferred, outputs) : call->runtime->execute(call, inferred, outputs);
@@ -120,8 +121,7 @@ static ty_status send_with_key(const ty_call *call, const ty_layout *inferred, t
   return ty_scope_close(&scope, NULL, NULL);
 }
 
-ty_status ty_dispatch(const ty_call *call, ty_tensor **outputs) {
-  TY_REQUIRE(is_whole(call) && (outputs || !call->output_count));
+static __attribute__((noinline)) ty_status check_and_send(const ty_call *call, ty_tensor **outputs) {
   ty_layout few[TY_FEW], *inferred = ty_few_or_allocate(call->runtime, few, call->output_count, sizeof *few);
   ty_status status = inferred ? infer(call, inferred) : TY_OUT_OF_MEMORY;
   if (status == TY_OK) {
@@ -131,6 +131,11 @@ ty_status ty_dispatch(const ty_call *call, ty_tensor **outputs) {
   }
   ty_free_unless(inferred, few);
   return status == TY_OK ? TY_OK : ty_fail_within(status, call->op->name);
+}
+
+ty_status ty_dispatch(const ty_call *call, ty_tensor **outputs) {
+  TY_REQUIRE(is_whole(call) && (outputs || !call->output_count));
+  return call->op->element && !top && call->runtime->shortcut(call, outputs) ? TY_OK : check_and_send(call, outputs);
 }
 
 ty_status ty_decompose(const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {

@@ -2,6 +2,17 @@
 #ifndef TY_OPS_ELEMENTWISE_H
 #define TY_OPS_ELEMENTWISE_H
 
+#include "tycho_plugin.h"
+
+/* The dtypes that an op takes and gives, as elementwise.def describes them. Those before TY_TEST keep a float dtype. */
+typedef enum ty_domain { TY_REALS, TY_NUMERIC, TY_GENERAL_VALUES, TY_TEST, TY_BITS, TY_SELECT, TY_CONVERT } ty_domain;
+
+/* What an op's `element` is the start of. */
+typedef struct ty_element_row {
+  ty_element described;
+  ty_domain domain;
+} ty_element_row;
+
 enum {
 #define REAL_OP(name, ...) TY_ELEMENT_##name,
 #define NUMERIC_OP REAL_OP

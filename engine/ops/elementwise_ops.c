@@ -2,13 +2,6 @@
 #include "ops/elementwise.h"
 #include "ops/table.h"
 
-typedef enum domain { REALS, NUMERIC, GENERAL, TEST, BITS, SELECT, CONVERT } domain;
-
-typedef struct element {
-  ty_element described;
-  domain domain;
-} element;
-
 /* ---- dtypes and shapes ---- */
 
 /* A scalar beside a narrower integer tensor is not cut down to size before the arithmetic: uint8 < 300 is true. */
@@ -26,28 +19,29 @@ static ty_status widen_for_scalars(ty_tensor *const *operands, int count, ty_dty
 }
 
 static ty_status find_step(const ty_call *call, ty_step *out) {
-  domain domain = ((const element *)call->op->element)->domain;
+  ty_domain domain = ((const ty_element_row *)call->op->element)->domain;
   ty_dtype dtype = ty_input_dtype(call, 0);
-  if (domain == CONVERT) {
+  if (domain == TY_CONVERT) {
     if (call->attrs[0].integer != TY_NO_DTYPE) dtype = (ty_dtype)call->attrs[0].integer;
     *out = (ty_step){call->op, dtype, dtype, {0}};
     return TY_OK;
   }
-  if (domain == SELECT && dtype != TY_BOOL)
+  if (domain == TY_SELECT && dtype != TY_BOOL)
     return TY_INVALID("the condition must be bool, not %s", ty_dtype_name(dtype));
 
-  ty_tensor *const *operands = call->inputs + (domain == SELECT);
-  int count = call->input_count - (domain == SELECT);
+  ty_tensor *const *operands = call->inputs + (domain == TY_SELECT);
+  int count = call->input_count - (domain == TY_SELECT);
   dtype = operands[0]->layout.dtype;
   bool keeps_first = ty_is_float(dtype) && !operands[0]->is_number; /* by far the commonest case */
   for (int i = 1; i < count; i++) keeps_first &= operands[i]->layout.dtype == dtype || operands[i]->is_number;
   if (!keeps_first) TY_TRY(ty_promote(operands, count, &dtype));
-  if (domain == REALS) dtype = ty_real_dtype(dtype);
-  if (domain == NUMERIC && dtype == TY_BOOL) return TY_INVALID("does not take bool; convert it with astype");
-  if (domain == BITS && ty_is_float(dtype)) return TY_INVALID("takes integers or bool, not %s", ty_dtype_name(dtype));
+  if (domain == TY_REALS) dtype = ty_real_dtype(dtype);
+  if (domain == TY_NUMERIC && dtype == TY_BOOL) return TY_INVALID("does not take bool; convert it with astype");
+  if (domain == TY_BITS && ty_is_float(dtype))
+    return TY_INVALID("takes integers or bool, not %s", ty_dtype_name(dtype));
 
-  *out = (ty_step){call->op, dtype, domain == TEST ? TY_BOOL : dtype, {0, 1, 2}};
-  if (ty_is_half(dtype) && domain != TEST) out->operand_dtype = TY_FLOAT32;
+  *out = (ty_step){call->op, dtype, domain == TY_TEST ? TY_BOOL : dtype, {0, 1, 2}};
+  if (ty_is_half(dtype) && domain != TY_TEST) out->operand_dtype = TY_FLOAT32;
   return ty_is_integer(dtype) ? widen_for_scalars(operands, count, &out->operand_dtype) : TY_OK;
 }
 
@@ -230,7 +224,7 @@ static const ty_input_def operands_3[] = {{"a", TY_NUMBERS}, {"b", TY_NUMBERS}, 
 
 #define ELEMENT(name, domain, real, integer)     \
   .output_count = 1, .infer = infer_elementwise, \
-  .element = &((const element[]){{{TY_ELEMENT_##name, real, integer}, domain}})->described
+  .element = &((const ty_element_row[]){{{TY_ELEMENT_##name, real, integer}, domain}})->described
 
 #define ROW(text, arity, op_flags, op_summary, ...) \
   {.name = (text),                                  \
@@ -246,22 +240,22 @@ static const ty_input_def operands_3[] = {{"a", TY_NUMBERS}, {"b", TY_NUMBERS}, 
 
 static const ty_op rows[] = {
 #define REAL_OP(name, arity, flags, summary, real, decomposition, ...) \
-  ROW(#name, arity, (flags) | TY_OP_WIDENS, summary, ELEMENT(name, REALS, #real, NULL), RULES(name, #decomposition))
+  ROW(#name, arity, (flags) | TY_OP_WIDENS, summary, ELEMENT(name, TY_REALS, #real, NULL), RULES(name, #decomposition))
 #define NUMERIC_OP(name, arity, flags, summary, real, integer, decomposition, ...) \
-  ROW(#name, arity, flags, summary, ELEMENT(name, NUMERIC, #real, #integer), RULES(name, #decomposition))
+  ROW(#name, arity, flags, summary, ELEMENT(name, TY_NUMERIC, #real, #integer), RULES(name, #decomposition))
 #define GENERAL_OP(name, arity, flags, summary, real, integer, decomposition, ...) \
-  ROW(#name, arity, flags, summary, ELEMENT(name, GENERAL, #real, #integer), RULES(name, #decomposition))
-#define TEST_OP(name, arity, summary, test) ROW(#name, arity, 0, summary, ELEMENT(name, TEST, #test, #test))
-#define BIT_OP(name, arity, summary, bits) ROW(#name, arity, 0, summary, ELEMENT(name, BITS, NULL, #bits))
+  ROW(#name, arity, flags, summary, ELEMENT(name, TY_GENERAL_VALUES, #real, #integer), RULES(name, #decomposition))
+#define TEST_OP(name, arity, summary, test) ROW(#name, arity, 0, summary, ELEMENT(name, TY_TEST, #test, #test))
+#define BIT_OP(name, arity, summary, bits) ROW(#name, arity, 0, summary, ELEMENT(name, TY_BITS, NULL, #bits))
 #include "ops/elementwise.def"
     {"where", "a where the condition is true, and b elsewhere.",
      INPUTS({"condition", TY_NUMBERS}, {"a", TY_NUMBERS}, {"b", TY_NUMBERS}),
-     ELEMENT(where, SELECT, "pick(a != K(0), b, c)", "pick(a != K(0), b, c)"), .gradient = where_gradient},
+     ELEMENT(where, TY_SELECT, "pick(a != K(0), b, c)", "pick(a != K(0), b, c)"), .gradient = where_gradient},
     {"astype", "Converts to a dtype. Integers wrap; floats saturate on the way to integers, and NaN gives 0.",
      INPUTS({"x", TY_NUMBERS}), ATTRS({"dtype", TY_ATTR_DTYPE, TY_REQUIRED, {0}, NULL}),
-     ELEMENT(astype, CONVERT, "a", "a"), .gradient = ty_pass_gradient},
+     ELEMENT(astype, TY_CONVERT, "a", "a"), .gradient = ty_pass_gradient},
     {"clone", "A row-major copy in a buffer of its own.", INPUTS(TENSOR("x")), ATTRS(DTYPE(TY_NO_DTYPE)),
-     ELEMENT(clone, CONVERT, "a", "a"), .gradient = ty_pass_gradient},
+     ELEMENT(clone, TY_CONVERT, "a", "a"), .gradient = ty_pass_gradient},
     {"clamp", "Limits x to lie between min and max, either of which may be left out.",
      INPUTS(TENSOR("x"), {"min", TY_OPTIONAL | TY_NUMBERS}, {"max", TY_OPTIONAL | TY_NUMBERS}), .output_count = 1,
      .infer = infer_clamp, .decompose = clamp_parts},

@@ -36,6 +36,7 @@ ty_status ty_runtime_new(ty_runtime **out, const ty_allocator *allocator) {
                      .forwarding = true,
                      .stop.deadline = INFINITY,
                      .execute = ty_execute_eagerly,
+                     .shortcut = ty_cpu_shortcut,
                      .load_gpus = ty_load_gpus};
   ty_status status = assemble(rt);
   if (status == TY_OK) *out = rt;
