@@ -4,6 +4,8 @@ include_files = { "**/*.lua", "scripts/reference", "scripts/embed", ".busted" }
 exclude_files = { "build" }
 
 files["spec"] = { std = "+busted" }
+files["spec/limits/stopping.lua"] = { read_globals = { "host" } }
+files["bench/deadline.lua"] = { read_globals = { "host" } }
 
 -- The package's modules also load in LuaJIT, where unpack is a global.
 files["lua_bindings/tycho"] = { read_globals = { "unpack" } }

@@ -118,6 +118,13 @@ project "host_specs"
   links { "cmocka", "pthread" }
   linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
 
+project "clock_host"
+  kind "ConsoleApp"
+  files { "spec/limits/clock_host.c" }
+  lua_host()
+  links { "pthread" }
+  linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
+
 project "c_specs"
   kind "ConsoleApp"
   files { "spec/c/*.c" }

@@ -109,7 +109,7 @@ ty_status prepare_batch(ty_launch *launch, routine_id id) {
 static ty_status answer_empty(const ty_launch *launch, const problem *p) {
   ty_dtype dtype = launch->outputs[0].dtype;
   for (const matrix *result = p->results; result < p->results + launch->output_count; result++)
-    for (int64_t at = 0; at < result->rows * result->columns; at++) {
+    for (int64_t at = 0; at < result->rows * result->columns && !ty_poll(p->poller, 10); at++) {
       bool is_one = launch->input_count == 1 && at % (result->rows + 1) == 0;
       TY_TRY(ty_number_store(TY_REAL(is_one), dtype, (char *)result->data + (size_t)at * ty_dtype_size(dtype)));
     }
@@ -119,22 +119,23 @@ static ty_status answer_empty(const ty_launch *launch, const problem *p) {
 ty_status run_batch(const ty_launch *launch) {
   const batch *b = launch->state;
   problem p = b->problem;
+  ty_poller poller = {.stop = launch->stop};
   p.attrs = launch->attrs;
+  p.poller = &poller;
+  double item_time = 1000 + 10.0 * p.m * p.n * (p.least + p.sides);
   if (launch->scratch_size) {
     p.copies = launch->scratch;
     p.work = (char *)launch->scratch + b->work_offset;
     p.integers = (lapack_int *)((char *)launch->scratch + b->integers_offset);
   }
-  for (int64_t index = 0; index < b->count; index++) {
-    if (launch->cancelled && __atomic_load_n(launch->cancelled, __ATOMIC_RELAXED))
-      return ty_fail(TY_CANCELLED, "cancelled");
+  for (int64_t index = 0; index < b->count && !ty_poll(&poller, item_time); index++) {
     const void *previous = p.a.data;
     find_items(launch, &b->shape, index, &p);
     p.has_same_a = index > 0 && p.a.data == previous;
     ty_status status = p.least ? b->routine->compute(&p) : answer_empty(launch, &p);
-    if (status == TY_OK) continue;
+    if (status == TY_OK || poller.reason != TY_OK) continue;
     if (b->count == 1) return status;
     return ty_fail(status, "%s, in item %lld of %lld", ty_error_message(), (long long)index + 1, (long long)b->count);
   }
-  return TY_OK;
+  return ty_poller_status(&poller);
 }

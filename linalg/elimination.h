@@ -4,6 +4,18 @@
  * faster up to this order (30 times at 24), and for a substitution of up to this many multiplications. */
 enum { SMALL_ORDER = 192, SMALL_SUBSTITUTION = 1 << 15 };
 
+/* LAPACK cannot be interrupted, so where a stop is expected the plain loops also take more multiplications than this.
+ */
+#define BRIEF_MULTIPLICATIONS 2e7
+
+static bool is_too_long_for_lapack(const problem *p, double multiplications) {
+  return multiplications > BRIEF_MULTIPLICATIONS && ty_stop_is_expected(p->poller->stop);
+}
+
+static bool factors_plainly(const problem *p) {
+  return p->n <= SMALL_ORDER || is_too_long_for_lapack(p, (double)p->n * p->n * p->n / 3);
+}
+
 static void swap(real *a, real *b) {
   real kept = *a;
   *a = *b, *b = kept;
@@ -13,10 +25,15 @@ static void subtract_multiple(real *restrict to, const real *restrict from, real
   for (int64_t i = 0; i < count; i++) to[i] -= factor * from[i];
 }
 
+/* Loops over the columns from `from` up to `to`, each with about `height` operations, until the work must stop. */
+#define EACH_COLUMN(k, from, to, height)                              \
+  TY_EACH_PIECE (poller, first, end, (to) - (from), (double)(height)) \
+    for (int64_t k = (from) + first; (k) < (from) + end; (k)++)
+
 /* What getrf does. */
-static bool factor_small(real *lu, lapack_int *pivots, int64_t n) {
+static bool factor_plainly(real *lu, lapack_int *pivots, int64_t n, ty_poller *poller) {
   bool is_regular = true;
-  for (int64_t j = 0; j < n; j++) {
+  for (int64_t j = 0; j < n && !ty_poll(poller, (double)n); j++) {
     real *column = lu + j * n;
     int64_t pivot = j;
     for (int64_t i = j + 1; i < n; i++)
@@ -28,16 +45,17 @@ static bool factor_small(real *lu, lapack_int *pivots, int64_t n) {
     }
     for (int64_t k = 0; k < n; k++) swap(&lu[j + k * n], &lu[pivot + k * n]);
     for (int64_t i = j + 1; i < n; i++) column[i] /= column[j];
-    for (int64_t k = j + 1; k < n; k++) subtract_multiple(lu + k * n + j + 1, column + j + 1, lu[j + k * n], n - j - 1);
+    EACH_COLUMN(k, j + 1, n, n - j) subtract_multiple(lu + k * n + j + 1, column + j + 1, lu[j + k * n], n - j - 1);
   }
-  return is_regular;
+  return is_regular && poller->reason == TY_OK;
 }
 
 /* What getrs does for one column. */
-static void substitute_small(const real *lu, const lapack_int *pivots, int64_t n, real *x) {
+static void substitute_plainly(const real *lu, const lapack_int *pivots, int64_t n, real *x, ty_poller *poller) {
   for (int64_t j = 0; j < n; j++) swap(&x[j], &x[pivots[j] - 1]);
-  for (int64_t j = 0; j < n; j++) subtract_multiple(x + j + 1, lu + j * n + j + 1, x[j], n - j - 1);
-  for (int64_t j = n - 1; j >= 0; j--) {
+  EACH_COLUMN(j, 0, n, n) subtract_multiple(x + j + 1, lu + j * n + j + 1, x[j], n - j - 1);
+  EACH_COLUMN(done, 0, n, n) {
+    int64_t j = n - 1 - done;
     x[j] /= lu[j + j * n];
     subtract_multiple(x, lu + j * n, x[j], j);
   }
@@ -49,11 +67,11 @@ static ty_status measure_lu(problem *p) {
   return TY_OK;
 }
 
-/* Leaves the factors in `copies` and the pivots in `integers`. False if a pivot is zero. */
+/* Leaves the factors in `copies` and the pivots in `integers`. False if a pivot is zero, or it has stopped. */
 static bool factor(const problem *p) {
-  copy(p->copies, p->n, &p->a);
-  if (p->n <= SMALL_ORDER) return factor_small(p->copies, p->integers, p->n);
-  return LAPACK(getrf, p->n, p->n, p->copies, p->n, p->integers) == 0;
+  copy(p, p->copies, p->n, &p->a);
+  if (factors_plainly(p)) return factor_plainly(p->copies, p->integers, p->n, p->poller);
+  return p->poller->reason == TY_OK && LAPACK(getrf, p->n, p->n, p->copies, p->n, p->integers) == 0;
 }
 
 static real diagonal_of_u(const problem *p, int64_t j) { return ((const real *)p->copies)[j + j * p->n]; }
@@ -69,20 +87,22 @@ static ty_status solve_in_place(const problem *p) {
   if (!p->has_same_a && !factor(p)) return INVALID("the matrix is singular");
   real *x = p->results[0].data;
   lapack_int count = (lapack_int)p->results[0].columns;
-  if (p->copy_count * count > SMALL_SUBSTITUTION)
+  if (p->copy_count * count > SMALL_SUBSTITUTION && !is_too_long_for_lapack(p, (double)p->copy_count * count))
     return checked(LAPACK(getrs, 'N', p->n, count, p->copies, p->n, p->integers, x, p->n));
-  for (int64_t k = 0; k < count; k++) substitute_small(p->copies, p->integers, p->n, x + k * p->n);
+  for (int64_t k = 0; k < count && p->poller->reason == TY_OK; k++)
+    substitute_plainly(p->copies, p->integers, p->n, x + k * p->n, p->poller);
   return TY_OK;
 }
 
 static ty_status solve(const problem *p) {
-  copy(p->results[0].data, p->n, &p->b);
+  copy(p, p->results[0].data, p->n, &p->b);
   return solve_in_place(p);
 }
 
 static ty_status inv(const problem *p) {
   real *x = p->results[0].data;
-  memset(x, 0, (size_t)p->copy_count * sizeof *x);
+  clear(p, x, p->copy_count);
+  TY_TRY(ty_poller_status(p->poller));
   for (int64_t j = 0; j < p->n; j++) x[j + j * p->n] = 1;
   return solve_in_place(p);
 }
@@ -100,6 +120,7 @@ static ty_status well_conditioned_inv(const problem *p) {
 /* The exponent is kept apart, so that only a result that is itself out of range overflows or vanishes. */
 static ty_status det(const problem *p) {
   bool is_regular = factor(p);
+  TY_TRY(ty_poller_status(p->poller));
   double fraction = sign_of_pivoting(p);
   int exponent = 0;
   for (int64_t j = 0; j < p->n; j++) {
@@ -112,12 +133,11 @@ static ty_status det(const problem *p) {
 }
 
 /* Grows it a column at a time, with no division: adj [[U, u], [0, d]] = [[d adj U, -adj(U) u], [0, det U]]. */
-static void adjugate_of_u(real *x, const real *lu, int64_t n, real sign) {
-  memset(x, 0, (size_t)(n * n) * sizeof *x);
+static void adjugate_of_u(real *x, const real *lu, int64_t n, real sign, ty_poller *poller) {
   real minor = sign;
-  for (int64_t j = 0; j < n; j++) {
+  for (int64_t j = 0; j < n && poller->reason == TY_OK; j++) {
     real diagonal = lu[j + j * n];
-    for (int64_t k = 0; k < j; k++) {
+    EACH_COLUMN(k, 0, j, j) {
       subtract_multiple(x + j * n, x + k * n, lu[k + j * n], k + 1);
       for (int64_t i = 0; i <= k; i++) x[i + k * n] *= diagonal;
     }
@@ -128,23 +148,26 @@ static void adjugate_of_u(real *x, const real *lu, int64_t n, real sign) {
 
 /* adj(P L U) = det(P) adj(U) inv(L) inv(P). */
 static ty_status adjugate(const problem *p) {
+  ty_poller *poller = p->poller;
   factor(p);
+  TY_TRY(ty_poller_status(poller));
   const real *lu = p->copies;
   real *x = p->results[0].data;
   int64_t n = p->n;
-  adjugate_of_u(x, lu, n, sign_of_pivoting(p));
+  clear(p, x, n * n);
+  adjugate_of_u(x, lu, n, sign_of_pivoting(p), poller);
   for (int64_t j = n - 1; j >= 0; j--)
-    for (int64_t k = j + 1; k < n; k++) subtract_multiple(x + j * n, x + k * n, lu[k + j * n], n);
-  for (int64_t j = n - 1; j >= 0; j--)
+    EACH_COLUMN(k, j + 1, n, n) subtract_multiple(x + j * n, x + k * n, lu[k + j * n], n);
+  for (int64_t j = n - 1; j >= 0 && !ty_poll(poller, (double)n); j--)
     for (int64_t i = 0; i < n; i++) swap(&x[i + j * n], &x[i + (p->integers[j] - 1) * n]);
   return TY_OK;
 }
 
 /* What potrf does for the lower triangle. */
-static lapack_int cholesky_small(real *l, int64_t n) {
-  for (int64_t j = 0; j < n; j++) {
+static lapack_int cholesky_plainly(real *l, int64_t n, ty_poller *poller) {
+  for (int64_t j = 0; j < n && poller->reason == TY_OK; j++) {
     real *column = l + j * n;
-    for (int64_t k = 0; k < j; k++) subtract_multiple(column + j, l + k * n + j, l[j + k * n], n - j);
+    EACH_COLUMN(k, 0, j, n - j) subtract_multiple(column + j, l + k * n + j, l[j + k * n], n - j);
     if (!(column[j] > 0)) return (lapack_int)j + 1;
     column[j] = sqrt(column[j]);
     for (int64_t i = j + 1; i < n; i++) column[i] /= column[j];
@@ -158,10 +181,11 @@ static ty_status cholesky(const problem *p) {
   real *l = p->results[0].data;
   int64_t n = p->n;
   matrix a = is_upper ? transposed(p->a) : p->a;
-  copy_lower(l, &a);
-  lapack_int order = n <= SMALL_ORDER ? cholesky_small(l, n) : LAPACK(potrf, 'L', p->n, l, p->n);
+  copy_lower(p, l, &a);
+  TY_TRY(ty_poller_status(p->poller));
+  lapack_int order = factors_plainly(p) ? cholesky_plainly(l, n, p->poller) : LAPACK(potrf, 'L', p->n, l, p->n);
   if (order) return INVALID("the matrix is not positive definite: its leading minor of order %d is not", (int)order);
-  for (int64_t j = 0; j < n && is_upper; j++)
+  for (int64_t j = 0; j < n && is_upper && !ty_poll(p->poller, 4 * (double)n); j++)
     for (int64_t i = j + 1; i < n; i++) swap(&l[i + j * n], &l[j + i * n]);
   return TY_OK;
 }

@@ -49,6 +49,9 @@ typedef struct problem {
   matrix results[MAX_RESULTS]; /* packed by columns */
   bool has_same_a;             /* as the problem before, whose scratch space is as it was left */
 
+  /* Once it has stopped, a routine may end with any results and any status. */
+  ty_poller *poller;
+
   /* Scratch space: for copies that LAPACK may overwrite, and for its own use. */
   int64_t copy_count;
   lapack_int work_count, integer_count;

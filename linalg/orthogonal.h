@@ -10,6 +10,16 @@ static ty_status check_work_space(const problem *p) {
   return INVALID("a matrix of %d by %d needs more work space than LAPACK can count", (int)p->m, (int)p->n);
 }
 
+/* LAPACK cannot be interrupted, so what might run past a deadline is not begun. `cubic` is the nanoseconds for each of
+ * m n min(m, n) steps, on the slow side of what was measured; the other terms are for thin matrices. */
+static ty_status admit(const problem *p, double cubic) {
+  double elements = (double)p->m * p->n, results = 0;
+  for (int i = 0; i < MAX_RESULTS; i++) results += (double)p->results[i].rows * (double)p->results[i].columns;
+  double others = results + fmax(p->m, p->n) * p->sides;
+  return ty_stop_admit(p->poller->stop,
+                       1e-9 * (elements * (cubic * p->least + 100 * cubic) + others * (0.2 * p->least + 10)));
+}
+
 /* The size comes back as a real, which may have been rounded down. */
 static void need_work(problem *p, real answer) {
   lapack_int count = (lapack_int)fmin(ceil((double)answer * (1 + EPSILON)), INT_MAX);
@@ -17,15 +27,16 @@ static void need_work(problem *p, real answer) {
 }
 
 /* The iterations would not converge on anything else. */
-static ty_status check_finite(const real *values, int64_t count, const char *name) {
-  for (int64_t i = 0; i < count; i++)
-    if (!isfinite(values[i])) return INVALID("'%s' holds a NaN or an infinity", name);
-  return TY_OK;
+static ty_status check_finite(const problem *p, const real *values, int64_t count, const char *name) {
+  TY_EACH_PIECE (p->poller, first, end, count, 1)
+    for (int64_t i = first; i < end; i++)
+      if (!isfinite(values[i])) return INVALID("'%s' holds a NaN or an infinity", name);
+  return ty_poller_status(p->poller);
 }
 
 static ty_status copy_finite_a(const problem *p) {
-  copy(p->copies, p->m, &p->a);
-  return check_finite(p->copies, (int64_t)p->m * p->n, "a");
+  copy(p, p->copies, p->m, &p->a);
+  return check_finite(p, p->copies, (int64_t)p->m * p->n, "a");
 }
 
 /* ---- qr: the copies are the factors' scales, and then the matrix ---- */
@@ -44,7 +55,9 @@ static ty_status measure_qr(problem *p) {
 
 static ty_status qr(const problem *p) {
   real *scales = p->copies, *a = scales + p->least, *q = p->results[0].data, *r = p->results[1].data;
-  copy(a, p->m, &p->a);
+  TY_TRY(admit(p, 0.3));
+  copy(p, a, p->m, &p->a);
+  TY_TRY(ty_poller_status(p->poller));
   TY_TRY(checked(LAPACK(geqrf, p->m, p->n, a, p->m, scales, p->work, p->work_count)));
   int64_t rows = p->results[1].rows;
   for (int64_t j = 0; j < p->n; j++)
@@ -74,6 +87,7 @@ static ty_status measure_svd(problem *p) {
 }
 
 static ty_status svd(const problem *p) {
+  TY_TRY(admit(p, 2));
   TY_TRY(copy_finite_a(p));
   return call_gesdd(p, p->work, p->work_count);
 }
@@ -97,16 +111,17 @@ static ty_status lstsq(const problem *p) {
   lapack_int height = longest_side(p), rank = 0;
   int64_t b_count = (int64_t)height * p->sides;
   real *a = p->copies, *b = a + (int64_t)p->m * p->n, *values = b + b_count;
+  TY_TRY(admit(p, 1.5));
   TY_TRY(copy_finite_a(p));
-  memset(b, 0, (size_t)b_count * sizeof *b);
-  copy(b, height, &p->b);
-  TY_TRY(check_finite(b, b_count, "b"));
+  clear(p, b, b_count);
+  copy(p, b, height, &p->b);
+  TY_TRY(check_finite(p, b, b_count, "b"));
   double given = TY_ATTR(p, "rcond").real;
   real rcond = isnan(given) ? EPSILON * (real)height : (real)given;
   rcond = fmin(fmax(rcond, TINY), 1 - EPSILON); /* LAPACK would take 0 and 1 to mean its own default */
   TY_TRY(checked(LAPACK(gelsd, p->m, p->n, p->sides, a, p->m, b, height, values, rcond, &rank, p->work, p->work_count,
                         p->integers)));
-  copy(p->results[0].data, p->n, &(matrix){b, p->n, p->sides, 1, height});
+  copy(p, p->results[0].data, p->n, &(matrix){b, p->n, p->sides, 1, height});
   return TY_OK;
 }
 
@@ -123,8 +138,9 @@ static ty_status measure_eigh(problem *p) {
 static ty_status eigh(const problem *p) {
   real *values = p->results[0].data, *vectors = p->results[1].data;
   matrix a = TY_ATTR(p, "uplo").integer == UPPER_TRIANGLE ? transposed(p->a) : p->a;
-  copy_lower(vectors, &a);
-  TY_TRY(check_finite(vectors, (int64_t)p->n * p->n, "a"));
+  TY_TRY(admit(p, 1));
+  copy_lower(p, vectors, &a);
+  TY_TRY(check_finite(p, vectors, (int64_t)p->n * p->n, "a"));
   return checked(
       LAPACK(syevd, 'V', 'L', p->n, vectors, p->n, values, p->work, p->work_count, p->integers, p->integer_count));
 }

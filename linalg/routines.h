@@ -13,20 +13,24 @@ static ty_status checked(lapack_int answer) {
 static matrix transposed(matrix x) { return (matrix){x.data, x.columns, x.rows, x.column_stride, x.row_stride}; }
 
 /* Into columns that are `height` apart. A band of rows at a time keeps a row-major source in the cache. */
-static void copy(real *to, int64_t height, const matrix *from) {
+static void copy(const problem *p, real *to, int64_t height, const matrix *from) {
   enum { BAND = 16 };
   const real *values = from->data;
-  for (int64_t top = 0; top < from->rows; top += BAND) {
+  for (int64_t top = 0; top < from->rows && p->poller->reason == TY_OK; top += BAND) {
     int64_t end = top + BAND < from->rows ? top + BAND : from->rows;
-    for (int64_t j = 0; j < from->columns; j++)
+    for (int64_t j = 0; j < from->columns && !ty_poll(p->poller, 2 * BAND); j++)
       for (int64_t i = top; i < end; i++) to[i + j * height] = values[i * from->row_stride + j * from->column_stride];
   }
 }
 
+static void clear(const problem *p, real *values, int64_t count) {
+  TY_EACH_PIECE (p->poller, first, end, count, 1) memset(values + first, 0, (size_t)(end - first) * sizeof *values);
+}
+
 /* A square matrix, with zeros above its diagonal. */
-static void copy_lower(real *to, const matrix *from) {
-  copy(to, from->rows, from);
-  for (int64_t j = 1; j < from->columns; j++) memset(to + j * from->rows, 0, (size_t)j * sizeof *to);
+static void copy_lower(const problem *p, real *to, const matrix *from) {
+  copy(p, to, from->rows, from);
+  for (int64_t j = 1; j < from->columns; j++) clear(p, to + j * from->rows, j);
 }
 
 #include "elimination.h"

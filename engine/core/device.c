@@ -208,5 +208,6 @@ void ty_launch_init(ty_launch *launch, const ty_call *call, ty_device *device) {
   launch->host_inputs = launch->host_outputs = 0;
   memset(launch->reusable, 0, sizeof launch->reusable);
   launch->scratch = launch->packed = NULL;
-  launch->cancelled = &rt->cancelled;
+  launch->in_place_work = 0;
+  launch->stop = ty_stop_of(rt);
 }

@@ -39,7 +39,10 @@ ty_status ty_heap_new(ty_heap **out, const ty_allocator *allocator) {
   ty_allocator chosen = allocator ? *allocator : (ty_allocator){system_allocate, system_release, NULL};
   ty_heap *heap = chosen.allocate(chosen.context, sizeof *heap, PLAIN_ALIGNMENT);
   if (!heap) return ty_fail(TY_OUT_OF_MEMORY, "out of memory");
-  *heap = (ty_heap){.allocator = chosen, .is_hosts = allocator != NULL, .used = sizeof *heap};
+  *heap = (ty_heap){.allocator = chosen,
+                    .is_hosts = allocator != NULL,
+                    .used = sizeof *heap,
+                    .keepers_lock = PTHREAD_MUTEX_INITIALIZER};
   *out = heap;
   return TY_OK;
 }
@@ -71,6 +74,36 @@ static bool empty_cache(ty_heap *heap) {
   return true;
 }
 
+void ty_heap_add_keeper(ty_heap *heap, ty_keeper *keeper) {
+  pthread_mutex_lock(&heap->keepers_lock);
+  keeper->link = &heap->keepers;
+  keeper->next = heap->keepers;
+  if (keeper->next) keeper->next->link = &keeper->next;
+  heap->keepers = keeper;
+  pthread_mutex_unlock(&heap->keepers_lock);
+}
+
+void ty_heap_remove_keeper(ty_heap *heap, ty_keeper *keeper) {
+  pthread_mutex_lock(&heap->keepers_lock);
+  *keeper->link = keeper->next;
+  if (keeper->next) keeper->next->link = keeper->link;
+  pthread_mutex_unlock(&heap->keepers_lock);
+}
+
+/* After a request has failed: false if trying again is of no use. */
+static bool make_room(ty_heap *heap, size_t size) {
+  bool has_freed = empty_cache(heap);
+  size_t limit = heap->limit;
+  if (size > limit || heap->used <= limit - size) return has_freed;
+  pthread_mutex_lock(&heap->keepers_lock);
+  for (ty_keeper *keeper = heap->keepers; keeper && heap->used > limit - size; keeper = keeper->next) {
+    keeper->shed(keeper->context);
+    empty_cache(heap);
+  }
+  pthread_mutex_unlock(&heap->keepers_lock);
+  return heap->used <= limit - size;
+}
+
 static ty_status refuse(const ty_heap *heap, size_t size) {
   size_t used = heap->used, limit = heap->limit;
   if (limit) return ty_fail(TY_OUT_OF_MEMORY, "out of memory: %zu bytes wanted, %zu of %zu in use", size, used, limit);
@@ -78,7 +111,7 @@ static ty_status refuse(const ty_heap *heap, size_t size) {
 }
 
 ty_status ty_heap_charge(ty_heap *heap, size_t size) {
-  return try_charge(heap, size) || (empty_cache(heap) && try_charge(heap, size)) ? TY_OK : refuse(heap, size);
+  return try_charge(heap, size) || (make_room(heap, size) && try_charge(heap, size)) ? TY_OK : refuse(heap, size);
 }
 
 void *ty_heap_allocate(ty_heap *heap, size_t size, bool aligned) {
@@ -86,7 +119,7 @@ void *ty_heap_allocate(ty_heap *heap, size_t size, bool aligned) {
   char *block = NULL;
   if (size < SIZE_MAX / 1024) {
     block = try_allocate(heap, size + offset, offset);
-    if (!block && empty_cache(heap)) block = try_allocate(heap, size + offset, offset);
+    if (!block && make_room(heap, size + offset)) block = try_allocate(heap, size + offset, offset);
   }
   if (!block) {
     refuse(heap, size);

@@ -16,8 +16,8 @@ struct ty_runtime {
   atomic_size_t hosts_memory_limit;
   atomic_bool forwarding, soft_placement;
   _Atomic(void (*)(const char *)) warn;
-  int cancelled; /* accessed atomically; plain, because kernels see it through a C and C++ header */
   ty_stop stop;
+  atomic_bool has_other_stops; /* until a thread has swapped one in, an op need not look for it */
 
   ty_device *devices[TY_MAX_DEVICES];
   atomic_int device_count; /* a GPU may be added while other threads look */

@@ -62,18 +62,26 @@ ty_status ty_tensor_new(ty_runtime *rt, ty_tensor **out, ty_dtype dtype, const t
   return TY_OK;
 }
 
+static ty_status copy_as_bools(const ty_stop *stop, void *to, const void *from, size_t size) {
+  ty_poller poller = {.stop = stop};
+  TY_EACH_PIECE (&poller, first, end, (int64_t)size, 0.5)
+    for (int64_t i = first; i < end; i++) ((uint8_t *)to)[i] = ((const uint8_t *)from)[i] != 0;
+  return ty_poller_status(&poller);
+}
+
 ty_status ty_tensor_from_bytes(ty_runtime *rt, ty_tensor **out, ty_dtype dtype, const ty_shape *shape,
                                const void *bytes, size_t size) {
   TY_REQUIRE(rt && out && shape && (bytes || !size));
   ty_layout layout;
   TY_TRY(ty_packed_layout(&layout, dtype, shape));
   if (size != ty_layout_size(&layout)) return wrong_size(&layout, size);
-  TY_TRY(ty_tensor_allocate(ty_runtime_cpu(rt), out, &layout));
-  uint8_t *data = (*out)->layout.data;
-  if (dtype == TY_BOOL)
-    for (size_t i = 0; i < size; i++) data[i] = ((const uint8_t *)bytes)[i] != 0;
-  else if (size) memcpy(data, bytes, size);
-  return TY_OK;
+  ty_tensor *tensor;
+  TY_TRY(ty_tensor_allocate(ty_runtime_cpu(rt), &tensor, &layout));
+  ty_status status =
+      (dtype == TY_BOOL ? copy_as_bools : ty_copy_until)(ty_stop_of(rt), tensor->layout.data, bytes, size);
+  if (status == TY_OK) *out = tensor;
+  else ty_tensor_release(tensor);
+  return status;
 }
 
 ty_status ty_tensor_from_number(ty_runtime *rt, ty_tensor **out, ty_number number) {

@@ -6,7 +6,7 @@
 #include <math.h>
 
 enum { Q, K, V, MASK, KEY_LENGTH, OUT, OPERANDS };
-enum { BLOCK_QUERIES = 22 * TY_TILE_ROWS, CAUSAL_BLOCK_QUERIES = 8 * TY_TILE_ROWS };
+enum { BLOCK_QUERIES = 22 * TY_TILE_ROWS, CAUSAL_BLOCK_QUERIES = 8 * TY_TILE_ROWS, WIDEST_HEAD = 8192 };
 
 typedef struct state {
   ty_walk batches;
@@ -63,6 +63,8 @@ static ty_status prepare(ty_launch *launch) {
   st->keys = in[K].shape.dims[in[K].shape.rank - 2], st->width = in[K].shape.dims[in[K].shape.rank - 1];
   if (st->width == 0 || st->keys == 0 || ty_count(&out->shape) == 0)
     return ty_fail(TY_UNIMPLEMENTED, "takes no empty tensor");
+  TY_TRY(ty_check_row(st->keys, TY_LONGEST_ROW));
+  TY_TRY(ty_check_row(ty_max(st->width, st->value_width), WIDEST_HEAD));
   for (int slot = Q; slot <= MASK; slot++)
     if (in[slot].dtype != TY_BOOL) ty_want_dtype(&in[slot], dtype);
   if (in[Q].strides[in[Q].shape.rank - 1] != 1) ty_layout_pack(&in[Q]);
@@ -109,7 +111,7 @@ static void find_scores(const state *st, const ty_workspace *w, const block *b) 
   ty_matrix keys = ty_transposed(b->at[K]);
   ty_product p = {b->scaled, keys, b->scores, b->rows, b->visible, st->width};
   ty_method method = ty_choose_method(&p, w->panel);
-  for (int64_t first = 0; first < b->visible; first += p.columns) {
+  for (int64_t first = 0; first < b->visible && w->poller->reason == TY_OK; first += p.columns) {
     p.b = ty_matrix_from(keys, 0, first), p.c = ty_matrix_from(b->scores, 0, first);
     p.columns = method == TY_PACKED_TILE ? ty_min(st->key_block, b->visible - first) : b->visible;
     ty_multiply(w, &p, method);
@@ -118,7 +120,7 @@ static void find_scores(const state *st, const ty_workspace *w, const block *b) 
 
 static void weigh_scores(const state *st, const ty_workspace *w, const block *b) {
   const ty_typed_loops *loops = &w->loops->typed[w->dtype];
-  for (int64_t row = 0; row < b->rows; row++) {
+  for (int64_t row = 0; row < b->rows && !ty_poll(w->poller, (double)b->visible); row++) {
     int64_t seen = st->is_causal ? ty_max(b->visible - (b->rows - 1 - row), 0) : b->visible;
     if (b->at[MASK].data)
       loops->mask(ty_matrix_from(b->scores, row, 0).data, ty_matrix_from(b->at[MASK], row, 0).data,
@@ -126,15 +128,19 @@ static void weigh_scores(const state *st, const ty_workspace *w, const block *b)
     if (seen < b->visible)
       loops->mask(ty_matrix_from(b->scores, row, seen).data, &(uint8_t){0}, true, 0, b->visible - seen);
   }
-  loops->softmax(b->scores.data, b->scores.data, b->rows, b->visible, TY_MASKED_SOFTMAX);
+  TY_EACH_PIECE (w->poller, first, end, b->rows, (double)b->visible) {
+    char *scores = ty_matrix_from(b->scores, first, 0).data;
+    loops->softmax(scores, scores, end - first, b->visible, TY_MASKED_SOFTMAX);
+  }
 }
 
-static void run_tasks(const void *context, int64_t begin, int64_t end, int worker) {
+static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const ty_launch *launch = context;
   const state *st = launch->state;
-  char *scratch = (char *)launch->scratch + (size_t)worker * st->worker_size;
-  ty_workspace w = ty_workspace_at(launch, launch->outputs->dtype, &st->workspace, scratch);
-  for (int64_t task = begin; task < end; task++) {
+  char *scratch = (char *)launch->scratch + worker->number * st->worker_size;
+  ty_workspace w = ty_workspace_at(launch, launch->outputs->dtype, &st->workspace, scratch, &worker->poller);
+  double least_time = (double)(st->block * (st->width + st->value_width));
+  for (int64_t task = begin; task < end && !ty_poll(w.poller, least_time); task++) {
     int64_t offsets[TY_MAX_PROGRAM_INPUTS] = {0}, first = task % st->blocks * st->block;
     ty_walk_offsets(&st->batches, 0, task / st->blocks, offsets);
     block b = {.rows = ty_min(st->block, st->queries - first), key_limit(launch, offsets[KEY_LENGTH])};

@@ -8,7 +8,7 @@ bool ty_blas_takes(const ty_product *product) {
   return false;
 }
 
-void ty_blas_multiply(const ty_product *product) { (void)product; }
+void ty_blas_multiply(const ty_product *product, ty_poller *poller) { (void)product, (void)poller; }
 
 #else
 
@@ -29,13 +29,22 @@ bool ty_blas_takes(const ty_product *p) {
          is_plain(&p->c, p->rows, p->columns);
 }
 
-void ty_blas_multiply(const ty_product *p) {
+static void multiply(const ty_product *p, bool accumulates) {
 #define GEMM(function, type)                                                                                      \
   function(CblasRowMajor, p->a.step == 1 ? CblasNoTrans : CblasTrans, p->b.step == 1 ? CblasNoTrans : CblasTrans, \
            (int)p->rows, (int)p->columns, (int)p->depth, 1, (const type *)p->a.data, (int)leading_stride(&p->a),  \
-           (const type *)p->b.data, (int)leading_stride(&p->b), 0, (type *)p->c.data, (int)p->c.row_stride)
+           (const type *)p->b.data, (int)leading_stride(&p->b), accumulates, (type *)p->c.data, (int)p->c.row_stride)
   if (p->c.dtype == TY_FLOAT32) GEMM(cblas_sgemm, float);
   else GEMM(cblas_dgemm, double);
+}
+
+/* A call cannot be interrupted, so each takes only as much of the depth as the library would pack at once. */
+void ty_blas_multiply(const ty_product *p, ty_poller *poller) {
+  enum { DEPTH_BLOCK = 256 };
+  for (int64_t first = 0; first < p->depth && !ty_poll_now(poller); first += DEPTH_BLOCK)
+    multiply(&(ty_product){ty_matrix_from(p->a, 0, first), ty_matrix_from(p->b, first, 0), p->c, p->rows, p->columns,
+                           ty_min(DEPTH_BLOCK, p->depth - first)},
+             first > 0);
 }
 
 #endif

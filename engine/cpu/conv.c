@@ -4,6 +4,7 @@
 #include "cpu/stage.h"
 
 enum { X, WEIGHT, BIAS, STAGED_BYTES = 160 << 10, LEAST_PIXELS = 64, MOST_PIXELS = 1024 };
+enum { MOST_PRODUCTS = 1 << 21 }; /* for each row of one tile */
 
 /* How a pass uses the weight and fills the result along one axis. */
 typedef struct placing {
@@ -90,6 +91,10 @@ static pass plan_pass(const ty_launch *launch, int64_t number) {
   return p;
 }
 
+static double planning_time(const ty_launch *launch) {
+  return 500 + 5 * (double)(window_of(launch)[0].size + window_of(launch)[1].size);
+}
+
 static ty_status prepare(ty_launch *launch) {
   state *st = ty_claim_state(launch, sizeof *st);
   ty_window_axis *window = st->window;
@@ -98,23 +103,26 @@ static ty_status prepare(ty_launch *launch) {
   if (!is_transposed(launch) && ty_winograd_suits(launch, window)) return ty_winograd_prepare(launch, window);
   ty_want_conv_operands(launch, BIAS + 1);
   TY_TRY(ty_prepare_epilogue(launch));
-  for (int64_t number = pass_count(launch) - 1; number >= 0; number--) {
+  ty_poller poller = {.stop = launch->stop};
+  for (int64_t number = pass_count(launch) - 1; number >= 0 && !ty_poll(&poller, planning_time(launch)); number--) {
     st->first_pass = plan_pass(launch, number);
     launch->scratch_size = (size_t)ty_max((int64_t)launch->scratch_size, (int64_t)st->first_pass.scratch_size);
   }
-  return TY_OK;
+  return ty_poller_status(&poller);
 }
 
-static void list_steps(const pass *p, ty_tile_step *steps) {
+static void list_steps(const pass *p, ty_tile_step *steps, ty_poller *poller) {
   const ty_window_axis *window = window_of(p->launch);
   const ty_stage *stage = &p->stage;
   int64_t taps = stage->y.taps * stage->x.taps, channel_size = stage->y.phases * stage->x.phases * stage->plane;
-  for (int64_t tap = 0; tap < taps; tap++) {
+  for (int64_t tap = 0; tap < taps && p->inputs && !ty_poll(poller, 30); tap++) {
     int64_t down = p->y.first_tap + tap / stage->x.taps * p->y.tap_step,
             along = p->x.first_tap + tap % stage->x.taps * p->x.tap_step;
     ty_tile_step step = {down * window[1].size + along, ty_stage_tap_offset(stage, 0, tap)};
-    for (int64_t channel = 0; channel < p->inputs; channel++)
-      steps[channel * taps + tap] = (ty_tile_step){step.a + channel * p->input_stride, step.b + channel * channel_size};
+    TY_EACH_PIECE (poller, first, end, p->inputs, 2)
+      for (int64_t channel = first; channel < end; channel++)
+        steps[channel * taps + tap] =
+            (ty_tile_step){step.a + channel * p->input_stride, step.b + channel * channel_size};
   }
 }
 
@@ -127,23 +135,33 @@ static void deliver(const pass *p, ty_rectangle r, int64_t plane, char *computed
   ty_moving(p->launch, out->dtype)->copy(to, (ty_block){computed, p->stage.pitch, 1}, r.rows, r.columns);
 }
 
-static void run_tasks(const void *context, int64_t begin, int64_t end, int worker) {
+/* A deep sum goes on from where its last part ended, which rounds as one would. False if it must stop. */
+static bool multiply(const pass *p, const ty_typed_loops *loops, ty_tile *tile, ty_poller *poller) {
+  int64_t first = 0,
+          longest = p->depth * tile->columns <= MOST_PRODUCTS ? p->depth : ty_ceil_div(MOST_PRODUCTS, tile->columns);
+  do {
+    tile->steps = (const ty_tile_step *)p->launch->scratch + first;
+    tile->depth = ty_min(longest, p->depth - first);
+    tile->accumulates = first > 0;
+    if (ty_poll(poller, ty_tile_time(tile) + (double)tile->columns)) return false;
+    loops->tile(tile);
+  } while ((first += longest) < p->depth);
+  return true;
+}
+
+static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const pass *p = context;
   const ty_launch *launch = p->launch;
   const ty_layout *weight = &launch->inputs[WEIGHT], *bias = &launch->inputs[BIAS];
   const ty_typed_loops *loops = &ty_loops_of(launch)->typed[weight->dtype];
-  char *staged = (char *)launch->scratch + p->workers_offset + (size_t)worker * p->worker_size;
-  ty_tile tile = {.b = staged,
-                  .steps = launch->scratch,
-                  .depth = p->depth,
-                  .panel_stride = TY_TILE_VECTORS * loops->lanes,
-                  .c = staged + p->strip_offset};
+  char *staged = (char *)launch->scratch + p->workers_offset + worker->number * p->worker_size;
+  ty_tile tile = {.b = staged, .panel_stride = TY_TILE_VECTORS * loops->lanes, .c = staged + p->strip_offset};
   for (int64_t task = begin; task < end; task++) {
     int64_t first = task % p->blocks * p->block, image = task / p->blocks / p->stage.rectangles,
             group = image % p->groups;
     ty_rectangle r = ty_stage_rectangle(&p->stage, task / p->blocks % p->stage.rectangles);
     if (task == begin || first == 0)
-      ty_stage_fill(launch, &p->stage, r, &launch->inputs[X], image * p->inputs, p->inputs, staged);
+      ty_stage_fill(launch, &p->stage, r, &launch->inputs[X], image * p->inputs, p->inputs, staged, &worker->poller);
     tile.columns = tile.c_stride = ty_round_up((r.rows - 1) * p->stage.pitch + r.columns, loops->lanes);
     for (int64_t channel = first, last = ty_min(first + p->block, p->outputs); channel < last; channel += tile.rows) {
       tile.rows = ty_strip_rows(last - channel);
@@ -151,24 +169,27 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, int worke
         tile.a[i] =
             ty_element_at(weight, group * (ty_count(&weight->shape) / p->groups) + (channel + i) * p->output_stride);
       tile.bias = bias->data ? ty_element_at(bias, group * p->outputs + channel) : NULL;
-      loops->tile(&tile);
+      if (!multiply(p, loops, &tile, &worker->poller)) return;
       for (int i = 0; i < tile.rows; i++)
         deliver(p, r, image * p->outputs + channel + i, (char *)tile.c + i * tile.c_stride * ty_width(weight->dtype));
-      ty_finish_planes(launch, sizeof(state), r, image * p->outputs + channel, tile.rows);
+      ty_finish_planes(launch, sizeof(state), r, image * p->outputs + channel, tile.rows, &worker->poller);
     }
   }
 }
 
 static ty_status run(const ty_launch *launch) {
   if (launch->packed_input) return ty_winograd_run(launch);
+  ty_poller poller = {.stop = launch->stop};
   for (int64_t number = 0; number < pass_count(launch); number++) {
+    if (number && ty_poll_now(&poller)) break;
     pass p = number ? plan_pass(launch, number) : ((const state *)launch->state)->first_pass;
     p.launch = launch;
-    list_steps(&p, launch->scratch);
+    list_steps(&p, launch->scratch, &poller);
+    TY_TRY(ty_poller_status(&poller));
     double results = (double)(p.stage.y.span * p.stage.pitch * ty_min(p.block, p.outputs));
     TY_TRY(ty_parallel(launch, p.tasks, 100 + results * (0.2 + 0.025 * (double)p.depth), run_tasks, &p));
   }
-  return TY_OK;
+  return ty_poller_status(&poller);
 }
 
 const ty_kernel ty_cpu_conv_kernel = {.prepare = prepare, .run = run, .pack = ty_winograd_pack, .takes_epilogue = true};

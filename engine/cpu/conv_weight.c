@@ -71,7 +71,7 @@ static void load_gradient(const ty_launch *launch, ty_rectangle r, int64_t first
     for (int64_t x = 0; x < r.columns; x++, i++) steps[i] = (ty_tile_step){y * st->stage.pitch + x, i * tile->columns};
 }
 
-static void run_task(const ty_launch *launch, int64_t task, char *staged) {
+static void run_task(const ty_launch *launch, int64_t task, char *staged, ty_poller *poller) {
   const state *st = launch->state;
   const ty_typed_loops *loops = &ty_loops_of(launch)->typed[launch->outputs->dtype];
   const int64_t *tap_offsets = (const int64_t *)((char *)launch->scratch + st->offsets_offset);
@@ -88,43 +88,51 @@ static void run_task(const ty_launch *launch, int64_t task, char *staged) {
        number++) {
     int64_t image = number / st->stage.rectangles * st->groups + group;
     ty_rectangle r = ty_stage_rectangle(&st->stage, number % st->stage.rectangles);
-    ty_stage_fill(launch, &st->stage, r, &launch->inputs[X], image * st->inputs + first_input, inputs, staged);
+    ty_stage_fill(launch, &st->stage, r, &launch->inputs[X], image * st->inputs + first_input, inputs, staged, poller);
     load_gradient(launch, r, image * st->outputs + first_output, ty_min(COLUMN_BLOCK, st->outputs - first_output),
                   staged, &tile);
     for (int64_t row = 0; row < rows; row += tile.rows) {
       tile.rows = ty_strip_rows(rows - row);
       for (int i = 0; i < tile.rows; i++) tile.a[i] = staged + tap_offsets[row + i] * width;
       tile.c = sums + row * st->columns * width;
+      if (ty_poll(poller, ty_tile_time(&tile))) return;
       loops->tile(&tile);
     }
     tile.accumulates = true;
   }
 }
 
-static void run_tasks(const void *context, int64_t begin, int64_t end, int worker) {
+static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const ty_launch *launch = context;
   const state *st = launch->state;
-  for (int64_t task = begin; task < end; task++)
-    run_task(launch, task, (char *)launch->scratch + st->workers_offset + (size_t)worker * st->worker_size);
+  for (int64_t task = begin; task < end && worker->poller.reason == TY_OK; task++)
+    run_task(launch, task, (char *)launch->scratch + st->workers_offset + worker->number * st->worker_size,
+             &worker->poller);
 }
 
 static ty_status run(const ty_launch *launch) {
   const state *st = launch->state;
   const ty_layout *out = launch->outputs;
+  ty_poller poller = {.stop = launch->stop};
   if (st->tasks == 0) {
-    memset(out->data, 0, ty_layout_size(out));
-    return TY_OK;
+    ty_clear(out->data, ty_layout_size(out), &poller);
+    return ty_poller_status(&poller);
   }
   char *sums = launch->scratch;
-  for (int64_t row = 0; row < st->input_block * st->taps; row++)
+  for (int64_t row = 0; row < st->input_block * st->taps && !ty_poll(&poller, 30); row++)
     ((int64_t *)(sums + st->offsets_offset))[row] = ty_stage_tap_offset(&st->stage, row / st->taps, row % st->taps);
+  TY_TRY(ty_poller_status(&poller));
   double products = (double)sums_per_share(st) * (double)st->rectangles * (double)(st->stage.y.span * st->stage.x.span);
   TY_TRY(ty_parallel(launch, st->tasks, 100 + 0.03 * products / (double)st->tasks, run_tasks, launch));
 
   for (int64_t share = 1; share < st->shares; share++) {
-    const void *operands[3] = {sums, sums + share * sums_per_share(st) * ty_width(out->dtype)};
-    ty_loops_of(launch)->typed[out->dtype].element[TY_ELEMENT_add](sums, operands, 0, sums_per_share(st));
+    TY_EACH_PIECE (&poller, first, end, sums_per_share(st), 1) {
+      char *total = sums + first * ty_width(out->dtype);
+      const void *operands[3] = {total, total + share * sums_per_share(st) * ty_width(out->dtype)};
+      ty_loops_of(launch)->typed[out->dtype].element[TY_ELEMENT_add](total, operands, 0, end - first);
+    }
   }
+  TY_TRY(ty_poller_status(&poller));
   int64_t rows = st->inputs * st->taps;
   ty_layout to = {out->dtype, {3, {st->groups, st->outputs, rows}}, {st->outputs * rows, rows, 1}, out->data};
   return ty_cpu_copy(launch, &to, &(ty_layout){out->dtype, to.shape, {rows * st->columns, 1, st->columns}, sums});

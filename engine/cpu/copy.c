@@ -1,4 +1,5 @@
 /* Strided copies, and the kernels that are nothing more. */
+#include "core/tensor.h"
 #include "cpu/kernels.h"
 #include "cpu/walk.h"
 
@@ -11,13 +12,13 @@ typedef struct copy_job {
   ty_tiling tiling;
 } copy_job;
 
-static void copy_patches(const void *context, int64_t begin, int64_t end, int worker) {
-  (void)worker;
+static void copy_patches(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const copy_job *job = context;
   const ty_walk *walk = &job->walk;
   for (int64_t number = begin; number < end; number++) {
     int64_t offsets[TY_MAX_PROGRAM_INPUTS];
     ty_patch patch = ty_walk_patch(walk, &job->tiling, number, offsets);
+    if (ty_poll(&worker->poller, (double)(patch.rows * patch.columns))) return;
     job->moving->copy(
         (ty_block){ty_element_at(job->to, offsets[TO]), walk->strides[TO][1], walk->strides[TO][0]},
         (ty_block){ty_element_at(job->from, offsets[FROM]), walk->strides[FROM][1], walk->strides[FROM][0]}, patch.rows,
@@ -57,8 +58,30 @@ ty_status ty_cpu_copy(const ty_launch *launch, const ty_layout *to, const ty_lay
   return ty_parallel(launch, job.tiling.count, 10 + 0.03 * bytes, copy_patches, &job);
 }
 
+static ty_block block_from(ty_block block, ty_dtype dtype, int64_t row, int64_t column) {
+  block.data = (char *)block.data + (row * block.row_stride + column * block.step) * ty_width(dtype);
+  return block;
+}
+
+void ty_copy_block(const ty_launch *launch, ty_dtype dtype, ty_block to, ty_block from, int64_t rows, int64_t columns,
+                   ty_poller *poller) {
+  const ty_moving_loops *moving = ty_moving(launch, dtype);
+  TY_EACH_PIECE (poller, top, bottom, rows, (double)ty_min(columns, PATCH_ELEMENTS / 4))
+    TY_EACH_PIECE (poller, left, right, columns, 0.5 * (double)(bottom - top))
+      moving->copy(block_from(to, dtype, top, left), block_from(from, dtype, top, left), bottom - top, right - left);
+}
+
 ty_status ty_cpu_copy_first_input(const ty_launch *launch) {
   return launch->outputs->data == launch->inputs->data ? TY_OK : ty_cpu_copy(launch, launch->outputs, launch->inputs);
+}
+
+static int64_t window_count(const ty_launch *launch) {
+  ty_shape window = launch->outputs->shape;
+  const ty_ints *axes = &TY_ATTR(launch, "axis").list;
+  ty_ints lengths = {0};
+  if (launch->inputs[3].data) ty_layout_read_ints(&launch->inputs[3], &lengths);
+  for (int i = 0; i < lengths.count; i++) window.dims[ty_axis(axes->values[i], window.rank)] = lengths.values[i];
+  return ty_count(&window);
 }
 
 static ty_status prepare_update_slice(ty_launch *launch) {
@@ -67,6 +90,7 @@ static ty_status prepare_update_slice(ty_launch *launch) {
   if (!ty_layout_is_dense(x)) return TY_OK;
   memcpy(launch->outputs->strides, x->strides, sizeof x->strides);
   launch->reusable[0] = 1;
+  launch->in_place_work = 1 + window_count(launch);
   return TY_OK;
 }
 
@@ -87,8 +111,10 @@ static ty_status prepare_concat(ty_launch *launch) {
 static ty_status run_concat(const ty_launch *launch) {
   ty_layout window = *launch->outputs;
   int axis = ty_axis(TY_ATTR(launch, "axis").integer, window.shape.rank);
+  ty_poller poller = {.stop = launch->stop};
   for (int slot = 0; slot < launch->input_count; slot++) {
     window.shape = launch->inputs[slot].shape;
+    if (ty_poll(&poller, 50 + (double)ty_count(&window.shape))) return ty_poller_status(&poller);
     TY_TRY(ty_cpu_copy(launch, &window, &launch->inputs[slot]));
     window.data = ty_element_at(&window, window.shape.dims[axis] * window.strides[axis]);
   }

@@ -24,12 +24,11 @@ struct job {
   int precision;
 };
 
-static void fill_batches(const void *context, int64_t begin, int64_t end, int worker) {
-  (void)worker;
+static void fill_batches(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const job *j = context;
   const ty_layout *out = j->launch->outputs;
   batch values;
-  for (int64_t first = begin * BATCH; first < end * BATCH; first += BATCH) {
+  for (int64_t first = begin * BATCH; first < end * BATCH && !ty_poll(&worker->poller, 2 * BATCH); first += BATCH) {
     int64_t count = ty_min(BATCH, ty_count(&out->shape) - first);
     j->fill(j, &values, first, count);
     ty_loops_of(j->launch)->convert[j->dtype][out->dtype](ty_element_at(out, first), &values, count);
@@ -143,14 +142,19 @@ static ty_status prepare_multinomial(ty_launch *launch) {
   return prepare_random(launch);
 }
 
-static ty_status plant_tree(const ty_launch *launch, int64_t row) {
+static ty_status plant_tree(const ty_launch *launch, int64_t row, ty_poller *poller) {
   int64_t choices = last_dim(launch->inputs);
-  double *tree = launch->scratch;
-  ty_loops_of(launch)->convert[launch->inputs->dtype][TY_FLOAT64](
-      tree + choices, ty_element_at(launch->inputs, row * choices), choices);
-  for (int64_t i = choices; i < 2 * choices; i++)
-    if (!(tree[i] >= 0)) return TY_INVALID("a weight is %g, but none may be negative or NaN", tree[i]);
-  for (int64_t node = choices - 1; node > 0; node--) tree[node] = tree[2 * node] + tree[2 * node + 1];
+  double *tree = launch->scratch, *leaves = tree + choices;
+  TY_EACH_PIECE (poller, first, end, choices, 3) {
+    ty_loops_of(launch)->convert[launch->inputs->dtype][TY_FLOAT64](
+        leaves + first, ty_element_at(launch->inputs, row * choices + first), end - first);
+    for (int64_t i = first; i < end; i++)
+      if (!(leaves[i] >= 0)) return TY_INVALID("a weight is %g, but none may be negative or NaN", leaves[i]);
+  }
+  TY_EACH_PIECE (poller, first, end, choices - 1, 3)
+    for (int64_t node = choices - 1 - first; node > choices - 1 - end; node--)
+      tree[node] = tree[2 * node] + tree[2 * node + 1];
+  TY_TRY(ty_poller_status(poller));
   return isfinite(tree[1]) ? TY_OK : TY_INVALID("the weights' sum is infinite");
 }
 
@@ -173,13 +177,14 @@ static ty_status run_multinomial(const ty_launch *launch) {
   int64_t origin = TY_ATTR(launch, "origin").integer, replaces = TY_ATTR(launch, "replacement").integer;
   double *tree = launch->scratch;
   batch fractions;
-  for (int64_t i = 0; i < total; i++) {
+  ty_poller poller = {.stop = launch->stop};
+  for (int64_t i = 0; i < total && !ty_poll(&poller, 100); i++) {
     if (i % BATCH == 0) fill_uniform(&j, &fractions, i, ty_min(BATCH, total - i));
-    if (i % per_row == 0) TY_TRY(plant_tree(launch, i / per_row));
+    if (i % per_row == 0) TY_TRY(plant_tree(launch, i / per_row, &poller));
     if (tree[1] == 0) return TY_INVALID("only %" PRId64 " of a row's weights are above zero", i % per_row);
     out[i] = draw(tree, last_dim(launch->inputs), fractions.reals[i % BATCH], replaces) + origin;
   }
-  return TY_OK;
+  return ty_poller_status(&poller);
 }
 
 const ty_kernel ty_cpu_multinomial_kernel = {.prepare = prepare_multinomial, .run = run_multinomial};

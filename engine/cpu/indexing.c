@@ -3,7 +3,7 @@
 #include "cpu/kernels.h"
 #include "cpu/walk.h"
 
-enum { X, POSITIONS, VALUES, BATCH = 512 };
+enum { X, POSITIONS, VALUES, BATCH = 512, RANDOM_ACCESS = 4 /* nanoseconds, for polling */ };
 
 typedef struct index_job {
   const ty_launch *launch;
@@ -28,6 +28,7 @@ static ty_status prepare_places(ty_launch *launch) {
   ty_want_packed(&launch->inputs[X], launch->outputs->dtype);
   ty_want_dtype(&launch->inputs[VALUES], launch->outputs->dtype);
   launch->reusable[0] = 1U << X;
+  launch->in_place_work = 1 + ty_count(&positions->shape);
   return TY_OK;
 }
 
@@ -45,10 +46,15 @@ static ty_status begin(const ty_launch *launch, index_job *job) {
        wraps = TY_ATTR(launch, "from_end").integer && !is_unsigned;
   const int64_t *positions = launch->inputs[POSITIONS].data;
   int64_t *places = launch->scratch, origin = TY_ATTR(launch, "origin").integer;
-  bool are_inside = ty_loops_of(launch)->find_places(places, positions, job->count, job->length, origin, wraps);
-  for (const int64_t *position = positions; !are_inside; position++)
-    if (ty_place(*position, job->length, origin, wraps) < 0)
-      return ty_fail_position(is_unsigned && *position < 0 ? INT64_MAX : *position, job->length, origin);
+  ty_poller poller = {.stop = launch->stop};
+  TY_EACH_PIECE (&poller, first, end, job->count, 2) {
+    if (ty_loops_of(launch)->find_places(places + first, positions + first, end - first, job->length, origin, wraps))
+      continue;
+    const int64_t *position = positions + first;
+    while (ty_place(*position, job->length, origin, wraps) >= 0) position++;
+    return ty_fail_position(is_unsigned && *position < 0 ? INT64_MAX : *position, job->length, origin);
+  }
+  TY_TRY(ty_poller_status(&poller));
   job->places = places;
   return writes(launch) ? ty_cpu_copy_first_input(launch) : TY_OK;
 }
@@ -82,6 +88,7 @@ static ty_status prepare_take(ty_launch *launch) {
   TY_TRY(prepare_places(launch));
   if (!writes(launch)) return TY_OK;
   ty_shape taken = taken_shape(launch);
+  launch->in_place_work += ty_max(ty_shape_count(&taken), 0);
   ty_layout_pack(&launch->inputs[VALUES]);
   if (spreads_values(launch, &taken))
     ty_scratch_take(&launch->scratch_size, ty_count(&taken), ty_width(launch->outputs->dtype));
@@ -94,29 +101,31 @@ typedef struct take_job {
   int64_t step; /* 0 if `taken` is a single value */
 } take_job;
 
-static void move_slice(const take_job *job, char *in_x, char *in_taken) {
+static void move_run(const take_job *job, char *in_x, char *in_taken, int64_t count) {
   const index_job *index = &job->index;
-  if (!writes(index->launch)) index->moving->copy((ty_block){in_taken, 0, 1}, (ty_block){in_x, 0, 1}, 1, index->inner);
-  else if (!index->adding)
-    index->moving->copy((ty_block){in_x, 0, 1}, (ty_block){in_taken, 0, job->step}, 1, index->inner);
-  else
-    index->adding->element[TY_ELEMENT_add](in_x, (const void *[]){in_x, in_taken, NULL}, job->step ? 0 : 2,
-                                           index->inner);
+  if (!writes(index->launch)) index->moving->copy((ty_block){in_taken, 0, 1}, (ty_block){in_x, 0, 1}, 1, count);
+  else if (!index->adding) index->moving->copy((ty_block){in_x, 0, 1}, (ty_block){in_taken, 0, job->step}, 1, count);
+  else index->adding->element[TY_ELEMENT_add](in_x, (const void *[]){in_x, in_taken, NULL}, job->step ? 0 : 2, count);
 }
 
-static void move_slices(const void *context, int64_t begin, int64_t end, int worker) {
-  (void)worker;
+static void move_slice(const take_job *job, const ty_layout *x, int64_t in_x, int64_t in_taken, ty_poller *poller) {
+  int64_t inner = job->index.inner;
+  TY_EACH_PIECE (poller, first, end, inner, 1)
+    move_run(job, ty_element_at(x, in_x * inner + first),
+             ty_element_at(&job->taken, (in_taken * inner + first) * job->step), end - first);
+}
+
+static void move_slices(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const take_job *job = context;
   const index_job *index = &job->index;
   const ty_layout *x = writes(index->launch) ? index->launch->outputs : &index->launch->inputs[X];
   for (int64_t at = begin, run; at < end; at += run) {
     const int64_t *places = index->places + at % index->count;
     int64_t plane = at / index->count * index->length;
-    run = ty_min(index->count - at % index->count, end - at);
+    run = ty_piece_end(&worker->poller, 0, ty_min(index->count - at % index->count, end - at), RANDOM_ACCESS);
+    if (run == 0) return;
     if (index->inner > 1)
-      for (int64_t i = 0; i < run; i++)
-        move_slice(job, ty_element_at(x, (plane + places[i]) * index->inner),
-                   ty_element_at(&job->taken, (at + i) * index->inner * job->step));
+      for (int64_t i = 0; i < run; i++) move_slice(job, x, plane + places[i], at + i, &worker->poller);
     else if (writes(index->launch))
       write_elements(index, ty_element_at(x, plane), places, ty_element_at(&job->taken, at * job->step), job->step,
                      run);
@@ -146,12 +155,11 @@ const ty_kernel ty_cpu_take_kernel = {.prepare = prepare_take, .run = run_take};
 
 /* ---- gather and scatter: the walk is over the positions, with x standing still along the axis ---- */
 
-static void move_elements(const void *context, int64_t begin, int64_t end, int worker) {
-  (void)worker;
+static void move_elements(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const index_job *job = context;
   const ty_launch *launch = job->launch;
   const ty_layout *x = &launch->inputs[X];
-  for (int64_t number = begin; number < end; number++) {
+  for (int64_t number = begin; number < end && !ty_poll(&worker->poller, BATCH * RANDOM_ACCESS); number++) {
     int64_t starts[TY_MAX_PROGRAM_INPUTS], offsets[BATCH];
     ty_patch patch = ty_walk_patch(&job->walk, &job->tiling, number, starts);
     const int64_t *places = job->places + patch.index;
@@ -196,15 +204,19 @@ static ty_status run_find(const ty_launch *launch) {
     return last < 0 || launch->outputs->shape.dims[0] == 0 ? TY_OK : TY_INVALID("the count is wrong");
   int64_t *out = launch->outputs->data, *end = out + ty_count(&launch->outputs->shape);
   int64_t origin = TY_ATTR(launch, "origin").integer, place[TY_MAX_RANK] = {0};
-  for (const uint8_t *row = mask; row < mask + ty_count(shape); row += shape->dims[last]) {
+  ty_poller poller = {.stop = launch->stop};
+  for (const uint8_t *row = mask; row < mask + ty_count(shape) && poller.reason == TY_OK; row += shape->dims[last]) {
     /* Every element is written and only a true one is kept, because a branch on random data costs more. */
-    for (int64_t column = 0; column < shape->dims[last] && out < end; column++) {
-      for (int axis = 0; axis < last; axis++) out[axis] = place[axis] + origin;
-      out[last] = column + origin;
-      out += row[column] ? shape->rank : 0;
+    TY_EACH_PIECE (&poller, first, limit, shape->dims[last], 4) {
+      for (int64_t column = first; column < limit && out < end; column++) {
+        for (int axis = 0; axis < last; axis++) out[axis] = place[axis] + origin;
+        out[last] = column + origin;
+        out += row[column] ? shape->rank : 0;
+      }
     }
     for (int axis = last - 1; axis >= 0 && ++place[axis] == shape->dims[axis]; axis--) place[axis] = 0;
   }
+  TY_TRY(ty_poller_status(&poller));
   return out == end ? TY_OK : TY_INVALID("the count is wrong");
 }
 

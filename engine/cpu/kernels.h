@@ -15,6 +15,13 @@ typedef struct ty_cpu {
   ty_native_pages native;
 } ty_cpu;
 
+/* A kernel that cannot stop within a row leaves a longer one to the op's decomposition. */
+enum { TY_LONGEST_ROW = 1 << 20 };
+
+static inline ty_status ty_check_row(int64_t length, int64_t longest) {
+  return length <= longest ? TY_OK : ty_fail(TY_UNIMPLEMENTED, "the kernel takes no rows that long");
+}
+
 /* The kernel's name, and the ops that it runs. */
 /* clang-format off */
 #define TY_CPU_KERNELS(X) \
@@ -91,7 +98,15 @@ ty_status ty_prepare_epilogue(ty_launch *launch);
 
 /* Runs it on rows of the packed result that start at the element `first`. `own_size` is what the kernel claimed. */
 void ty_run_epilogue(const ty_launch *launch, size_t own_size, int64_t first, int64_t rows, int64_t row_stride,
-                     int64_t columns);
+                     int64_t columns, ty_poller *poller);
+
+/* The moving loops' copy, for a rectangle of any size. */
+void ty_copy_block(const ty_launch *launch, ty_dtype dtype, ty_block to, ty_block from, int64_t rows, int64_t columns,
+                   ty_poller *poller);
+
+static inline void ty_clear(void *bytes, size_t size, ty_poller *poller) {
+  TY_EACH_PIECE (poller, first, end, (int64_t)size, 0.1) memset((char *)bytes + first, 0, (size_t)(end - first));
+}
 
 /* Copies between layouts of one dtype, broadcasting `from`. */
 ty_status ty_cpu_copy(const ty_launch *launch, const ty_layout *to, const ty_layout *from);

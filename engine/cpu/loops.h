@@ -59,6 +59,9 @@ typedef struct ty_tile {
   const void *bias; /* otherwise from one value a row, or from zero if null */
 } ty_tile;
 
+/* Nanoseconds, for polling. */
+static inline double ty_tile_time(const ty_tile *tile) { return 0.25 * (double)(tile->depth * (tile->columns + 16)); }
+
 typedef enum ty_pooling {
   TY_POOL_MAX,
   TY_POOL_POSITIONS,
@@ -76,6 +79,7 @@ typedef struct ty_pool {
   int64_t height, width, small_width, first_large_row, first_row, end_row;
   const void *large;
   void *small, *spread;
+  ty_poller *poller;
 } ty_pool;
 
 typedef enum ty_softmax_form { TY_SOFTMAX, TY_MASKED_SOFTMAX, TY_LOG_SOFTMAX } ty_softmax_form;
@@ -105,7 +109,7 @@ typedef struct ty_typed_loops {
   void (*fold[TY_REDUCERS])(const ty_fold *fold);
 
   /* Running sums down each column. The result has the dtype of a sum. */
-  void (*cumsum)(void *out, const void *x, int64_t length, int64_t columns, int64_t row_stride);
+  void (*cumsum)(void *out, const void *x, int64_t length, int64_t columns, int64_t row_stride, ty_poller *poller);
 
   /* Keys whose unsigned order is that of the values, or its reverse. */
   void (*sort_keys)(ty_sort_item *items, const void *x, int64_t first, int64_t count, bool reversed);

@@ -73,7 +73,9 @@ static void plan_tasks(const ty_launch *launch, state *st) {
   if (st->method == TY_PACKED_TILE && p->depth) widest = ty_min(widest, ty_round_up(ty_packed_columns(p), st->panel));
   st->across = ty_ceil_div(p->columns, widest);
   bool transposes = st->method == TY_TRANSPOSED_TILE;
-  st->down = ty_ceil_div(p->rows, transposes ? ty_round_up(ty_packed_rows(p), st->panel) : TASK_ROWS);
+  st->down = ty_ceil_div(p->rows, transposes              ? ty_round_up(ty_packed_rows(p), st->panel)
+                                  : st->method == TY_BLAS ? TASK_ROWS / 2
+                                                          : TASK_ROWS);
   /* Every thread gets the same number of tasks. Splitting the longer side repeats the least packing. */
   while (st->method != TY_BLAS && batches * st->across * st->down % launch->threads &&
          batches * st->across * st->down < 8L * launch->threads &&
@@ -123,12 +125,12 @@ static ty_status prepare(ty_launch *launch) {
   return TY_OK;
 }
 
-static void run_tasks(const void *context, int64_t begin, int64_t end, int worker) {
+static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const ty_launch *launch = context;
   const state *st = launch->state;
-  char *scratch = launch->scratch ? (char *)launch->scratch + (size_t)worker * st->workspace.size : NULL;
-  ty_workspace w = ty_workspace_at(launch, st->product.c.dtype, &st->workspace, scratch);
-  for (int64_t task = begin; task < end; task++) {
+  char *scratch = launch->scratch ? (char *)launch->scratch + worker->number * st->workspace.size : NULL;
+  ty_workspace w = ty_workspace_at(launch, st->product.c.dtype, &st->workspace, scratch, &worker->poller);
+  for (int64_t task = begin; task < end && w.poller->reason == TY_OK; task++) {
     int64_t strip = task < st->across ? 0 : task / st->across, batch = strip < st->down ? 0 : strip / st->down;
     int64_t column = (task - strip * st->across) * st->task_columns, row = (strip - batch * st->down) * st->task_rows;
     int64_t offsets[2] = {0};
@@ -146,10 +148,10 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, int worke
     if (st->method == TY_PREPACKED_TILE)
       ty_multiply_prepacked(&w, &p, (char *)launch->packed + column * p.depth * ty_width(p.c.dtype),
                             st->product.columns);
-    else if (st->method == TY_BLAS) ty_blas_multiply(&p);
+    else if (st->method == TY_BLAS) ty_blas_multiply(&p, w.poller);
     else ty_multiply(&w, &p, st->method);
     int64_t first = (batch * st->product.rows + row) * p.c.row_stride + column;
-    if (launch->program) ty_run_epilogue(launch, sizeof *st, first, p.rows, p.c.row_stride, p.columns);
+    if (launch->program) ty_run_epilogue(launch, sizeof *st, first, p.rows, p.c.row_stride, p.columns, w.poller);
   }
 }
 
@@ -157,9 +159,11 @@ static ty_status run(const ty_launch *launch) {
   const state *st = launch->state;
   const ty_product *p = &st->product;
   if (st->tasks == 0 || p->depth == 0) {
-    memset(launch->outputs->data, 0, ty_layout_size(launch->outputs));
-    if (launch->program && st->tasks) ty_run_epilogue(launch, sizeof *st, 0, 1, 0, ty_count(&launch->outputs->shape));
-    return TY_OK;
+    ty_poller poller = {.stop = launch->stop};
+    ty_clear(launch->outputs->data, ty_layout_size(launch->outputs), &poller);
+    if (launch->program && st->tasks)
+      ty_run_epilogue(launch, sizeof *st, 0, 1, 0, ty_count(&launch->outputs->shape), &poller);
+    return ty_poller_status(&poller);
   }
   double task_time =
       100 + (double)st->task_columns * (double)p->depth * (0.1 + 0.022 * (double)ty_min(st->task_rows, p->rows));
@@ -170,9 +174,9 @@ static ty_status pack(const ty_launch *launch) {
   const state *st = launch->state;
   ty_product p = st->product;
   p.b.data = launch->inputs[1].data;
-  ty_workspace w = ty_workspace_at(launch, p.c.dtype, NULL, NULL);
+  ty_workspace w = ty_workspace_at(launch, p.c.dtype, NULL, NULL, &(ty_poller){.stop = launch->stop});
   ty_pack_whole(&w, launch->packed, &p);
-  return TY_OK;
+  return ty_poller_status(w.poller);
 }
 
 const ty_kernel ty_cpu_matmul_kernel = {.prepare = prepare, .run = run, .pack = pack, .takes_epilogue = true};

@@ -62,27 +62,29 @@ typedef struct band {
 } band;
 
 /* Copies a band from a tensor into pixels, or back if it is the result. */
-static void exchange(const ty_launch *launch, const ty_layout *tensor, band b, void *pixels) {
+static void exchange(const ty_launch *launch, const ty_layout *tensor, band b, void *pixels, ty_poller *poller) {
   const state *st = launch->state;
   int64_t width = ty_dim_at(&tensor->shape, -1), plane = ty_dim_at(&tensor->shape, -2) * width, count = b.rows * width;
   char *data = ty_element_at(tensor, b.first_plane * plane + b.first_row * width);
-  const ty_moving_loops *moving = ty_moving(launch, tensor->dtype);
   if (tensor == launch->outputs) {
-    moving->copy((ty_block){data, plane, 1}, (ty_block){pixels, 1, st->lanes}, b.planes, count);
+    ty_copy_block(launch, tensor->dtype, (ty_block){data, plane, 1}, (ty_block){pixels, 1, st->lanes}, b.planes, count,
+                  poller);
   } else {
-    if (b.planes < st->lanes) memset(pixels, 0, (size_t)(count * st->lanes * ty_width(tensor->dtype)));
-    moving->copy((ty_block){pixels, st->lanes, 1}, (ty_block){data, 1, plane}, count, b.planes);
+    if (b.planes < st->lanes) ty_clear(pixels, (size_t)(count * st->lanes * ty_width(tensor->dtype)), poller);
+    ty_copy_block(launch, tensor->dtype, (ty_block){pixels, st->lanes, 1}, (ty_block){data, 1, plane}, count, b.planes,
+                  poller);
   }
 }
 
-static void run_tasks(const void *context, int64_t begin, int64_t end, int worker) {
+static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const ty_launch *launch = context;
   const state *st = launch->state;
   ty_dtype dtype = launch->inputs[launch->input_count - 1].dtype;
-  char *scratch = (char *)launch->scratch + (size_t)worker * st->worker_size;
+  char *scratch = (char *)launch->scratch + worker->number * st->worker_size;
   ty_pool pool = st->pool;
   pool.large = scratch, pool.small = scratch + st->small_offset, pool.spread = scratch + st->spread_offset;
-  for (int64_t task = begin; task < end; task++) {
+  pool.poller = &worker->poller;
+  for (int64_t task = begin; task < end && pool.poller->reason == TY_OK; task++) {
     int64_t first_plane = task / st->bands * st->lanes, planes = ty_min(st->lanes, st->planes - first_plane);
     pool.first_row = task % st->bands * st->band_rows;
     pool.end_row = ty_min(pool.first_row + st->band_rows, st->small_height);
@@ -92,13 +94,14 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, int worke
     band large = {first_plane, planes, pool.first_large_row,
                   unpools(&pool) ? pool.height : ty_min(reach, pool.height) - pool.first_large_row};
 
-    if (pool.mode != TY_UNPOOL_AVERAGE) exchange(launch, &launch->inputs[0], large, scratch);
+    if (pool.mode != TY_UNPOOL_AVERAGE) exchange(launch, &launch->inputs[0], large, scratch, pool.poller);
     if (unpools(&pool)) {
-      exchange(launch, &launch->inputs[1], small, pool.small);
-      memset(pool.spread, 0, st->worker_size - st->spread_offset);
+      exchange(launch, &launch->inputs[1], small, pool.small, pool.poller);
+      ty_clear(pool.spread, st->worker_size - st->spread_offset, pool.poller);
     }
     ty_loops_of(launch)->typed[dtype].pool(&pool);
-    exchange(launch, launch->outputs, unpools(&pool) ? large : small, unpools(&pool) ? pool.spread : pool.small);
+    exchange(launch, launch->outputs, unpools(&pool) ? large : small, unpools(&pool) ? pool.spread : pool.small,
+             pool.poller);
   }
 }
 

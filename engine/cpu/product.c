@@ -13,6 +13,8 @@ enum {
   SMALL_MATRIX = 8192, /* elements that stay in the first cache however they lie */
   PANEL_ROWS = 256,
   LONGEST_SUM = 2048,
+  LONGEST_DOT = 1 << 17,
+  DOT_COLUMNS = 4,
   DOT_ROWS = 3,
   NARROW_DOT_ROWS = 6 /* packing a narrow b costs more, since it is widened too */
 };
@@ -84,15 +86,18 @@ static void pack_panels(const ty_workspace *w, char *panels, int64_t panel_strid
                         int64_t columns) {
   ty_matrix panel = {panels, w->dtype, w->panel, 1};
   for (int64_t column = 0; column < columns; column += w->panel, panel.data += panel_stride * ty_width(panel.dtype)) {
+    if (ty_poll(w->poller, (double)(depth * w->panel))) return;
     if (columns - column < w->panel) memset(panel.data, 0, (size_t)(depth * w->panel * ty_width(panel.dtype)));
     gather(w, panel, ty_matrix_from(b, 0, column), depth, ty_min(w->panel, columns - column));
   }
 }
 
-/* Runs a tile that is set up for its part of b over all the rows of `p`, from the column `first` of a. */
-static void sweep_rows(const ty_workspace *w, const ty_product *p, int64_t first, ty_tile *tile) {
+/* Runs a tile that is set up for its part of b over all the rows of `p`, from the column `first` of a. False if it
+ * must stop. */
+static bool sweep_rows(const ty_workspace *w, const ty_product *p, int64_t first, ty_tile *tile) {
   void (*multiply)(const ty_tile *) = w->loops->typed[p->c.dtype].tile;
   bool gathers = gathers_rows(p);
+  double time = ty_tile_time(tile);
   for (int64_t top = 0; top < p->rows; top += group_rows(p)) {
     int64_t rows = ty_min(group_rows(p), p->rows - top);
     ty_matrix a = ty_matrix_from(p->a, top, first), gathered = {w->group, p->c.dtype, deepest_block(p) + ROW_GAP, 1};
@@ -103,10 +108,12 @@ static void sweep_rows(const ty_workspace *w, const ty_product *p, int64_t first
       tile->rows = ty_strip_rows(rows - row);
       for (int i = 0; i < tile->rows; i++) tile->a[i] = a.data + (row + i) * a.row_stride * width;
       tile->c = p->c.data + (top + row) * p->c.row_stride * width;
+      if (ty_poll(w->poller, time)) return false;
       multiply(tile);
       tile->ahead = (const char *)tile->ahead + tile->depth * tile->ahead_step;
     }
   }
+  return true;
 }
 
 static void multiply_on_tile(const ty_workspace *w, const ty_product *p, bool streams, int64_t written_columns) {
@@ -128,7 +135,7 @@ static void multiply_on_tile(const ty_workspace *w, const ty_product *p, bool st
       tile.ahead_step = TY_TILE_ROWS * ty_width(p->a.dtype);
     }
     if (!streams) pack_panels(w, w->panels, tile.panel_stride, b, tile.depth, p->columns);
-    sweep_rows(w, p, first, &tile);
+    if (!sweep_rows(w, p, first, &tile)) return;
   }
 }
 
@@ -150,7 +157,7 @@ void ty_multiply_prepacked(const ty_workspace *w, const ty_product *p, const cha
       tile.accumulates = first > 0;
       tile.b = panels + (column * p->depth + first * w->panel) * width;
       tile.ahead = (const char *)tile.b + tile.depth * w->panel * width;
-      sweep_rows(w, &part, first, &tile);
+      if (!sweep_rows(w, &part, first, &tile)) return;
     }
   }
 }
@@ -166,8 +173,26 @@ static void multiply_streaming(const ty_workspace *w, ty_product p) {
   if (edge.columns) multiply_on_tile(w, &edge, false, edge.columns);
 }
 
+/* For at most DOT_COLUMNS others. Each further stretch of the depth is summed apart, and added. */
+static void take_long_dots(const ty_workspace *w, ty_dots dots) {
+  const ty_typed_loops *loops = &w->loops->typed[w->dtype];
+  ty_dots part = dots;
+  double sums[DOT_COLUMNS];
+  for (int64_t first = 0; first < dots.depth && !ty_poll_now(w->poller); first += LONGEST_DOT, part.out = sums) {
+    part.row = (const char *)dots.row + first * ty_width(w->dtype);
+    part.others = (const char *)dots.others + first * ty_width(dots.others_dtype);
+    part.depth = ty_min(LONGEST_DOT, dots.depth - first);
+    loops->dots(&part);
+    if (first) loops->element[TY_ELEMENT_add](dots.out, (const void *[3]){dots.out, sums}, 0, dots.count);
+  }
+}
+
+/* Several rows take few columns at once, so that each row finds them in cache. */
 static void multiply_by_dots(const ty_workspace *w, const ty_product *p) {
-  int64_t at_once = p->rows == 1 ? p->columns : 4; /* so that each row finds those columns in cache */
+  int64_t at_once = p->rows > 1 ? DOT_COLUMNS
+                    : p->columns * p->depth <= LONGEST_DOT
+                        ? p->columns
+                        : ty_round_up(ty_ceil_div(LONGEST_DOT, p->depth), DOT_COLUMNS);
   for (int64_t column = 0; column < p->columns; column += at_once) {
     ty_dots dots = {.others = ty_matrix_from(p->b, 0, column).data,
                     p->b.dtype,
@@ -175,9 +200,11 @@ static void multiply_by_dots(const ty_workspace *w, const ty_product *p) {
                     ty_min(at_once, p->columns - column),
                     p->depth,
                     NULL};
+    if (ty_poll(w->poller, 0.2 * (double)(p->rows * dots.count * (p->depth + 16)))) return;
     for (int64_t row = 0; row < p->rows; row++) {
       dots.out = ty_matrix_from(p->c, row, column).data, dots.row = ty_matrix_from(p->a, row, 0).data;
-      w->loops->typed[p->c.dtype].dots(&dots);
+      if (p->depth > LONGEST_DOT) take_long_dots(w, dots);
+      else w->loops->typed[p->c.dtype].dots(&dots);
     }
   }
 }
@@ -214,7 +241,7 @@ void ty_multiply(const ty_workspace *w, const ty_product *p, ty_method method) {
 }
 
 void ty_pack_whole(const ty_workspace *w, char *panels, const ty_product *p) {
-  for (int64_t first = 0; first < p->depth; first += DEPTH_BLOCK)
+  for (int64_t first = 0; first < p->depth && w->poller->reason == TY_OK; first += DEPTH_BLOCK)
     pack_panels(w, panels + first * w->panel * ty_width(w->dtype), p->depth * w->panel, ty_matrix_from(p->b, first, 0),
                 ty_min(DEPTH_BLOCK, p->depth - first), p->columns);
 }

@@ -42,7 +42,8 @@ typedef struct ty_workspace_plan {
 typedef struct ty_workspace {
   const ty_loops *loops;
   ty_dtype dtype;
-  int64_t panel; /* the tile's columns */
+  int64_t panel;     /* the tile's columns */
+  ty_poller *poller; /* once it has stopped, products end early */
   char *panels, *group, *result;
 } ty_workspace;
 
@@ -51,8 +52,8 @@ static inline int64_t ty_panel_of(const ty_launch *launch, ty_dtype dtype) {
 }
 
 static inline ty_workspace ty_workspace_at(const ty_launch *launch, ty_dtype dtype, const ty_workspace_plan *plan,
-                                           char *memory) {
-  ty_workspace w = {ty_loops_of(launch), dtype, ty_panel_of(launch, dtype), .panels = memory};
+                                           char *memory, ty_poller *poller) {
+  ty_workspace w = {ty_loops_of(launch), dtype, ty_panel_of(launch, dtype), poller, .panels = memory};
   if (memory) w.group = memory + plan->group_offset, w.result = memory + plan->result_offset;
   return w;
 }
@@ -81,6 +82,6 @@ void ty_multiply_prepacked(const ty_workspace *w, const ty_product *p, const cha
 
 /* Whether this build has CBLAS, and it takes these dtypes, strides and sizes. */
 bool ty_blas_takes(const ty_product *product);
-void ty_blas_multiply(const ty_product *product);
+void ty_blas_multiply(const ty_product *product, ty_poller *poller);
 
 #endif

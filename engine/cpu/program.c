@@ -2,7 +2,7 @@
  * it lies if it is contiguous or constant over the block, and is gathered into a block of its own otherwise. */
 #include "cpu/program.h"
 
-enum { LINE = 16 };
+enum { LINE = 16, FEW_LINES = 256, SLOW_STEP = 2 /* nanoseconds an element, for polling */ };
 
 /* A program and its operands, which for an epilogue are only some of the launch's. */
 typedef struct job {
@@ -91,18 +91,23 @@ static void run_block(const job *j, ty_patch patch, const int64_t *offsets, work
   }
 }
 
-static void run_blocks(const void *context, int64_t begin, int64_t end, int worker) {
-  (void)worker;
+static bool must_stop(const job *j, ty_patch patch, ty_poller *poller) {
+  return ty_poll(poller, (double)(patch.rows * patch.columns * j->st->code.count * SLOW_STEP));
+}
+
+static void run_blocks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const job *j = context;
   workspace w;
   for (int64_t number = begin; number < end; number++) {
     int64_t offsets[TY_MAX_PROGRAM_INPUTS];
-    run_block(j, ty_walk_patch(&j->st->walk, &j->st->tiling, number, offsets), offsets, &w);
+    ty_patch patch = ty_walk_patch(&j->st->walk, &j->st->tiling, number, offsets);
+    if (must_stop(j, patch, &worker->poller)) return;
+    run_block(j, patch, offsets, &w);
   }
 }
 
 /* Any stretch of the output, in blocks no larger than the planned ones. */
-static void run_stretch(const job *j, int64_t index, int64_t end, workspace *w) {
+static void run_stretch(const job *j, int64_t index, int64_t end, workspace *w, ty_poller *poller) {
   const ty_walk *walk = &j->st->walk;
   while (index < end) {
     int64_t offsets[TY_MAX_PROGRAM_INPUTS] = {0}, row = index < walk->dims[0] ? 0 : index / walk->dims[0],
@@ -111,6 +116,7 @@ static void run_stretch(const job *j, int64_t index, int64_t end, workspace *w) 
     if (patch.columns == walk->dims[0] && j->st->tiling.rows > 1)
       patch.rows =
           ty_min(ty_min(j->st->tiling.rows, (end - index) / patch.columns), walk->dims[1] - row % walk->dims[1]);
+    if (must_stop(j, patch, poller)) return;
     ty_walk_offsets(walk, 1, row, offsets);
     for (int slot = 0; slot < walk->operands; slot++) offsets[slot] += column * walk->strides[slot][0];
     run_block(j, patch, offsets, w);
@@ -119,19 +125,17 @@ static void run_stretch(const job *j, int64_t index, int64_t end, workspace *w) 
 }
 
 void ty_run_epilogue(const ty_launch *launch, size_t own_size, int64_t first, int64_t rows, int64_t row_stride,
-                     int64_t columns) {
+                     int64_t columns, ty_poller *poller) {
   job j = {ty_loops_of(launch), (const ty_program_state *)((char *)launch->state + own_size),
            launch->inputs + launch->op->input_count, launch->outputs, NULL};
   workspace w;
   if (columns == row_stride) columns *= rows, rows = 1;
   for (int64_t row = 0; row < rows; row++)
-    run_stretch(&j, first + row * row_stride, first + row * row_stride + columns, &w);
+    run_stretch(&j, first + row * row_stride, first + row * row_stride + columns, &w, poller);
 }
 
 /* Items are cache lines, so that no two threads write to one. */
-static void run_one_loop(const void *context, int64_t begin, int64_t end, int worker) {
-  (void)worker;
-  const ty_launch *launch = context;
+static void run_lines(const ty_launch *launch, int64_t begin, int64_t end) {
   const ty_loops *loops = ty_loops_of(launch);
   const ty_layout *out = launch->outputs;
   unsigned scalars = ((const ty_program_state *)launch->state)->scalars;
@@ -146,10 +150,21 @@ static void run_one_loop(const void *context, int64_t begin, int64_t end, int wo
       ty_element_at(out, begin * LINE), operands, scalars, ty_min(end * LINE, ty_count(&out->shape)) - begin * LINE);
 }
 
+static void run_one_loop(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
+  TY_EACH_PIECE (&worker->poller, first, last, end - begin, LINE * SLOW_STEP)
+    run_lines(context, begin + first, begin + last);
+}
+
+static ty_status run_in_one_loop(const ty_launch *launch) {
+  int64_t lines = ty_ceil_div(ty_count(&launch->outputs->shape), LINE);
+  if (lines > FEW_LINES) return ty_parallel(launch, lines, 0.2 * LINE, run_one_loop, launch);
+  if (lines) run_lines(launch, 0, lines);
+  return TY_OK;
+}
+
 static ty_status run(const ty_launch *launch) {
   const ty_program_state *st = launch->state;
-  if (st->form == TY_ONE_LOOP)
-    return ty_parallel(launch, ty_ceil_div(ty_count(&launch->outputs->shape), LINE), 0.2 * LINE, run_one_loop, launch);
+  if (st->form == TY_ONE_LOOP) return run_in_one_loop(launch);
   if (st->form == TY_ONE_COPY) return ty_cpu_copy(launch, launch->outputs, launch->inputs);
   _Atomic(const char *) refusal = NULL;
   double elements = (double)(ty_min(st->tiling.rows, st->walk.dims[1]) * st->tiling.columns);

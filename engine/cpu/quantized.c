@@ -26,6 +26,7 @@ static ty_status prepare(ty_launch *launch) {
   const int64_t *weight = in[WEIGHT].shape.dims;
   if (launch->outputs->dtype == TY_FLOAT64 || weight[1] != in[SCALES].shape.dims[1] * TY_SCALED_GROUP)
     return ty_fail(TY_UNIMPLEMENTED, "takes float32, in groups of %d", TY_SCALED_GROUP);
+  TY_TRY(ty_check_row(weight[1], PACKED_ELEMENTS));
   for (int slot = X; slot <= BIAS; slot++) ty_want_packed(&in[slot], slot == WEIGHT ? TY_INT8 : TY_FLOAT32);
   launch->outputs->dtype = TY_FLOAT32;
   state *st = ty_claim_state(launch, sizeof *st);
@@ -43,18 +44,18 @@ typedef struct part {
   int64_t rows, columns;
 } part;
 
-static void multiply_by_dots(const state *st, const ty_typed_loops *loops, const part *p) {
+static void multiply_by_dots(const state *st, const ty_typed_loops *loops, const part *p, ty_poller *poller) {
   ty_dots dots = {.others = p->weight, TY_INT8, st->depth, p->columns, st->depth, p->scales};
-  for (int64_t row = 0; row < p->rows; row++) {
+  for (int64_t row = 0; row < p->rows && !ty_poll(poller, 0.1 * (double)(p->columns * st->depth)); row++) {
     dots.out = ty_matrix_from(p->out, row, 0).data, dots.row = ty_matrix_from(p->x, row, 0).data;
     loops->dots(&dots);
   }
 }
 
 /* The result has room for whole vectors, so the tile never takes its slow way at the edge. */
-static void multiply_on_tile(const ty_launch *launch, char *scratch, const part *p, bool is_packed) {
+static void multiply_on_tile(const ty_launch *launch, char *scratch, const part *p, bool is_packed, ty_poller *poller) {
   const state *st = launch->state;
-  ty_workspace w = ty_workspace_at(launch, TY_FLOAT32, NULL, NULL);
+  ty_workspace w = ty_workspace_at(launch, TY_FLOAT32, NULL, NULL, poller);
   const ty_typed_loops *loops = &w.loops->typed[TY_FLOAT32];
   ty_matrix strip = {scratch + st->strip_offset, TY_FLOAT32, st->depth, 1};
   ty_matrix result = {scratch + st->result_offset, TY_FLOAT32, st->task_rows, 1};
@@ -62,7 +63,7 @@ static void multiply_on_tile(const ty_launch *launch, char *scratch, const part 
   if (!is_packed) ty_pack_whole(&w, scratch, &product);
   product.columns = ty_round_up(p->rows, loops->lanes);
   int64_t groups = st->depth / TY_SCALED_GROUP;
-  for (int64_t first = 0; first < p->columns; first += STRIP) {
+  for (int64_t first = 0; first < p->columns && poller->reason == TY_OK; first += STRIP) {
     product.rows = ty_min(STRIP, p->columns - first), product.c = ty_matrix_from(result, first, 0);
     loops->dequantize(strip.data, p->weight + first * st->depth, p->scales + first * groups, product.rows * groups);
     ty_multiply_prepacked(&w, &product, scratch, product.columns);
@@ -80,12 +81,12 @@ static void add_bias(const ty_typed_loops *loops, const part *p, const ty_layout
   }
 }
 
-static void run_tasks(const void *context, int64_t begin, int64_t end, int worker) {
+static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const ty_launch *launch = context;
   const state *st = launch->state;
   const ty_layout *in = launch->inputs;
   const ty_typed_loops *loops = &ty_loops_of(launch)->typed[TY_FLOAT32];
-  for (int64_t task = begin; task < end; task++) {
+  for (int64_t task = begin; task < end && worker->poller.reason == TY_OK; task++) {
     int64_t top = task / st->across * st->task_rows, first = task % st->across * TASK_COLUMNS;
     part p = {{ty_element_at(&in[X], top * st->depth), TY_FLOAT32, st->depth, 1},
               {ty_element_at(launch->outputs, top * st->columns + first), TY_FLOAT32, st->columns, 1},
@@ -93,9 +94,10 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, int worke
               (const float *)in[SCALES].data + first * st->depth / TY_SCALED_GROUP,
               ty_min(st->task_rows, st->rows - top),
               ty_min(TASK_COLUMNS, st->columns - first)};
-    if (st->rows <= DOT_ROWS) multiply_by_dots(st, loops, &p);
+    if (st->rows <= DOT_ROWS) multiply_by_dots(st, loops, &p, &worker->poller);
     else
-      multiply_on_tile(launch, (char *)launch->scratch + (size_t)worker * st->worker_size, &p, task > begin && first);
+      multiply_on_tile(launch, (char *)launch->scratch + worker->number * st->worker_size, &p, task > begin && first,
+                       &worker->poller);
     if (in[BIAS].dtype != TY_NO_DTYPE) add_bias(loops, &p, &in[BIAS], first);
   }
 }

@@ -111,7 +111,7 @@ static void merge(const ty_launch *launch, ty_reducer reducer, wide *totals, con
 
 /* Sets a group's totals from the elements `begin` up to `end` of each one's population. */
 static void accumulate(const ty_launch *launch, ty_reducer reducer, int64_t offset, int64_t width, int64_t begin,
-                       int64_t end, const wide *centers, wide *totals) {
+                       int64_t end, const wide *centers, wide *totals, ty_poller *poller) {
   const state *st = launch->state;
   const ty_typed_loops *loops = loops_for(launch, launch->inputs->dtype);
   int64_t line = st->reduced.dims[0];
@@ -125,7 +125,8 @@ static void accumulate(const ty_launch *launch, ty_reducer reducer, int64_t offs
       int64_t within = 0;
       ty_walk_offsets(&st->reduced, 0, at, &within);
       fold.x = ty_element_at(launch->inputs, offset + within);
-      fold.length = ty_min(line - at % line, run_end - at);
+      fold.length = ty_min(ty_min(line - at % line, run_end - at), width > WIDEST_GROUP / 8 ? RUN / 8 : RUN);
+      if (ty_poll(poller, 10 + 0.5 * (double)(width * fold.length))) return;
       fold.first_index = at;
       loops->fold[reducer](&fold);
     }
@@ -154,8 +155,7 @@ static void finish(const ty_launch *launch, wide *totals, int64_t index, int64_t
     for (int64_t i = 0; i < width; i++) ((int64_t *)out)[i]++;
 }
 
-static void reduce_groups(const void *context, int64_t begin, int64_t end, int worker) {
-  (void)worker;
+static void reduce_groups(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const ty_launch *launch = context;
   const state *st = launch->state;
   wide totals[WIDEST_GROUP], centers[WIDEST_GROUP];
@@ -165,8 +165,10 @@ static void reduce_groups(const void *context, int64_t begin, int64_t end, int w
     if (st->recipe->ending == ROOT) memset(centers, 0, (size_t)group.columns * sizeof(wide));
     for (int pass = 0; pass < st->recipe->passes; pass++) {
       if (pass) center(st, totals, centers, group.columns);
-      accumulate(launch, st->recipe->reducers[pass], offset, group.columns, 0, st->population, centers, totals);
+      accumulate(launch, st->recipe->reducers[pass], offset, group.columns, 0, st->population, centers, totals,
+                 &worker->poller);
     }
+    if (worker->poller.reason != TY_OK) return;
     finish(launch, totals, group.index, group.columns);
   }
 }
@@ -178,8 +180,7 @@ typedef struct split_job {
   wide *centers, *partials;
 } split_job;
 
-static void reduce_parts(const void *context, int64_t begin, int64_t end, int worker) {
-  (void)worker;
+static void reduce_parts(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const split_job *job = context;
   const state *st = job->launch->state;
   int64_t share = ty_ceil_div(st->population, st->parts);
@@ -188,7 +189,7 @@ static void reduce_parts(const void *context, int64_t begin, int64_t end, int wo
     ty_patch group = ty_walk_patch(&st->kept, &st->groups, number % st->groups.count, &offset);
     accumulate(job->launch, job->reducer, offset, group.columns, part * share,
                ty_min((part + 1) * share, st->population), job->centers + group.index,
-               job->partials + part * job->results + group.index);
+               job->partials + part * job->results + group.index, &worker->poller);
   }
 }
 

@@ -31,12 +31,11 @@ static ty_status prepare_cumsum(ty_launch *launch) {
   return TY_OK;
 }
 
-static void cumsum_planes(const void *context, int64_t begin, int64_t end, int worker) {
-  (void)worker;
+static void cumsum_planes(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const row_job *job = context;
   for (int64_t at = begin * job->length; at < end * job->length; at += job->length)
     job->loops->cumsum(ty_element_at(job->launch->outputs, at), ty_element_at(job->launch->inputs, at),
-                       job->length / job->inner, job->inner, job->inner);
+                       job->length / job->inner, job->inner, job->inner, &worker->poller);
 }
 
 static ty_status run_cumsum(const ty_launch *launch) {
@@ -51,6 +50,7 @@ const ty_kernel ty_cpu_cumsum_kernel = {.prepare = prepare_cumsum, .run = run_cu
 /* ---- softmax ---- */
 
 static ty_status prepare_softmax(ty_launch *launch) {
+  TY_TRY(ty_check_row(launch->inputs->shape.dims[axis_of(launch)], TY_LONGEST_ROW));
   ty_dtype dtype = ty_arithmetic_dtype(launch->outputs->dtype);
   ty_want_rows(launch->inputs, dtype, axis_of(launch));
   ty_want_rows(launch->outputs, dtype, axis_of(launch));
@@ -58,12 +58,13 @@ static ty_status prepare_softmax(ty_launch *launch) {
   return TY_OK;
 }
 
-static void softmax_rows(const void *context, int64_t begin, int64_t end, int worker) {
-  (void)worker;
+static void softmax_rows(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const row_job *job = context;
-  int64_t at = begin * job->length;
-  job->loops->softmax(ty_element_at(job->launch->outputs, at), ty_element_at(job->launch->inputs, at), end - begin,
-                      job->length, job->form);
+  TY_EACH_PIECE (&worker->poller, first, last, end - begin, 2 * (double)job->length) {
+    int64_t at = (begin + first) * job->length;
+    job->loops->softmax(ty_element_at(job->launch->outputs, at), ty_element_at(job->launch->inputs, at), last - first,
+                        job->length, job->form);
+  }
 }
 
 static ty_status run_softmax(const ty_launch *launch) {
@@ -87,6 +88,7 @@ static ty_status prepare_normalize(ty_launch *launch) {
   for (int slot = 1; slot < launch->input_count; slot++)
     is_by_rows &= launch->inputs[slot].dtype == TY_NO_DTYPE || ty_shape_equal(&launch->inputs[slot].shape, &row);
   if (!is_by_rows) return ty_fail(TY_UNIMPLEMENTED, "the kernel normalizes the last axes only");
+  TY_TRY(ty_check_row(ty_count(&row), TY_LONGEST_ROW));
 
   launch->outputs->dtype = ty_arithmetic_dtype(launch->outputs->dtype);
   for (int slot = 0; slot < launch->input_count; slot++) ty_want_packed(&launch->inputs[slot], launch->outputs->dtype);
@@ -95,12 +97,12 @@ static ty_status prepare_normalize(ty_launch *launch) {
   return TY_OK;
 }
 
-static void normalize_rows(const void *context, int64_t begin, int64_t end, int worker) {
-  (void)worker;
+static void normalize_rows(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const row_job *job = context;
   const ty_layout *inputs = job->launch->inputs;
   bool centers = job->launch->input_count == 3;
-  for (int64_t at = begin * job->length; at < end * job->length; at += job->length)
+  for (int64_t at = begin * job->length; at < end * job->length && !ty_poll(&worker->poller, 2 * (double)job->length);
+       at += job->length)
     job->loops->normalize(ty_element_at(job->launch->outputs, at), ty_element_at(inputs, at), inputs[1].data,
                           centers ? inputs[2].data : NULL, job->length, job->eps, centers);
 }

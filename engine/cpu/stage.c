@@ -27,7 +27,7 @@ static void plan_axis(ty_stage_axis *axis, int64_t longest) {
 
 void ty_stage_plan(ty_stage *stage, int64_t pixels) {
   plan_axis(&stage->x, ty_min(ty_max(pixels, WIDEST_RECTANGLE / 4), WIDEST_RECTANGLE));
-  plan_axis(&stage->y, pixels / stage->x.span);
+  plan_axis(&stage->y, pixels / ty_max(stage->x.span, stage->x.margin / 64)); /* runs cross the margins too */
   /* Where a rectangle has whole rows, the zeros after one row can be those before the next. */
   const ty_stage_axis *x = &stage->x;
   int64_t padding = ty_min(-x->first, x->first + x->results + x->margin - x->length);
@@ -69,30 +69,31 @@ static inside inside_of(const ty_stage_axis *axis, int64_t phase, int64_t first_
 }
 
 void ty_stage_fill(const ty_launch *launch, const ty_stage *stage, ty_rectangle rectangle, const ty_layout *image,
-                   int64_t first_plane, int64_t channels, char *staged) {
+                   int64_t first_plane, int64_t channels, char *staged, ty_poller *poller) {
   const ty_stage_axis *y = &stage->y, *x = &stage->x;
   int64_t width = ty_width(image->dtype), phases = y->phases * x->phases;
-  memset(staged, 0, (size_t)(ty_stage_size(stage, channels) * width));
-  for (int64_t phase = 0; phase < phases; phase++) {
+  ty_clear(staged, (size_t)(ty_stage_size(stage, channels) * width), poller);
+  for (int64_t phase = 0; phase < phases && !ty_poll(poller, 50); phase++) {
     inside rows = inside_of(y, phase / x->phases, rectangle.top, rectangle.rows);
     inside columns = inside_of(x, phase % x->phases, rectangle.left, rectangle.columns);
-    for (int64_t channel = 0; channel < channels && rows.count > 0 && columns.count > 0; channel++) {
+    for (int64_t channel = 0; channel < channels && rows.count > 0 && columns.count > 0 && poller->reason == TY_OK;
+         channel++) {
       char *to =
           staged + ((channel * phases + phase) * stage->plane + rows.first * stage->pitch + columns.first) * width;
       char *from =
           ty_element_at(image, ((first_plane + channel) * y->length + rows.source) * x->length + columns.source);
-      ty_moving(launch, image->dtype)
-          ->copy((ty_block){to, stage->pitch, 1}, (ty_block){from, y->step * x->length, x->step}, rows.count,
-                 columns.count);
+      ty_copy_block(launch, image->dtype, (ty_block){to, stage->pitch, 1},
+                    (ty_block){from, y->step * x->length, x->step}, rows.count, columns.count, poller);
     }
   }
 }
 
-void ty_finish_planes(const ty_launch *launch, size_t own_size, ty_rectangle r, int64_t first_plane, int64_t planes) {
+void ty_finish_planes(const ty_launch *launch, size_t own_size, ty_rectangle r, int64_t first_plane, int64_t planes,
+                      ty_poller *poller) {
   if (!launch->program) return;
   const int64_t *strides = launch->outputs->strides;
   int64_t first = first_plane * strides[1] + r.top * strides[2] + r.left;
-  if (r.columns == strides[2]) ty_run_epilogue(launch, own_size, first, planes, strides[1], r.rows * r.columns);
+  if (r.columns == strides[2]) ty_run_epilogue(launch, own_size, first, planes, strides[1], r.rows * r.columns, poller);
   for (int64_t i = 0; i < planes && r.columns < strides[2]; i++)
-    ty_run_epilogue(launch, own_size, first + i * strides[1], r.rows, strides[2], r.columns);
+    ty_run_epilogue(launch, own_size, first + i * strides[1], r.rows, strides[2], r.columns, poller);
 }

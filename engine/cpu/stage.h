@@ -41,13 +41,14 @@ int64_t ty_stage_tap_offset(const ty_stage *stage, int64_t channel, int64_t tap)
 
 /* Stages planes of a packed image, from the one that is `first_plane` into it. */
 void ty_stage_fill(const ty_launch *launch, const ty_stage *stage, ty_rectangle rectangle, const ty_layout *image,
-                   int64_t first_plane, int64_t channels, char *staged);
+                   int64_t first_plane, int64_t channels, char *staged, ty_poller *poller);
 
 /* Asks for the images and weights packed, and for every slot but the host's in the result's arithmetic dtype. */
 void ty_want_conv_operands(ty_launch *launch, int count);
 
 /* Runs any epilogue on a rectangle of some planes of the result. `own_size` is the state that the kernel claimed. */
-void ty_finish_planes(const ty_launch *launch, size_t own_size, ty_rectangle r, int64_t first_plane, int64_t planes);
+void ty_finish_planes(const ty_launch *launch, size_t own_size, ty_rectangle r, int64_t first_plane, int64_t planes,
+                      ty_poller *poller);
 
 int64_t ty_gcd(int64_t a, int64_t b);
 

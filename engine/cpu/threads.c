@@ -1,6 +1,7 @@
 /* Splitting a kernel's work among threads. The caller always works, and waits only for a helper that has taken some of
  * the work, so one that is asleep, crowded out or lost to a fork costs nothing. Helpers start at the first large op,
  * spin briefly after each, and then sleep. */
+#include "core/stop.h"
 #include "cpu/kernels.h"
 
 #include <sched.h>
@@ -8,34 +9,35 @@
 #include <unistd.h>
 
 /* In nanoseconds; docs/architecture.md has the measurements. */
-enum { AWAKE_GRAIN = 15000, WAKING_GRAIN = 40000, SPIN = 100000, LEAST_CHUNK = 2000, POLLING_INTERVAL = 500000 };
+enum { AWAKE_GRAIN = 15000, WAKING_GRAIN = 40000, SPIN = 100000, LEAST_CHUNK = 2000, LONGEST_CHUNK = 500000 };
 enum { CHUNKS_PER_WORKER = 8, IS_OPEN = 1 << 30 };
 
 struct ty_work {
   ty_task *task;
   const void *job;
-  const int *cancelled;
+  const ty_stop *stop;
   int64_t count, chunk;
+  double chunk_time;
   int workers;
-  ty_cursor *cursors; /* each worker starts on its own share, which keeps data in one cache from op to op */
+  ty_cursor *cursors;       /* each worker starts on its own share, which keeps data in one cache from op to op */
+  _Atomic ty_status reason; /* why any worker has stopped */
 };
 
 static int64_t share_start(const ty_work *w, int worker) {
   return w->count / w->workers * worker + ty_min(worker, w->count % w->workers);
 }
 
-/* False if it was cancelled. */
-static bool take_chunks(const ty_work *w, int worker) {
+static void take_chunks(ty_work *w, int number) {
+  ty_worker worker = {(size_t)number, {.stop = w->stop}};
   for (int turn = 0; turn < w->workers; turn++) {
-    int share = (worker + turn) % w->workers;
-    for (int64_t begin, end = share_start(w, share + 1);;) {
-      if (w->cursors[share].next >= end) break;
-      if (w->cancelled && __atomic_load_n(w->cancelled, __ATOMIC_RELAXED)) return false;
-      if ((begin = atomic_fetch_add(&w->cursors[share].next, w->chunk)) < end)
-        w->task(w->job, begin, ty_min(begin + w->chunk, end), worker);
+    int share = (number + turn) % w->workers;
+    for (int64_t begin, end = share_start(w, share + 1); w->cursors[share].next < end && w->reason == TY_OK;) {
+      if (!ty_poll(&worker.poller, w->chunk_time) &&
+          (begin = atomic_fetch_add(&w->cursors[share].next, w->chunk)) < end)
+        w->task(w->job, begin, ty_min(begin + w->chunk, end), &worker);
+      if (worker.poller.reason != TY_OK) w->reason = worker.poller.reason;
     }
   }
-  return true;
 }
 
 /* ---- The helpers ---- */
@@ -100,17 +102,16 @@ void ty_threads_stop(ty_threads *t) {
 
 /* ---- The caller ---- */
 
-static bool share_out(ty_threads *t, ty_work *w) {
+static void share_out(ty_threads *t, ty_work *w) {
   start_helpers(t, w->workers - 1);
   w->cursors = t->cursors;
   for (int worker = 0; worker < w->workers; worker++) w->cursors[worker].next = share_start(w, worker);
   t->work = w;
   t->seats = IS_OPEN;
   for (int i = 0; i < ty_min(t->count, w->workers - 1); i++) call(&t->helpers[i]);
-  bool is_done = take_chunks(w, 0);
+  take_chunks(w, 0);
   t->seats -= IS_OPEN;
   for (int spins = 0; t->seats; spins++) spins < 4096 ? pause_briefly() : (void)sched_yield();
-  return is_done;
 }
 
 /* Middling work repays only helpers that are awake, or that a run of such work is about to keep awake. */
@@ -125,19 +126,21 @@ static ty_status run(const ty_launch *launch, int workers, int64_t count, double
                      const void *job) {
   double total = (double)count * nanoseconds;
   if (total < (workers > 1 ? AWAKE_GRAIN : WAKING_GRAIN)) {
-    if (count > 0) task(job, 0, count, 0);
-    return TY_OK;
+    ty_worker alone = {0, {.stop = launch->stop}};
+    if (count > 0) task(job, 0, count, &alone);
+    return ty_poller_status(&alone.poller);
   }
   ty_threads *t = &((ty_cpu *)launch->device)->threads;
   bool has_helpers = workers > 1 && !atomic_flag_test_and_set(&t->is_busy);
   if (!has_helpers || !repays_helpers(t, total)) workers = 1;
   double share = workers > 1 ? total / (workers * CHUNKS_PER_WORKER) : total;
-  share = share < LEAST_CHUNK ? LEAST_CHUNK : share > POLLING_INTERVAL ? POLLING_INTERVAL : share;
-  ty_work w = {task,           job, launch->cancelled, count, ty_max(1, (int64_t)(share / nanoseconds)), workers,
-               &(ty_cursor){0}};
-  bool is_done = workers > 1 ? share_out(t, &w) : take_chunks(&w, 0);
+  share = share < LEAST_CHUNK ? LEAST_CHUNK : share > LONGEST_CHUNK ? LONGEST_CHUNK : share;
+  int64_t chunk = ty_max(1, (int64_t)(share / nanoseconds));
+  ty_work w = {task, job, launch->stop, count, chunk, (double)chunk * nanoseconds, workers, &(ty_cursor){0}, TY_OK};
+  if (workers > 1) share_out(t, &w);
+  else take_chunks(&w, 0);
   if (has_helpers) atomic_flag_clear(&t->is_busy);
-  return is_done ? TY_OK : ty_fail(TY_CANCELLED, "cancelled");
+  return ty_fail_stopped(w.reason);
 }
 
 ty_status ty_parallel(const ty_launch *launch, int64_t count, double nanoseconds, ty_task *task, const void *job) {

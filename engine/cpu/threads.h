@@ -35,15 +35,22 @@ struct ty_threads {
   ty_cursor cursors[TY_MAX_THREADS];
 
   /* Shared with the helpers. `seats` counts those at work, and says whether more may join. */
-  const ty_work *work;
+  ty_work *work;
   atomic_int seats;
   atomic_bool is_stopping;
 };
 
 void ty_threads_stop(ty_threads *threads);
 
-/* Does the items from `begin` up to `end`. No two calls at once have the same worker, which is below ty_workers. */
-typedef void ty_task(const void *job, int64_t begin, int64_t end, int worker);
+/* No two at work at once have the same number, which is below ty_workers. */
+typedef struct ty_worker {
+  size_t number;
+  ty_poller poller;
+} ty_worker;
+
+/* Does the items from `begin` up to `end`. It polls if one item may take long, or far longer than was estimated, and
+ * once the poller has stopped it may leave anything in the results. */
+typedef void ty_task(const void *job, int64_t begin, int64_t end, ty_worker *worker);
 
 /* Runs a task over `count` items that take roughly that many nanoseconds each, on threads if they repay waking.
  * How the items are split must not change the result. */

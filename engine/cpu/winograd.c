@@ -4,7 +4,14 @@
 #include "cpu/stage.h"
 
 enum { X, WEIGHT, BIAS };
-enum { POINTS = TY_WINOGRAD_POINTS, CHUNK = 4 * TY_TILE_ROWS, LEAST_CHANNELS = 32, PATCHES = 64, GAP = 16 };
+enum {
+  POINTS = TY_WINOGRAD_POINTS,
+  CHUNK = 4 * TY_TILE_ROWS,
+  LEAST_CHANNELS = 32,
+  MOST_INPUTS = 8192,
+  PATCHES = 64,
+  GAP = 16
+};
 
 typedef struct state {
   ty_stage stage; /* its results are patches */
@@ -34,7 +41,8 @@ bool ty_winograd_suits(const ty_launch *launch, const ty_window_axis *window) {
   const ty_layout *weight = &launch->inputs[WEIGHT], *out = launch->outputs;
   bool suits = ty_has_bit(launch->constant, WEIGHT) && TY_ATTR(launch, "groups").integer == 1 &&
                ty_count(&out->shape) > 0 && out->dtype == TY_FLOAT32 && weight->dtype == TY_FLOAT32 &&
-               ty_layout_is_packed(weight) && ty_min(weight->shape.dims[0], weight->shape.dims[1]) >= LEAST_CHANNELS;
+               ty_layout_is_packed(weight) && ty_min(weight->shape.dims[0], weight->shape.dims[1]) >= LEAST_CHANNELS &&
+               weight->shape.dims[1] <= MOST_INPUTS;
   for (int axis = 0; axis < 2; axis++)
     suits &= window[axis].size == 3 && window[axis].stride == 1 && window[axis].dilation == 1;
   if (!suits) return false;
@@ -76,7 +84,8 @@ static void spread_taps(double *to, int to_step, const double *from, int step) {
 ty_status ty_winograd_pack(const ty_launch *launch) {
   const state *st = launch->state;
   const float *weight = launch->inputs[WEIGHT].data;
-  for (int64_t output = 0; output < st->outputs; output++) {
+  ty_poller poller = {.stop = launch->stop};
+  for (int64_t output = 0; output < st->outputs && !ty_poll(&poller, 50 * (double)st->inputs); output++) {
     int64_t first = output - output % CHUNK, rows = ty_min(CHUNK, st->outputs - first);
     float *row = (float *)launch->packed + (first * POINTS + output - first) * st->inputs;
     for (int64_t input = 0; input < st->inputs; input++) {
@@ -87,13 +96,14 @@ ty_status ty_winograd_pack(const ty_launch *launch) {
       for (int64_t point = 0; point < POINTS; point++) row[point * rows * st->inputs + input] = (float)points[point];
     }
   }
-  return TY_OK;
+  return ty_poller_status(&poller);
 }
 
 typedef struct work {
   const ty_launch *launch;
   const ty_typed_loops *loops;
   float *staged, *spread, *products, *pixels;
+  ty_poller *poller;
   ty_rectangle patches;
   int64_t image, columns;
 } work;
@@ -102,8 +112,8 @@ static void spread_image(const state *st, const work *w) {
   int64_t taps[POINTS], channel_size = ty_stage_tap_offset(&st->stage, 1, 0);
   for (int tap = 0; tap < POINTS; tap++) taps[tap] = ty_stage_tap_offset(&st->stage, 0, tap);
   ty_stage_fill(w->launch, &st->stage, w->patches, &w->launch->inputs[X], w->image * st->inputs, st->inputs,
-                (char *)w->staged);
-  for (int64_t input = 0; input < st->inputs; input++)
+                (char *)w->staged, w->poller);
+  for (int64_t input = 0; input < st->inputs && !ty_poll(w->poller, (double)(POINTS * w->columns)); input++)
     w->loops->winograd_spread(w->spread + input * st->panel, st->spread_stride, st->inputs * st->panel,
                               w->staged + input * channel_size, taps, w->columns);
 }
@@ -116,7 +126,7 @@ static void multiply_chunk(const state *st, const work *w, int64_t first, int64_
                   .c_stride = st->columns,
                   .columns = w->columns,
                   .ahead_step = TY_TILE_ROWS * sizeof(float)};
-  for (int64_t point = 0; point < POINTS; point++) {
+  for (int64_t point = 0; point < POINTS && !ty_poll(w->poller, 4 * ty_tile_time(&tile)); point++) {
     tile.b = w->spread + point * st->spread_stride;
     for (int64_t row = 0; row < rows; row += tile.rows) {
       tile.rows = ty_strip_rows(rows - row);
@@ -146,26 +156,27 @@ static void deliver_chunk(const state *st, const work *w, int64_t first, int64_t
                  r.columns);
     }
   }
-  ty_finish_planes(w->launch, sizeof *st, r, first_plane, rows);
+  ty_finish_planes(w->launch, sizeof *st, r, first_plane, rows, w->poller);
 }
 
-static void run_tasks(const void *context, int64_t begin, int64_t end, int worker) {
+static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const ty_launch *launch = context;
   const state *st = launch->state;
-  char *own = (char *)launch->scratch + (size_t)worker * st->worker_size;
+  char *own = (char *)launch->scratch + worker->number * st->worker_size;
   work w = {launch,
             &ty_loops_of(launch)->typed[TY_FLOAT32],
             (float *)own,
             (float *)(own + st->spread_offset),
             (float *)(own + st->products_offset),
-            .pixels = (float *)(own + st->pixels_offset)};
-  for (int64_t task = begin; task < end; task++) {
+            .pixels = (float *)(own + st->pixels_offset),
+            &worker->poller};
+  for (int64_t task = begin; task < end && w.poller->reason == TY_OK; task++) {
     int64_t first = task % st->blocks * st->block, last = ty_min(first + st->block, st->outputs);
     w.image = task / st->blocks / st->stage.rectangles;
     w.patches = ty_stage_rectangle(&st->stage, task / st->blocks % st->stage.rectangles);
     w.columns = columns_of(launch, &st->stage, w.patches.rows);
     if (task == begin || first == 0) spread_image(st, &w);
-    for (; first < last; first += CHUNK) {
+    for (; first < last && w.poller->reason == TY_OK; first += CHUNK) {
       multiply_chunk(st, &w, first, ty_min(CHUNK, last - first));
       deliver_chunk(st, &w, first, ty_min(CHUNK, last - first));
     }

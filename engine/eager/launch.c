@@ -1,6 +1,9 @@
 /* One kernel call: prepare it, give it its inputs in the form it asks for, find buffers for its results, and run it. */
 #include "eager/execute.h"
 
+/* In elements. */
+enum { BRIEF_WORK = 1 << 18, DWARFS_A_COPY = 16 };
+
 /* Each slot's tensor: the inputs, then the outputs. A slot owns its tensor unless that is the caller's own input. */
 typedef struct run {
   const ty_call *call;
@@ -67,6 +70,12 @@ static bool is_spent(const run *r, int slot, uint32_t allowed) {
   return tensor->layout.data == tensor->buffer->data && ty_layout_size(&tensor->layout) == tensor->buffer->size;
 }
 
+/* Work on a caller's buffer cannot stop, since halfway would leave neither the input nor the result. */
+static bool may_run_to_the_end(const ty_launch *launch) {
+  int64_t count = ty_count(&launch->outputs->shape), work = launch->in_place_work ? launch->in_place_work : count;
+  return work <= BRIEF_WORK || (work / DWARFS_A_COPY <= count && !ty_stop_is_expected(launch->stop));
+}
+
 /* An input among `allowed` whose buffer can be taken over, or null. TY_NO_DTYPE asks for scratch space. */
 static ty_tensor *take_input(run *r, uint32_t allowed, const ty_device *device, ty_dtype dtype, size_t size) {
   if (!(allowed & r->spent) || !r->call->runtime->forwarding) return NULL;
@@ -75,8 +84,11 @@ static ty_tensor *take_input(run *r, uint32_t allowed, const ty_device *device, 
     ty_tensor *input = r->tensors[slot];
     if (input->buffer->device != device || input->buffer->size != size) continue;
     if (dtype != TY_NO_DTYPE && dtype != input->layout.dtype) continue;
+    if (input == r->call->inputs[slot] && !r->device->def.stream) {
+      if (!may_run_to_the_end(&r->launch)) continue;
+      r->launch.stop = NULL;
+    }
     r->taken |= 1U << slot;
-    r->launch.cancelled = NULL; /* stopping halfway would leave neither the input nor the result */
     ty_buffer_note_forwarded(input->buffer);
     return input;
   }
@@ -118,7 +130,7 @@ static ty_status round_outputs(run *r, const ty_layout *inferred) {
 
 static ty_status prepare_and_run(run *r, const ty_kernel *kernel, const ty_layout *inferred) {
   ty_launch *launch = &r->launch;
-  TY_TRY(ty_stop_check(&r->call->runtime->stop));
+  TY_TRY(ty_stop_check(launch->stop));
   TY_TRY(kernel->prepare(launch));
   for (int slot = 0; slot < launch->input_count; slot++)
     if (r->tensors[slot]) TY_TRY(supply_input(r, slot));

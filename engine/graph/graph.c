@@ -33,8 +33,14 @@ ty_status ty_graph_new(ty_runtime *rt, ty_graph **out) {
   return TY_OK;
 }
 
+/* Planning, gradients and saving recurse into children, on the host's stack. */
+enum { MAX_NESTING = 32 };
+
 ty_status ty_graph_new_child(ty_graph *parent, ty_graph **out) {
   ty_graph *root = parent->root, *child;
+  int nesting = 1;
+  for (const ty_graph *outer = parent; outer != root; outer = outer->parent) nesting++;
+  if (nesting > MAX_NESTING) return TY_INVALID("loops and branches nest at most %d deep in a graph", MAX_NESTING);
   TY_TAKE(&root->memory, child, 1);
   /* Records count their attributes. This count never reaches zero, and their tensors keep the root alive. */
   *child = (ty_graph){{1, NULL}, {ty_build_node, NULL}, root->runtime, root, parent, .next_child = root->next_child};
@@ -106,7 +112,10 @@ static void list_name(ty_graph *graph, ty_node *node) {
   *chain = node;
 }
 
+enum { NODES_PER_CHECK = 256 };
+
 ty_status ty_graph_append(ty_graph *graph, ty_node *node) {
+  if (node->id % NODES_PER_CHECK == NODES_PER_CHECK - 1) TY_TRY(ty_runtime_check(graph->runtime));
   TY_TRY(ty_reserve(graph->runtime, &graph->nodes, (size_t)graph->node_count + 1, sizeof(ty_node *)));
   for (int slot = 0; slot < node->record.call.input_count; slot++)
     if (producer_of(node, slot)) TY_TRY(reserve_consumer(producer_of(node, slot)));

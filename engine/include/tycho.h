@@ -152,14 +152,16 @@ TY_API void ty_runtime_release(ty_runtime *rt);
 TY_API ty_settings ty_runtime_settings(const ty_runtime *rt);
 TY_API ty_status ty_runtime_configure(ty_runtime *rt, const ty_settings *settings);
 
-/* While set, from any thread, running and new kernels end with TY_CANCELLED. */
+/* While set, from any thread, running and new kernels end with TY_CANCELLED. After the first call of this or the next
+ * function, with any value, the runtime does no large work in place, since that could not stop halfway. */
 TY_API void ty_runtime_set_cancelled(ty_runtime *rt, bool cancelled);
 
 /* From any thread: once ty_now() reaches `when`, running and new kernels end with TY_DEADLINE_EXCEEDED, until another
  * is set. INFINITY, as at first, is none, and NaN has already passed. */
 TY_API void ty_runtime_set_deadline(ty_runtime *rt, double when);
 
-/* TY_CANCELLED or TY_DEADLINE_EXCEEDED if work should stop now, for loops that run no kernel. */
+/* TY_CANCELLED or TY_DEADLINE_EXCEEDED if work should stop now, for loops that run no kernel. In a device's callback
+ * it answers for the run too. */
 TY_API ty_status ty_runtime_check(const ty_runtime *rt);
 
 /* Restarts the random numbers. The seed of a new runtime is 0. */

@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-#define TY_PLUGIN_VERSION 2
+#define TY_PLUGIN_VERSION 3
 
 /* ---- Failing and allocating ---- */
 
@@ -56,6 +56,52 @@ TY_API void ty_runtime_seal(ty_runtime *rt);
 
 /* A variable's value as an input for the scope's ops, and for nothing else: the host's memory comes without a copy. */
 TY_API ty_tensor *ty_variable_peek(ty_scope *scope, ty_variable *variable);
+
+/* ---- Stopping ---- */
+
+/* The cancel flags and deadlines that apply to some work. Null never stops. */
+typedef struct ty_stop ty_stop;
+
+/* Those for this thread's work: the runtime's, and inside a run also the run's. */
+TY_API const ty_stop *ty_stop_of(const ty_runtime *rt);
+
+/* Whether a deadline or the runtime's cancel flag is in use, so that a slower way that can stop is the better one. */
+TY_API bool ty_stop_is_expected(const ty_stop *stop);
+
+/* Before work that cannot stop: refuses it if so many seconds would take it past a deadline. */
+TY_API ty_status ty_stop_admit(const ty_stop *stop, double seconds);
+
+/* How a long loop on one thread learns that it must stop. Start it as {.stop = launch->stop}. */
+typedef struct ty_poller {
+  const ty_stop *stop;
+  double unpolled;  /* nanoseconds of work since it last looked */
+  ty_status reason; /* once this is not TY_OK it stays so */
+} ty_poller;
+
+#define TY_POLLING_INTERVAL 1e5
+
+TY_API bool ty_poll_now(ty_poller *poller);
+
+/* True if the loop must stop, and not do the next work of roughly that many nanoseconds. Most calls only count. */
+static inline bool ty_poll(ty_poller *poller, double nanoseconds) {
+  return (poller->unpolled += nanoseconds) >= TY_POLLING_INTERVAL && ty_poll_now(poller);
+}
+
+/* What to return after the loop. Sets the message. */
+static inline ty_status ty_poller_status(const ty_poller *poller) {
+  return poller->reason == TY_OK ? TY_OK : ty_fail(poller->reason, "%s", ty_status_name(poller->reason));
+}
+
+/* Where the piece from `first` ends, which is at `first` if no item is left or the poller has stopped. */
+static inline int64_t ty_piece_end(ty_poller *poller, int64_t first, int64_t count, double nanoseconds) {
+  int64_t length = count - first;
+  if ((double)length * nanoseconds > TY_POLLING_INTERVAL) length = 1 + (int64_t)(TY_POLLING_INTERVAL / nanoseconds);
+  return length > 0 && !ty_poll(poller, (double)length * nanoseconds) ? first + length : first;
+}
+
+/* Loops over `count` items of that many nanoseconds each, in pieces from `first` up to `end`, until it must stop. */
+#define TY_EACH_PIECE(poller, first, end, count, nanoseconds) \
+  for (int64_t first = 0, end; (end = ty_piece_end(poller, first, count, nanoseconds)) > first; first = end)
 
 /* ---- Files ---- */
 
@@ -297,8 +343,9 @@ typedef struct ty_launch {
    * result itself, which it replaces. */
   const ty_program *program;
 
-  void *device; /* the device's context */
-  void *stream; /* the queue to run on, for a device that has one */
+  void *device;        /* the device's context */
+  void *stream;        /* the queue to run on, for a device that has one */
+  const ty_stop *stop; /* for a ty_poller; null while stopping would leave a value half written */
   int threads;
   bool may_allocate_outside; /* false if the host caps or supplies memory: no library may then allocate its own */
   bool runs_often;           /* it is prepared for a plan, so preparing may take longer */
@@ -315,6 +362,7 @@ typedef struct ty_launch {
   size_t state_size;                         /* how much of `state` it has used */
   uint32_t reusable[TY_MAX_PROGRAM_OUTPUTS]; /* the inputs whose buffer each output may take over */
   uint32_t reusable_as_scratch;
+  int64_t in_place_work;              /* the elements that it then writes, if that is not each of the output's once */
   uint32_t host_inputs, host_outputs; /* slots that stay in host memory, besides TY_ON_HOST inputs */
   uint32_t packed_input;              /* the bit of a constant input that `run` reads only from `packed` */
   size_t packed_size;                 /* how many bytes `pack` fills from it */
@@ -322,7 +370,6 @@ typedef struct ty_launch {
 
   /* For `run`. */
   void *scratch, *packed;
-  const int *cancelled; /* null, or a flag for long kernels to poll with an atomic load */
 } ty_launch;
 
 /* TY_UNIMPLEMENTED from `prepare` sends the op to its decomposition. `run` allocates nothing, and when it refuses its

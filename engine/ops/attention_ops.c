@@ -10,14 +10,14 @@ static ty_status check_key_length(const ty_call *call, const ty_shape *batch, in
   if (count != 1 && (batch->rank == 0 || !ty_may_equal(count, ty_dim_at(batch, 0))))
     return TY_INVALID("key_length %s must be one number, or one for each item of the batch", SHAPE_TEXT(lengths));
   const ty_layout *layout = &lengths->layout;
-
-  for (int64_t i = 0; ty_tensor_is_readable(lengths) && keys != TY_UNKNOWN && i < count; i++) {
+  ty_poller poller = {.stop = ty_stop_of(call->runtime)};
+  for (int64_t i = 0; ty_tensor_is_readable(lengths) && keys != TY_UNKNOWN && i < count && !ty_poll(&poller, 5); i++) {
     int64_t offset = i ? i * layout->strides[0] * ty_width(layout->dtype) : 0;
     int64_t length = ty_number_load(layout->dtype, (char *)layout->data + offset).integer;
     if (length < 0 || length > keys)
       return TY_INVALID("key_length is %" PRId64 ", but there are %" PRId64 " keys", length, keys);
   }
-  return TY_OK;
+  return ty_poller_status(&poller);
 }
 
 static ty_status infer_attention(const ty_call *call, ty_layout *out) {

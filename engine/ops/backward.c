@@ -86,6 +86,7 @@ static void apply_rule(ty_scope *s, const ty_record *record, ty_tensor **seeds, 
 
 ty_status ty_record_backward(const ty_record *record, ty_map *gradients) {
   const ty_call *call = &record->call;
+  TY_TRY(ty_runtime_check(call->runtime)); /* a long chain of views runs no kernel */
   ty_scope scope;
   ty_scope_open(&scope, call->runtime);
   scope.site = (ty_site){call->site.id, .is_derived = true, call->op};

@@ -7,6 +7,7 @@ typedef struct visit {
   ty_custom self;
   ty_interceptor *interceptors;
   ty_graph *graph;
+  ty_stop_in_force stop;
 } visit;
 
 static ty_status enter(visit *v, ty_runtime *rt, ty_device *device) {
@@ -15,7 +16,11 @@ static ty_status enter(visit *v, ty_runtime *rt, ty_device *device) {
     return ty_fail(TY_FAILED_PRECONDITION, "%s keeps calling itself: custom devices nest at most %d deep", device->name,
                    TY_MAX_CUSTOM_DEPTH);
   TY_TRY(ty_device_pin(device));
-  *v = (visit){{rt, device, device->context}, ty_interceptor_swap(NULL), ty_graph_being_built};
+  const ty_stop *stop = ty_stop_of(rt); /* a callback may take any time, so it is never out of the host's reach */
+  *v = (visit){{rt, device, device->context},
+               ty_interceptor_swap(NULL),
+               ty_graph_being_built,
+               ty_stop_swap((ty_stop_in_force){rt, stop ? stop : &rt->stop})};
   ty_graph_being_built = NULL;
   depth++;
   return TY_OK;
@@ -23,6 +28,7 @@ static ty_status enter(visit *v, ty_runtime *rt, ty_device *device) {
 
 static ty_status leave(const visit *v, ty_status status) {
   depth--;
+  ty_stop_swap(v->stop);
   ty_graph_being_built = v->graph;
   ty_interceptor_swap(v->interceptors);
   ty_device_unpin(v->self.device);
@@ -149,7 +155,7 @@ ty_status ty_custom_forward(ty_device *device, const ty_call *call, ty_tensor **
 }
 
 ty_status ty_custom_execute(ty_device *device, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
-  if (__atomic_load_n(&call->runtime->cancelled, __ATOMIC_RELAXED)) return ty_fail(TY_CANCELLED, "cancelled");
+  TY_TRY(ty_runtime_check(call->runtime));
   visit v;
   TY_TRY(enter(&v, call->runtime, device));
   ty_call shown = *call;

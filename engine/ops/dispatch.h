@@ -79,6 +79,9 @@ ty_status ty_custom_execute(ty_device *device, const ty_call *call, const ty_lay
 /* Onto or off a custom device. */
 ty_status ty_custom_transfer(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device);
 
+/* ty_tensor_read, which no deadline or cancellation stops. */
+ty_status ty_tensor_read_whole(ty_runtime *rt, ty_tensor *tensor, void *bytes, size_t size);
+
 /* The innermost graph that this thread is building. A device's callback hides it, with the interceptors. */
 extern _Thread_local ty_graph *ty_graph_being_built;
 

@@ -48,5 +48,5 @@ ty_status ty_store_lent(ty_runtime *rt, ty_variable *variable, ty_tensor *value)
   const ty_layout *memory;
   TY_TRY(ty_tensor_layout(variable->value, &memory));
   bool is_in_place = value->layout.data == memory->data && ty_layout_is_packed(&value->layout);
-  return is_in_place ? TY_OK : ty_tensor_read(rt, value, memory->data, ty_layout_size(memory));
+  return is_in_place ? TY_OK : ty_tensor_read_whole(rt, value, memory->data, ty_layout_size(memory));
 }

@@ -90,9 +90,17 @@ ty_status ty_tensor_read(ty_runtime *rt, ty_tensor *tensor, void *bytes, size_t 
   const void *data;
   TY_TRY(ty_tensor_resolve(rt, &resolved, tensor, &data));
   size_t actual = ty_layout_size(&resolved->layout);
-  if (size && size == actual) memcpy(bytes, data, size);
+  ty_status status = size == actual ? ty_copy_until(ty_stop_of(rt), bytes, data, size)
+                                    : TY_INVALID("the tensor takes %zu bytes, not %zu", actual, size);
   ty_tensor_release(resolved);
-  return size == actual ? TY_OK : TY_INVALID("the tensor takes %zu bytes, not %zu", actual, size);
+  return status;
+}
+
+ty_status ty_tensor_read_whole(ty_runtime *rt, ty_tensor *tensor, void *bytes, size_t size) {
+  ty_stop_in_force around = ty_stop_swap((ty_stop_in_force){rt, NULL});
+  ty_status status = ty_tensor_read(rt, tensor, bytes, size);
+  ty_stop_swap(around);
+  return status;
 }
 
 static ty_status perform_to(const ty_call *call, ty_tensor **outputs) {

@@ -116,20 +116,6 @@ void ty_runtime_seal(ty_runtime *rt) {
   if (rt) rt->load_gpus = refuse_gpus;
 }
 
-void ty_runtime_set_cancelled(ty_runtime *rt, bool cancelled) {
-  if (rt) __atomic_store_n(&rt->cancelled, cancelled, __ATOMIC_RELAXED);
-  if (rt) rt->stop.is_cancelled = cancelled;
-}
-
-void ty_runtime_set_deadline(ty_runtime *rt, double when) {
-  if (rt) rt->stop.deadline = isnan(when) ? -INFINITY : when;
-}
-
-ty_status ty_runtime_check(const ty_runtime *rt) {
-  TY_REQUIRE(rt);
-  return ty_stop_check(&rt->stop);
-}
-
 ty_status ty_runtime_seed(ty_runtime *rt, uint64_t seed) {
   TY_REQUIRE(rt);
   ty_tensor *state;

@@ -37,7 +37,7 @@ static ty_status copy_launch(ty_run *run, const ty_instruction *instruction) {
   int slots = launch->input_count + launch->output_count;
   TY_TRY(ty_region_copy(&run->memory, &launch->inputs, launch->inputs, (size_t)slots * sizeof(ty_layout)));
   launch->outputs = launch->inputs + launch->input_count;
-  launch->cancelled = instruction->position < run->plan->first_write ? &run->cancelled : NULL;
+  launch->stop = instruction->position < run->plan->first_write ? &run->stop : NULL;
   for (int slot = 0; slot < slots; slot++) {
     const ty_value *value = instruction->inputs[slot];
     if (!value && launch->inputs[slot].dtype != TY_NO_DTYPE)
@@ -68,7 +68,8 @@ static ty_status set_up(ty_run *run, const ty_plan *plan) {
     TY_TRY(ty_buffer_new(plan->arenas[i].device, &run->arenas[i], plan->arenas[i].size));
   for (int i = 0; i < plan->variable_count; i++) run->writes_variables |= plan->variables[i].is_written;
   TY_TAKE(memory, run->recordings, plan->recording_count);
-  for (int i = 0; i < plan->count;) {
+  ty_poller poller = {.stop = ty_stop_of(memory->runtime)};
+  for (int i = 0; i < plan->count && !ty_poll(&poller, 500);) {
     const ty_instruction *first = plan->instructions[i];
     int first_patch = run->patch_count;
     for (int end = i + (int)ty_max(first->recorded_count, 1); i < end; i++)
@@ -76,7 +77,7 @@ static ty_status set_up(ty_run *run, const ty_plan *plan) {
     if (first->recorded_count)
       run->recordings[first->recording] = (ty_recording){first->device, .first_patch = first_patch, run->patch_count};
   }
-  return TY_OK;
+  return ty_poller_status(&poller);
 }
 
 ty_status ty_run_new(ty_run **out, ty_plan *plan) {

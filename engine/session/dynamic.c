@@ -44,8 +44,11 @@ static ty_status set_value(ty_run *run, const ty_value *value, ty_tensor *tensor
   TY_TRY((ty_is_dynamic(value) ? keep : ty_packed_on)(rt, &kept, tensor, storage->device));
   ty_status status = TY_OK;
   if (!ty_is_dynamic(value)) {
-    status = ty_copy_bytes(storage->device, ty_run_address(run, value), kept->buffer->device, kept->layout.data,
-                           ty_layout_size(&value->layout));
+    char *to = ty_run_address(run, value);
+    size_t size = ty_layout_size(&value->layout);
+    status = storage->device == ty_runtime_cpu(rt)
+                 ? ty_copy_until(ty_stop_of(rt), to, kept->layout.data, size)
+                 : ty_copy_bytes(storage->device, to, kept->buffer->device, kept->layout.data, size);
     ty_tensor_release(kept);
   } else if (storage->kind == TY_VARIABLE_STORAGE) {
     ty_variable_replace(run->plan->variables[storage->index].variable, kept);

@@ -89,5 +89,7 @@ bool ty_try_folding(ty_planner *p, const ty_call *call, const ty_layout *inferre
                          ? replicate(p, outputs, call->inputs[0], call->device)
                          : p->runtime->execute(&kept, inferred, outputs);
   ty_interceptor_swap(lowering);
+  /* Planning ends too, or the session would keep a worse plan for good. */
+  if (status == TY_CANCELLED || status == TY_DEADLINE_EXCEEDED) p->poller.reason = status, ty_poll_now(&p->poller);
   return status == TY_OK; /* a failure is left for a run to meet, which it may never do inside a branch */
 }

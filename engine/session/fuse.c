@@ -89,6 +89,7 @@ static ty_status form_groups(ty_planner *p) {
     stretch += instruction->kind == TY_MOVE || instruction->kind >= TY_LABEL ||
                (instruction->kind == TY_EAGER && !instruction->call.op);
     instruction->stretch = stretch;
+    TY_TRY(ty_poll_planning(p));
     if (is_elementwise(instruction)) TY_TRY(join_operands(p, instruction, stretch));
     for (int slot = 0; slot < instruction->call.input_count; slot++) {
       group *g = group_of(instruction->inputs[slot]);

@@ -108,6 +108,7 @@ ty_status ty_lower_nodes(ty_planner *p, const ty_graph *graph) {
   const ty_node *outer = p->node;
   for (int i = 0; i < graph->node_count; i++) {
     const ty_node *node = p->node = graph->nodes[i];
+    TY_TRY(ty_poll_planning(p));
     ty_status status = p->needed_nodes[node->id] ? lower_node(p, node) : TY_OK;
     if (status != TY_OK) return ty_fail(status, "node '%s': %s", node->name, ty_error_message());
     for (int k = 0; k < node->record.call.output_count; k++) {

@@ -4,7 +4,7 @@
 #include "ops/elementwise.h"
 #include "session/planner.h"
 
-enum { WORTH_WRITING_EARLY = 64 << 10 };
+enum { WORTH_WRITING_EARLY = 64 << 10, BRIEF_WORK = 1 << 20, WORK_PER_WRITTEN_ELEMENT = 12 };
 
 /* ---- Liveness ---- */
 
@@ -38,8 +38,10 @@ static ty_storage *storage_at(const ty_instruction *instruction, int slot) {
   for (int slot = 0; slot < slot_count(instruction); slot++) \
     for (ty_storage * (storage) = storage_at(instruction, slot); (storage); (storage) = NULL)
 
-static void find_lifetimes(ty_plan *plan) {
+static ty_status find_lifetimes(ty_planner *p) {
+  const ty_plan *plan = p->plan;
   for (int i = 0; i < plan->count; i++) {
+    TY_TRY(ty_poll_planning(p));
     EACH_STORAGE(storage, plan->instructions[i]) {
       storage->first = storage->last = storage->latest = -1;
       storage->writes = 0;
@@ -48,11 +50,13 @@ static void find_lifetimes(ty_plan *plan) {
   }
   for (int i = 0; i < plan->count; i++) {
     ty_instruction *instruction = plan->instructions[i];
+    TY_TRY(ty_poll_planning(p));
     EACH_STORAGE(storage, instruction) {
       note_access(storage, instruction);
       if (slot >= instruction->call.input_count && storage->writes++ == 0) storage->writer = instruction;
     }
   }
+  return TY_OK;
 }
 
 /* ---- Writing in place ---- */
@@ -78,7 +82,7 @@ static int output_in(const ty_instruction *instruction, const ty_storage *storag
   return output;
 }
 
-/* The positions of the latest instructions that take long, and that may refuse their input. */
+/* The positions of the latest instructions that take long, and that may refuse their input or be stopped. */
 typedef struct hazards {
   int heavy, fallible;
 } hazards;
@@ -104,6 +108,28 @@ static bool may_refuse(const ty_instruction *instruction) {
         (op->inputs[slot].flags & (TY_INTEGERS | TY_ON_HOST | TY_RANDOM_KEY | TY_CHECKED)) == TY_INTEGERS)
       return true;
   return false;
+}
+
+/* In operations on one element; infinite for a kernel whose work its result does not show. */
+static double work_of(const ty_instruction *instruction) {
+  const ty_launch *launch = &instruction->launch;
+  if (!ty_runs_kernel(instruction) || instruction->device->def.stream) return 0;
+  double count = (double)ty_count(&launch->outputs->shape);
+  if (launch->in_place_work) return count + (double)launch->in_place_work;
+  return launch->program && !instruction->kernel->takes_epilogue ? count * launch->program->step_count : INFINITY;
+}
+
+/* Where a stop is expected, what follows the first write to a variable may take little longer than copying the
+ * variables at the end would. Gives the first position from which that holds. */
+static int earliest_write(const ty_planner *p) {
+  if (!ty_stop_is_expected(p->poller.stop)) return -1;
+  double allowance = BRIEF_WORK;
+  for (int i = 0; i < p->plan->variable_count; i++)
+    if (p->variables[i].binding.is_written)
+      allowance += WORK_PER_WRITTEN_ELEMENT * (double)ty_count(&p->variables[i].initial->layout.shape);
+  int position = p->plan->count;
+  while (position > 0 && (allowance -= work_of(p->plan->instructions[position - 1])) >= 0) position--;
+  return position;
 }
 
 static bool can_vanish(const ty_instruction *move, int end_of_moves, hazards latest) {
@@ -132,13 +158,15 @@ static void vanish(const ty_instruction *move) {
   source->merged = destination;
 }
 
-static void remove_moves(ty_plan *plan) {
-  hazards latest = {-1, -1};
+static ty_status remove_moves(ty_planner *p) {
+  ty_plan *plan = p->plan;
+  hazards latest = {-1, earliest_write(p)};
   for (int i = 0, end_of_moves = 0, stretch = 0; i < plan->count; i++) {
     ty_instruction *instruction = plan->instructions[i];
     instruction->stretch = stretch += instruction->kind >= TY_LABEL;
     if (instruction->kind == TY_KERNEL && instruction->kernel->takes_epilogue) latest.heavy = i;
-    if (may_refuse(instruction)) latest.fallible = i;
+    if (may_refuse(instruction) && i > latest.fallible) latest.fallible = i;
+    TY_TRY(ty_poll_planning(p));
     while (end_of_moves <= i || (end_of_moves < plan->count && plan->instructions[end_of_moves]->kind == TY_MOVE))
       end_of_moves++;
     instruction->is_needed = instruction->kind != TY_MOVE || !can_vanish(instruction, end_of_moves, latest);
@@ -149,6 +177,7 @@ static void remove_moves(ty_plan *plan) {
   for (int i = 0; i < plan->count; i++)
     if (plan->instructions[i]->is_needed) (plan->instructions[kept] = plan->instructions[i])->position = kept, kept++;
   plan->count = kept;
+  return TY_OK;
 }
 
 static void forward_buffers(const ty_instruction *instruction) {
@@ -239,6 +268,7 @@ static ty_status fill_arenas(ty_planner *p) {
   TY_TAKE(&p->transient, dying, plan->count);
   TY_TRY(find_arena(p, &(int){0}, p->cpu));
   for (int i = 0; i < plan->count; i++) {
+    TY_TRY(ty_poll_planning(p));
     EACH_STORAGE(storage, plan->instructions[i]) {
       if (storage->kind != TY_IN_ARENA || storage->latest == plan->count) continue;
       storage->latest = plan->count; /* listed */
@@ -250,6 +280,7 @@ static ty_status fill_arenas(ty_planner *p) {
   arena *arenas;
   TY_TAKE(&p->transient, arenas, plan->arena_count);
   for (int i = 0; i < plan->count; i++) {
+    TY_TRY(ty_poll_planning(p));
     for (ty_storage *storage = born[i]; storage; storage = storage->next_born) {
       size_t *size = &plan->arenas[storage->index].size;
       occupy(&arenas[storage->index], storage);
@@ -263,11 +294,11 @@ static ty_status fill_arenas(ty_planner *p) {
 
 ty_status ty_assign_memory(ty_planner *p) {
   bool forwards = ty_optimizes(p, TY_FORWARDING) && p->runtime->forwarding;
-  find_lifetimes(p->plan);
+  TY_TRY(find_lifetimes(p));
   if (forwards) {
-    remove_moves(p->plan);
-    find_lifetimes(p->plan);
-    for (int i = 0; i < p->plan->count; i++) forward_buffers(p->plan->instructions[i]);
+    TY_TRY(remove_moves(p));
+    TY_TRY(find_lifetimes(p));
+    for (int i = 0; i < p->plan->count && ty_poll_planning(p) == TY_OK; i++) forward_buffers(p->plan->instructions[i]);
   }
   return fill_arenas(p);
 }

@@ -83,7 +83,9 @@ static ty_status pack(ty_run *run, const ty_instruction *instruction, const ty_t
   TY_TRY(ty_buffer_new(instruction->device, &buffer, packed->size));
   launch->packed = buffer->data;
   launch->inputs[packed_slot(instruction)].data = (char *)source->buffer->data + (uintptr_t)packed->layout.data;
-  ty_status status = instruction->kernel->pack(launch);
+  ty_launch stoppable = *launch;
+  stoppable.stop = &run->stop;
+  ty_status status = instruction->kernel->pack(&stoppable);
   if (status == TY_OK) packed->buffer = buffer;
   else ty_buffer_release(buffer);
   return status;

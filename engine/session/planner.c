@@ -1,8 +1,6 @@
 /* Runs the passes, and makes the values and instructions that they work on. */
 #include "session/planner.h"
 
-#include <stdlib.h>
-
 ty_status ty_new_value(ty_planner *p, ty_value **out, ty_dtype dtype, const ty_shape *shape, ty_device *device) {
   ty_value *value;
   TY_TAKE(&p->plan->memory, value, 1);
@@ -44,6 +42,7 @@ ty_status ty_new_instruction(ty_planner *p, ty_instruction **out, ty_instruction
 
 ty_status ty_append(ty_planner *p, ty_instruction *instruction) {
   ty_plan *plan = p->plan;
+  TY_TRY(ty_poll_planning(p));
   TY_TRY(ty_reserve(p->runtime, &plan->instructions, (size_t)plan->count + 1, sizeof(ty_instruction *)));
   instruction->position = plan->count;
   plan->instructions[plan->count++] = instruction;
@@ -83,16 +82,24 @@ static ty_status keep_constant(ty_planner *p, ty_storage *storage) {
   return TY_OK;
 }
 
-static int by_address(const void *a, const void *b) {
-  uintptr_t first = (uintptr_t)((const ty_variable_state *)a)->binding.variable;
-  uintptr_t second = (uintptr_t)((const ty_variable_state *)b)->binding.variable;
-  return (first > second) - (first < second);
+/* Shell's sort, since qsort takes memory from the C library. */
+static void sort_by_address(ty_variable_state *states, int count) {
+  for (int gap = count / 2; gap > 0; gap = gap == 2 ? 1 : (int)(gap / 2.2)) {
+    for (int i = gap; i < count; i++) {
+      ty_variable_state state = states[i];
+      int place = i;
+      for (; place >= gap && (uintptr_t)states[place - gap].binding.variable > (uintptr_t)state.binding.variable;
+           place -= gap)
+        states[place] = states[place - gap];
+      states[place] = state;
+    }
+  }
 }
 
 /* Takes what the instructions use from outside: the constants, and the list of variables. */
 static ty_status bind_outside(ty_planner *p) {
   ty_plan *plan = p->plan;
-  if (plan->variable_count) qsort(p->variables, (size_t)plan->variable_count, sizeof *p->variables, by_address);
+  sort_by_address(p->variables, plan->variable_count);
   TY_TAKE(&plan->memory, plan->variables, plan->variable_count);
   for (int i = 0; i < plan->variable_count; i++) {
     plan->variables[i] = p->variables[i].binding;
@@ -101,6 +108,7 @@ static ty_status bind_outside(ty_planner *p) {
   plan->first_write = plan->count;
   for (int i = plan->count - 1; i >= 0; i--) {
     const ty_instruction *instruction = plan->instructions[i];
+    TY_TRY(ty_poll_planning(p));
     for (int k = 0; k < instruction->call.output_count; k++)
       if (ty_storage_of(instruction->outputs[k])->kind == TY_VARIABLE_STORAGE) plan->first_write = i;
     for (int slot = 0; slot < instruction->call.input_count; slot++) {
@@ -124,7 +132,8 @@ static ty_status run_passes(ty_planner *p, ty_tensor *const *values) {
   TY_TRY(ty_gather_device_work(p));
   TY_TRY(ty_assign_memory(p));
   ty_choose_recordings(p);
-  return bind_outside(p);
+  TY_TRY(bind_outside(p));
+  return ty_poller_status(&p->poller);
 }
 
 ty_status ty_make_plan(ty_plan **out, ty_graph *graph, const ty_session_options *options, const ty_request *request,
@@ -133,7 +142,14 @@ ty_status ty_make_plan(ty_plan **out, ty_graph *graph, const ty_session_options 
   ty_plan *plan = ty_allocate(rt, sizeof *plan);
   if (!plan) return TY_OUT_OF_MEMORY;
   *plan = (ty_plan){1, {.runtime = rt}, .feed_count = request->feed_count, .result_count = request->fetch_count};
-  ty_planner p = {.runtime = rt, graph, options, request, plan, ty_runtime_cpu(rt), .transient.runtime = rt};
+  ty_planner p = {.runtime = rt,
+                  graph,
+                  options,
+                  request,
+                  plan,
+                  ty_runtime_cpu(rt),
+                  {.stop = ty_stop_of(rt)},
+                  .transient.runtime = rt};
   ty_scope_open(&p.scope, rt);
   pthread_mutex_lock(&graph->lock);
   ty_interceptor *interceptors = ty_interceptor_swap(NULL);

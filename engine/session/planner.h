@@ -29,6 +29,7 @@ typedef struct ty_planner {
   const ty_request *request;
   ty_plan *plan;
   ty_device *cpu;
+  ty_poller poller;
 
   ty_scope scope;      /* holds each value's tensor */
   ty_region transient; /* for what the plan does not keep */
@@ -63,6 +64,11 @@ ty_status ty_assign_memory(ty_planner *p);
 void ty_choose_recordings(const ty_planner *p);
 
 /* ---- planner.c: what the passes share ---- */
+
+/* For each node or instruction that a pass looks at. */
+static inline ty_status ty_poll_planning(ty_planner *p) {
+  return ty_poll(&p->poller, 500) ? ty_poller_status(&p->poller) : TY_OK;
+}
 
 static inline bool ty_optimizes(const ty_planner *p, ty_optimization what) { return !p->options->disabled[what]; }
 static inline bool ty_places_softly(const ty_planner *p) {

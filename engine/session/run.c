@@ -31,21 +31,22 @@ static ty_status explain_failure(ty_status status, const ty_instruction *instruc
   return instruction->node ? ty_fail(status, "node '%s': %s", instruction->node->name, ty_error_message()) : status;
 }
 
-static bool is_cancelled(const ty_run *run) {
-  return __atomic_load_n(&run->cancelled, __ATOMIC_RELAXED) ||
-         __atomic_load_n(&run->memory.runtime->cancelled, __ATOMIC_RELAXED);
+static ty_status check_stop(const ty_run *run) {
+  ty_status reason = ty_stop_reason(&run->stop);
+  if (reason == TY_OK) return TY_OK;
+  return ty_fail(reason, "the run %s", reason == TY_CANCELLED ? "was cancelled" : "passed its deadline");
 }
 
 /* Once a run has begun to write variables it goes on to the end, so that they never hold half of a step. */
 static ty_status advance(ty_run *run, double seconds) {
   const ty_plan *plan = run->plan;
-  bool is_timed = run->deadline < INFINITY || seconds < INFINITY || run->profile;
+  bool is_timed = seconds < INFINITY || run->profile;
   double now = is_timed ? ty_now() : 0, pause = now + seconds;
   while (run->position < plan->count) {
     const ty_instruction *instruction = plan->instructions[run->position++];
-    bool may_stop = instruction->position <= plan->first_write;
-    if (may_stop && is_cancelled(run)) return ty_fail(TY_CANCELLED, "the run was cancelled");
-    if (may_stop && now > run->deadline) return ty_fail(TY_DEADLINE_EXCEEDED, "the run passed its deadline");
+    if (instruction->position <= plan->first_write && instruction->kind != TY_LABEL) TY_TRY(check_stop(run));
+    if (instruction->position >= plan->first_write && !ty_runs_kernel(instruction))
+      ty_stop_swap((ty_stop_in_force){run->memory.runtime, NULL});
     ty_status status = execute(run, instruction);
     if (status == TY_OK && run->profile && !ty_device_is_host(instruction->device))
       status = ty_device_synchronize(instruction->device);
@@ -66,7 +67,7 @@ void ty_run_release(ty_run *run) {
   if (!run) return;
   run->is_released = run->is_stepping;
   if (run->is_stepping) { /* the step releases it when it has stopped */
-    __atomic_store_n(&run->cancelled, 1, __ATOMIC_RELAXED);
+    run->stop.is_cancelled = true;
     return;
   }
   ty_run_unbind(run);
@@ -75,16 +76,15 @@ void ty_run_release(ty_run *run) {
   ty_session_return_run(run);
 }
 
-static ty_status start(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values,
-                       const ty_run_options *options, bool is_sliced) {
-  if (options && !(options->timeout >= 0)) return TY_INVALID("the timeout may not be negative");
-  double deadline = options && options->timeout > 0 ? ty_now() + options->timeout : INFINITY;
+/* Planning is under the caller's `stop`, since there is no run yet. */
+static ty_status start_under(const ty_stop *stop, ty_session *session, ty_run **out, const ty_request *request,
+                             ty_tensor *const *values, const ty_run_options *options, bool is_sliced) {
   ty_run *run;
   TY_TRY(ty_session_take_run(session, &run, request, values));
   run->position = 0;
   run->is_sliced = is_sliced;
   run->failure = TY_OK;
-  run->deadline = deadline;
+  run->stop = *stop;
   run->buffers = options ? options->buffers : NULL;
   run->wanted_profile = options ? options->profile : NULL;
   ty_status status = ty_graph_check_untracked(session->graph, request, values);
@@ -95,10 +95,35 @@ static ty_status start(ty_session *session, ty_run **out, const ty_request *requ
   return status;
 }
 
+static ty_status start(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values,
+                       const ty_run_options *options, bool is_sliced) {
+  TY_REQUIRE(session);
+  if (options && !(options->timeout >= 0)) return TY_INVALID("the timeout may not be negative");
+  ty_runtime *rt = session->graph->runtime;
+  double deadline = options && options->timeout > 0 ? ty_now() + options->timeout : INFINITY;
+  ty_stop stop = {
+      deadline, false, deadline < INFINITY, ty_stop_of(rt), &session->cancellations, session->cancellations};
+  ty_stop_in_force around = ty_stop_swap((ty_stop_in_force){rt, &stop});
+  ty_status status = start_under(&stop, session, out, request, values, options, is_sliced);
+  ty_stop_swap(around);
+  return status;
+}
+
 ty_status ty_session_start(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values,
                            const ty_run_options *options) {
   TY_REQUIRE(out);
   return start(session, out, request, values, options, true);
+}
+
+static ty_status run_slice(ty_run *run, double seconds) {
+  TY_TRY(ty_run_lock_variables(run));
+  ty_interceptor *interceptors = ty_interceptor_swap(NULL);
+  run->is_stepping = true;
+  run->failure = advance(run, seconds == seconds ? seconds : 0);
+  run->is_stepping = false;
+  ty_interceptor_swap(interceptors);
+  ty_run_unlock_variables(run);
+  return run->failure;
 }
 
 ty_status ty_run_step(ty_run *run, bool *is_done, double seconds) {
@@ -108,16 +133,10 @@ ty_status ty_run_step(ty_run *run, bool *is_done, double seconds) {
     return ty_fail(run->failure, "the run has already failed: %s", ty_status_name(run->failure));
   const ty_layout *layout;
   for (int i = 0; i < run->plan->feed_count; i++) TY_TRY(ty_tensor_layout(run->feeds[i], &layout));
-  if (run->position < run->plan->count) {
-    TY_TRY(ty_run_lock_variables(run));
-    ty_interceptor *interceptors = ty_interceptor_swap(NULL);
-    run->is_stepping = true;
-    run->failure = advance(run, seconds == seconds ? seconds : 0);
-    run->is_stepping = false;
-    ty_interceptor_swap(interceptors);
-    ty_run_unlock_variables(run);
-  }
-  ty_status status = run->failure;
+  run->stop.outer = ty_stop_of(run->memory.runtime);
+  ty_stop_in_force around = ty_stop_swap((ty_stop_in_force){run->memory.runtime, &run->stop});
+  ty_status status = run->position < run->plan->count ? run_slice(run, seconds) : TY_OK;
+  ty_stop_swap(around);
   *is_done = status == TY_OK && run->position == run->plan->count;
   if (run->is_released) ty_run_release(run);
   return status;
@@ -139,7 +158,9 @@ ty_status ty_run_results(ty_run *run, ty_tensor **results) {
     if (!run->buffers) results[i] = ty_tensor_retain(result);
     if (!run->buffers || !result) continue;
     TY_TRY(ty_check_span(&run->buffers[i], &result->layout));
-    TY_TRY(ty_tensor_read(run->memory.runtime, result, run->buffers[i].data, run->buffers[i].size));
+    /* A run that has written its variables must not then fail for being late. */
+    TY_TRY((run->writes_variables ? ty_tensor_read_whole : ty_tensor_read)(run->memory.runtime, result,
+                                                                           run->buffers[i].data, run->buffers[i].size));
   }
   if (run->profile) *run->wanted_profile = run->profile;
   run->profile = NULL;

@@ -7,6 +7,27 @@
 /* Older plans give up their arenas when a new one is made, so that a stream of new shapes does not keep one each. */
 enum { PLANS_WITH_ARENAS = 4 };
 
+static void free_idle_runs(ty_plan *plan) {
+  while (plan->idle_runs) {
+    ty_run *run = plan->idle_runs;
+    plan->idle_runs = run->next;
+    ty_run_free(run);
+  }
+}
+
+/* The next run makes its arena and its packed operands again. One in progress holds its own. */
+static void shed(void *context) {
+  ty_session *session = context;
+  if (pthread_mutex_trylock(&session->lock) != 0) return;
+  for (int i = 0; i < session->plan_count; i++) free_idle_runs(session->plans[i]);
+  for (ty_packed *packed = session->packed; packed; packed = packed->next) {
+    if (!packed->buffer || !ty_is_held_once(&packed->buffer->references)) continue;
+    ty_buffer_release(packed->buffer);
+    packed->buffer = NULL;
+  }
+  pthread_mutex_unlock(&session->lock);
+}
+
 ty_status ty_session_new(ty_graph *graph, ty_session **out, const ty_session_options *options) {
   TY_REQUIRE(graph && out);
   if (options && (options->threads < 0 || options->threads > TY_MAX_THREADS))
@@ -15,6 +36,8 @@ ty_status ty_session_new(ty_graph *graph, ty_session **out, const ty_session_opt
   if (!session) return TY_OUT_OF_MEMORY;
   *session = (ty_session){1, ty_graph_retain(graph), .options = options ? *options : (ty_session_options){0}};
   ty_recursive_mutex_init(&session->lock);
+  session->keeper = (ty_keeper){.shed = shed, session};
+  ty_heap_add_keeper(graph->runtime->heap, &session->keeper);
   *out = session;
   return TY_OK;
 }
@@ -25,14 +48,6 @@ ty_session *ty_session_retain(ty_session *session) {
 }
 
 ty_graph *ty_session_graph(const ty_session *session) { return session ? session->graph : NULL; }
-
-static void free_idle_runs(ty_plan *plan) {
-  while (plan->idle_runs) {
-    ty_run *run = plan->idle_runs;
-    plan->idle_runs = run->next;
-    ty_run_free(run);
-  }
-}
 
 void ty_plan_release(ty_session *session, ty_plan *plan) {
   pthread_mutex_lock(&session->lock);
@@ -45,10 +60,7 @@ void ty_plan_release(ty_session *session, ty_plan *plan) {
 }
 
 void ty_session_cancel(ty_session *session) {
-  if (!session) return;
-  pthread_mutex_lock(&session->lock);
-  for (ty_run *run = session->active_runs; run; run = run->next) __atomic_store_n(&run->cancelled, 1, __ATOMIC_RELAXED);
-  pthread_mutex_unlock(&session->lock);
+  if (session) session->cancellations++;
 }
 
 static void drop_plans(ty_session *session) {
@@ -70,6 +82,7 @@ void ty_session_close(ty_session *session) {
 
 void ty_session_release(ty_session *session) {
   if (!session || !ty_count_down(&session->references)) return;
+  ty_heap_remove_keeper(session->graph->runtime->heap, &session->keeper);
   ty_session_close(session);
   pthread_mutex_destroy(&session->lock);
   ty_graph_release(session->graph);
@@ -92,7 +105,8 @@ static inline void put(key_cursor *key, int64_t word) {
 }
 
 static key_cursor spell_key(key_cursor key, const ty_runtime *rt, const ty_request *request, ty_tensor *const *values) {
-  put(&key, 4 * (int64_t)rt->threads + 2L * rt->forwarding + (rt->heap->limit != 0));
+  put(&key, 8 * (int64_t)rt->threads + 4L * ty_stop_is_expected(ty_stop_of(rt)) + 2L * rt->forwarding +
+                (rt->heap->limit != 0));
   put(&key, (int64_t)request->feed_count << 32 | request->fetch_count);
   for (int i = 0; i < request->feed_count; i++) {
     const ty_layout *layout = &values[i]->layout;
@@ -182,9 +196,7 @@ ty_status ty_session_take_run(ty_session *session, ty_run **out, const ty_reques
   if (status == TY_OK) {
     plan->references++;
     run->session = ty_session_retain(session);
-    run->cancelled = 0;
-    run->next = session->active_runs;
-    *out = session->active_runs = run;
+    *out = run;
   }
   pthread_mutex_unlock(&session->lock);
   return status;
@@ -194,9 +206,6 @@ void ty_session_return_run(ty_run *run) {
   ty_session *session = run->session;
   ty_plan *plan = run->plan;
   pthread_mutex_lock(&session->lock);
-  ty_run **link = &session->active_runs;
-  while (*link != run) link = &(*link)->next;
-  *link = run->next;
   run->next = plan->idle_runs;
   plan->idle_runs = run;
   if (plan->references > 1) plan->references--;

@@ -7,6 +7,8 @@ struct ty_session {
   atomic_int references;
   ty_graph *graph;
   ty_session_options options;
+  atomic_uint cancellations;
+  ty_keeper keeper;
 
   /* The lock guards the rest, and each plan's idle runs. It is never held while a kernel runs, but for packing. */
   pthread_mutex_t lock;
@@ -15,7 +17,6 @@ struct ty_session {
   ty_plan *plans[TY_MAX_PLANS]; /* the latest used first */
   int plan_count;
   ty_packed *packed;
-  ty_run *active_runs;
 };
 
 /* Where a run points a kernel's slot when it starts. */
@@ -70,9 +71,8 @@ struct ty_run {
   ty_recording *recordings;
 
   int position;
-  int cancelled; /* accessed atomically */
+  ty_stop stop;
   ty_status failure;
-  double deadline;
   const ty_span *buffers;
   ty_profile *profile, **wanted_profile;
 };

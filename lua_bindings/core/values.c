@@ -22,7 +22,8 @@ typedef struct filling {
   bool is_default; /* no dtype was asked for */
   char *next;
   size_t width;
-  ty_shape place; /* the subscript being read, for messages */
+  ty_shape place;   /* the subscript being read, for messages */
+  ty_poller poller; /* rows may be one table many times over */
 } filling;
 
 static ty_status store_element(filling *fill, int type) {
@@ -48,6 +49,7 @@ static ty_status store_element(filling *fill, int type) {
 static ty_status store_nested(filling *fill, int type, int depth) {
   lua_State *L = fill->L;
   fill->place.rank = depth;
+  if (ty_poll(&fill->poller, 10)) return ty_poller_status(&fill->poller);
   if (depth == fill->shape.rank) return store_element(fill, type);
   int64_t length = fill->shape.dims[depth];
   if (type != LUA_TTABLE) return ty_lua_wrong_type(L, -1, "a row", "a table like the first");
@@ -76,7 +78,8 @@ static ty_status measure(lua_State *L, int index, ty_shape *shape, bool *is_bool
 ty_status ty_lua_from_values(ty_frame *f, int index, ty_dtype dtype, ty_tensor **out) {
   lua_State *L = f->L;
   int top = lua_gettop(L);
-  filling fill = {.L = L, .dtype = dtype, .is_default = dtype == TY_NO_DTYPE};
+  filling fill = {
+      .L = L, .dtype = dtype, .is_default = dtype == TY_NO_DTYPE, .poller.stop = ty_stop_of(f->lua->runtime)};
   bool is_boolean = false;
   TY_TRY(measure(L, index, &fill.shape, &is_boolean));
   if (fill.is_default) fill.dtype = is_boolean ? TY_BOOL : TY_FLOAT32;
@@ -249,7 +252,9 @@ static void push_element(lua_State *L, ty_dtype dtype, const char *element) {
   else lua_pushinteger(L, number.integer);
 }
 
-static const char *push_nested(lua_State *L, const ty_layout *layout, int depth, const char *next, size_t width) {
+static const char *push_nested(lua_State *L, const ty_layout *layout, int depth, const char *next, size_t width,
+                               ty_poller *poller) {
+  if (ty_poll(poller, 10)) ty_lua_check(L, ty_fail_within(ty_poller_status(poller), "totable"));
   if (depth == layout->shape.rank) {
     push_element(L, layout->dtype, next);
     return next + width;
@@ -257,7 +262,7 @@ static const char *push_nested(lua_State *L, const ty_layout *layout, int depth,
   if (layout->shape.dims[depth] > INT_MAX) ty_lua_check(L, TY_INVALID("totable: an axis is too long for a table"));
   lua_createtable(L, (int)layout->shape.dims[depth], 0);
   for (int64_t i = 1; i <= layout->shape.dims[depth]; i++) {
-    next = push_nested(L, layout, depth + 1, next, width);
+    next = push_nested(L, layout, depth + 1, next, width, poller);
     lua_rawseti(L, -2, i);
   }
   return next;
@@ -271,8 +276,9 @@ static int push_resolved(lua_State *L, form form) {
   const ty_layout *layout;
   ty_lua_check(L, ty_tensor_layout(handle->tensor, &layout));
   size_t width = ty_dtype_size(layout->dtype);
+  ty_poller poller = {.stop = ty_stop_of(ty_lua_of(L)->runtime)};
   if (form == AS_BYTES) lua_pushlstring(L, layout->data, (size_t)ty_shape_count(&layout->shape) * width);
-  else push_nested(L, layout, form == AS_ITEM ? layout->shape.rank : 0, layout->data, width);
+  else push_nested(L, layout, form == AS_ITEM ? layout->shape.rank : 0, layout->data, width, &poller);
   ty_lua_empty(ty_lua_of(L), handle);
   return 1;
 }

@@ -130,16 +130,18 @@ static void start_fold(ty_reducer reducer, void *accumulators, int64_t count) {
   for (int64_t i = 0; i < count; i++) ((wide *)accumulators)[i] = start;
 }
 
-static void cumsum(void *out, const void *x, int64_t length, int64_t columns, int64_t row_stride) {
+static void cumsum(void *out, const void *x, int64_t length, int64_t columns, int64_t row_stride, ty_poller *poller) {
   enum { WIDTH = 512 };
   wide sums[WIDTH], sum = 0;
-  for (int64_t i = 0; i < length && columns == 1; i++)
-    ((total *)out)[i * row_stride] = (total)(sum += ((const scalar *)x)[i * row_stride]);
-  for (int64_t first = 0; first < columns && columns > 1; first += WIDTH) {
+  TY_EACH_PIECE (poller, top, end, columns == 1 ? length : 0, 2)
+    for (int64_t i = top; i < end; i++)
+      ((total *)out)[i * row_stride] = (total)(sum += ((const scalar *)x)[i * row_stride]);
+  for (int64_t first = 0; first < columns && columns > 1 && poller->reason == TY_OK; first += WIDTH) {
     int64_t width = ty_min(WIDTH, columns - first);
     start_fold(TY_REDUCE_SUM, sums, width);
-    for (int64_t i = 0, at = first; i < length; i++, at += row_stride)
-      for (int64_t j = 0; j < width; j++) ((total *)out)[at + j] = (total)(sums[j] += ((const scalar *)x)[at + j]);
+    TY_EACH_PIECE (poller, top, end, length, 2 * (double)width)
+      for (int64_t i = top, at = first + top * row_stride; i < end; i++, at += row_stride)
+        for (int64_t j = 0; j < width; j++) ((total *)out)[at + j] = (total)(sums[j] += ((const scalar *)x)[at + j]);
   }
 }
 

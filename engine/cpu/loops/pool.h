@@ -18,10 +18,15 @@ INLINE taps taps_at(const ty_window_axis *axis, int64_t place, int64_t length, b
 typedef struct window {
   int64_t first, rows, columns, row_step, step;
   scalar divisor;
+  ty_poller *poller; /* null unless the window is large */
 } window;
 
-#define EACH_TAP(w)                      \
-  for (int64_t y = 0; y < (w).rows; y++) \
+enum { LARGE_WINDOW = 4096 };
+
+INLINE bool goes_on(window w) { return !w.poller || !ty_poll(w.poller, 2 * (double)w.columns); }
+
+#define EACH_TAP(w)                                    \
+  for (int64_t y = 0; y < (w).rows && goes_on(w); y++) \
     for (int64_t x = 0, tap = (w).first + y * (w).row_step; x < (w).columns; x++, tap += (w).step)
 
 INLINE vector window_max(const vector *large, window w) {
@@ -67,6 +72,7 @@ INLINE void pool_window(const ty_pool *p, ty_pooling mode, window w, vector *sma
 /* `side` is a constant for the commonest windows, whose loops then unroll, and otherwise 0. */
 INLINE void pool_run(const ty_pool *p, ty_pooling mode, window w, int64_t side, int64_t count, vector *small) {
   if (side) w.rows = w.columns = side;
+  w.poller = w.rows * w.columns >= LARGE_WINDOW ? p->poller : NULL;
   for (int64_t i = 0; i < count; i++, w.first += p->window[1].stride) pool_window(p, mode, w, small + i);
 }
 
@@ -87,8 +93,10 @@ INLINE void pool_as(ty_pool p, ty_pooling mode) {
                   columns.count,
                   p.window[0].dilation * p.width,
                   along->dilation,
-                  rows.divisor * columns.divisor};
-      count = column == first_whole ? ty_max(end_whole - first_whole, 1) : 1;
+                  rows.divisor * columns.divisor,
+                  NULL};
+      count = column >= first_whole ? ty_max(end_whole - column, 1) : 1;
+      if (!(count = ty_piece_end(p.poller, 0, count, (double)(4 + 2 * w.rows * w.columns)))) return;
       if (w.rows == 2 && w.columns == 2) pool_run(&p, mode, w, 2, count, small);
       else if (w.rows == 3 && w.columns == 3) pool_run(&p, mode, w, 3, count, small);
       else pool_run(&p, mode, w, 0, count, small);
