@@ -18,7 +18,7 @@ typedef enum ty_reducer {
   TY_REDUCE_PRODUCT,
   TY_REDUCE_MIN,
   TY_REDUCE_MAX,
-  TY_REDUCE_SQUARES, /* of the distances from the center */
+  TY_REDUCE_SQUARES, /* of the distances from the center; floats only */
   TY_REDUCE_FIRST,   /* the least index at which the element is the center or NaN */
   TY_REDUCERS
 } ty_reducer;

@@ -120,7 +120,11 @@ INLINE void fold_with(ty_reducer reducer, const ty_fold *fold) {
   }
 }
 
+#if IS_FLOAT
 #define EACH_REDUCER(X) X(SUM) X(PRODUCT) X(MIN) X(MAX) X(SQUARES) X(FIRST)
+#else
+#define EACH_REDUCER(X) X(SUM) X(PRODUCT) X(MIN) X(MAX) X(FIRST)
+#endif
 #define DEFINE_FOLD(name) \
   static void fold_##name(const ty_fold *fold) { fold_with(TY_REDUCE_##name, fold); }
 EACH_REDUCER(DEFINE_FOLD)

@@ -18,8 +18,10 @@
 #include "cpu/loops/functions.h"
 
 #include "cpu/loops/element.h"
+#if !IS_BOOL
 #include "cpu/loops/fold.h"
 #include "cpu/loops/order.h"
+#endif
 #if HAS_TILE
 #include "cpu/loops/tile.h"
 
@@ -41,9 +43,11 @@ static void add_at(void *out, const int64_t *offsets, const void *values, int64_
 static void fill_typed(ty_typed_loops *typed) {
   typed->lanes = LANES;
   fill_elements(typed);
+  typed->add_at = add_at;
+#if !IS_BOOL
   fill_folds(typed);
   typed->sort_keys = sort_keys;
-  typed->add_at = add_at;
+#endif
 #if HAS_TILE
   typed->tile = tile;
   typed->dots = dots;
