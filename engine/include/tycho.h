@@ -722,5 +722,6 @@ TY_API void ty_graph_file_release(ty_graph_file *file);
 
 #ifdef __cplusplus
 }
+#include "tycho_cxx.h"
 #endif
 #endif

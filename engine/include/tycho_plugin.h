@@ -246,9 +246,12 @@ struct ty_op {
   int kernel_count;
 };
 
+/* C only. In C++ a row points to arrays that have names. */
+#ifndef __cplusplus
 #define TY_INPUT_DEFS(...) .inputs = TY_LIST(const ty_input_def, __VA_ARGS__)
 #define TY_ATTR_DEFS(...) .attrs = TY_LIST(const ty_attr_def, __VA_ARGS__)
 #define TY_KERNEL_DEFS(...) .kernels = TY_LIST(const ty_kernel_def, __VA_ARGS__)
+#endif
 
 /* Adds all of the rows or none, while no other thread uses the runtime. What they point to must outlive it. */
 TY_API ty_status ty_op_register(ty_runtime *rt, const ty_op *rows, int count);
