@@ -54,7 +54,12 @@ def main():
     parser.add_argument("--families", action="store_true", help="every op family at three sizes, not the main rows")
     parser.add_argument("--gpu", action="store_true", help="the rows for a GPU, beside PyTorch on the same card")
     parser.add_argument("--rehearse", action="store_true", help="those rows at small sizes, with PyTorch on the CPU")
+    parser.add_argument("--embedding", action="store_true", help="calls from C, start-up and size")
     arguments = parser.parse_args()
+    if arguments.embedding:
+        import embedding
+
+        return embedding.run()
     if arguments.gpu or arguments.rehearse:
         import gpu_table
 
