@@ -7,8 +7,8 @@ files["spec"] = { std = "+busted" }
 files["spec/limits/stopping.lua"] = { read_globals = { "host" } }
 files["bench/deadline.lua"] = { read_globals = { "host" } }
 
--- The package's modules also load in LuaJIT, where unpack is a global.
-files["lua_bindings/tycho"] = { read_globals = { "unpack" } }
+-- The package's modules also load in LuaJIT, which has these globals.
+files["lua_bindings/tycho"] = { read_globals = { "unpack", "newproxy" } }
 
 -- Definitions have parameters and no bodies.
 files["lua_bindings/types"] = { ignore = { "212", "221", "241" } }

@@ -5,6 +5,8 @@ local function in_configuration(name) filter(legacy and name or "configurations:
 
 newoption { trigger = "no-blas", description = "Multiply large matrices on Tycho's own tile, and link no CBLAS" }
 newoption { trigger = "cuda", value = "FOLDER", description = "Build the GPU plug-in with this CUDA Toolkit" }
+newoption { trigger = "lua", value = "VERSION", description = "Build the binding for Lua 5.5, or for LuaJIT as 5.1" }
+newoption { trigger = "lua-cflags", value = "FLAGS", description = "Where that Lua's headers are" }
 
 local function output_of(command)
   local pipe = assert(io.popen(command))
@@ -21,9 +23,11 @@ if machine:find "^x86_64" then
     { name = "avx512", flags = { "-DTY_ISA_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c" } }
 end
 
+local builds = { "release", "debug", "sanitize" }
+
 workspace "tycho"
-  configurations { "release", "debug", "sanitize" }
-  location "build/make"
+  configurations(builds)
+  location(_OPTIONS.lua and "build/make-" .. _OPTIONS.lua or "build/make")
   language "C"
   defines { "_GNU_SOURCE" }
   includedirs { "engine/include" }
@@ -61,7 +65,8 @@ project "tycho"
   includedirs { "engine", "build/generated" }
   for _, set in ipairs(instruction_sets) do links { "loops_" .. set.name } end
   links { "sleef", "jansson", "zip", "z", "csv", "protobuf-c", "pthread", "m" }
-  linkoptions { "-Wl,-soname,libtycho.so -Wl,--no-undefined -Wl,-Bsymbolic-functions" }
+  linkoptions { "-Wl,-soname,libtycho.so.0 -Wl,--no-undefined -Wl,-Bsymbolic-functions -Wl,-z,pack-relative-relocs" }
+  postbuildcommands { "ln -sf libtycho.so $(TARGET).0" }
   if _OPTIONS["no-blas"] then
     defines { "TY_NO_BLAS" }
   else
@@ -74,35 +79,50 @@ project "tycho"
     buildoptions { "-flto" }
     linkoptions { "-flto=auto" }
 
--- The host supplies Lua, so the module does not link it.
-project "lua_module"
+-- The host supplies Lua, so no part of the binding links it. Those for another Lua have folders of their own.
+local function binding_project(name)
+  project(name)
+    buildoptions { _OPTIONS["lua-cflags"] or output_of "pkg-config --cflags lua5.4" }
+    if _OPTIONS.lua == "5.1" then
+      buildoptions { "-I/usr/include/lua5.1 -include ../../lua_bindings/compat/luajit.h" }
+      linkoptions { "-Wl,-z,nodelete" } -- a closing LuaJIT unloads modules, and then may run more finalizers
+    end
+    for _, build in ipairs(_OPTIONS.lua and builds or {}) do
+      in_configuration(build)
+        targetdir(("build/%s/lua/%s"):format(build, _OPTIONS.lua))
+        objdir(("build/objects/%s/lua/%s"):format(build, _OPTIONS.lua))
+    end
+    filter {}
+end
+
+-- libtycho is beside a module, or the module is in lua/VERSION below it.
+local module_run_path = "-Wl,-rpath,'$$ORIGIN:$$ORIGIN/../..'"
+
+binding_project "lua_module"
   kind "SharedLib"
   targetname "tycho_core"
   targetprefix ""
   files { "lua_bindings/core/*.c" }
-  buildoptions { output_of "pkg-config --cflags lua5.4" }
   links { "tycho", "m" }
-  linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
+  linkoptions { module_run_path }
   in_configuration "release"
     buildoptions { "-flto" }
     linkoptions { "-flto=auto" }
 
 -- Lua modules that are loaded on first use, so that a host without text or images needs none of their libraries.
 for name, libraries in pairs { json = { "jansson" }, text = { "pcre2-8", "utf8proc" }, image = { "stb", "m" } } do
-  project("tycho_" .. name)
+  binding_project("tycho_" .. name)
     kind "SharedLib"
     targetprefix ""
     files { ("lua_bindings/modules/%s/*.c"):format(name) }
-    buildoptions { output_of "pkg-config --cflags lua5.4" }
     links(libraries)
 end
 
 -- For hosts: the binding and all its modules, the Lua ones too.
-project "tycho_lua"
+binding_project "tycho_lua"
   kind "StaticLib"
   files { "lua_bindings/**.c", "build/generated/lua_modules.c" }
   includedirs { "lua_bindings/include", "lua_bindings/core" }
-  buildoptions { output_of "pkg-config --cflags lua5.4" }
 
 local function lua_host()
   includedirs { "lua_bindings/include" }
@@ -141,6 +161,7 @@ local function op_library(name, sources)
 end
 
 op_library("tycho_linalg", "linalg/*.c")
+  linkoptions { module_run_path }
   -- Debian's plain -llapack and -lblas may be threaded builds. Only a library named here is sought on this run path.
   for _, folder in ipairs { "lapack", _OPTIONS["no-blas"] and "blas" or "blis-serial" } do
     linkoptions { ("-L/usr/lib/%s/%s -Wl,-rpath,/usr/lib/%s/%s"):format(machine, folder, machine, folder) }
@@ -173,7 +194,7 @@ local function double_library(name, sources)
     buildoptions { "-fvisibility=default" }
     linkoptions { "-Wl,-Bsymbolic -Wl,--exclude-libs,ALL -Wl,-z,nodelete" }
     if name ~= "cuda" then links { "double_cuda" } end
-    for _, build in ipairs { "release", "debug", "sanitize" } do
+    for _, build in ipairs(builds) do
       in_configuration(build)
         targetdir(("build/%s/double"):format(build))
     end

@@ -1,5 +1,7 @@
-# Sourced by the other scripts: sets $root, and defines need_packages.
+# Sourced by the other scripts: sets $root and $version, and defines need_packages.
 root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+# shellcheck disable=SC2034 # not every script reads it
+version=$(sed -n 's/^#define TY_VERSION "\(.*\)"/\1/p' "$root/engine/include/tycho.h")
 
 # Installs whichever of the given Debian packages are missing. Off Debian and Ubuntu it can only name them.
 need_packages() {

@@ -64,6 +64,15 @@ ty_status ty_library_add(ty_runtime *rt, const ty_library **out, const ty_librar
   return TY_OK;
 }
 
+/* A library binds to the process's global symbols first, and then to what it links. If that is another copy of the
+ * engine, the two would each have their own tapes and error messages. */
+static bool binds_to_this_engine(void *code) {
+  void *process = dlopen(NULL, RTLD_LAZY), *bound = process ? dlsym(process, "ty_library_open") : NULL;
+  if (process) dlclose(process);
+  if (!bound) bound = dlsym(code, "ty_library_open");
+  return !bound || bound == (void *)ty_library_open;
+}
+
 /* dlopen gets an absolute path. It would seek a bare name among the system's libraries, and take a relative path for
  * the library that it once meant in another folder. A library that is sound is never closed. */
 static ty_status open_file(const ty_library_def **out, const char *path) {
@@ -73,6 +82,9 @@ static ty_status open_file(const ty_library_def **out, const char *path) {
   if (!code) return TY_INVALID("cannot be loaded as a shared library (%s)", dlerror());
   const ty_library_def *def = dlsym(code, "ty_this_library");
   ty_status status = def ? check_def(def) : TY_INVALID("is not an op library: it does not define ty_this_library");
+  if (status == TY_OK && !binds_to_this_engine(code))
+    status = ty_fail(TY_FAILED_PRECONDITION,
+                     "would use another copy of Tycho; a program that links libtycho.a must link with -rdynamic");
   if (status == TY_OK) *out = def;
   else dlclose(code);
   return status;

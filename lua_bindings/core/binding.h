@@ -48,6 +48,7 @@ typedef struct ty_lua {
   bool has_raised_value;      /* the error that a callback raised */
   bool is_collecting_devices; /* the function that calls a device */
   int line_readers;           /* devices that want each op's line; those lines by id, and their ids */
+  lua_State *idle_thread;     /* a stack for reaching the registry when no coroutine is at hand; itself */
 
   bool payloads_released;    /* since the last collection */
   ty_device *default_device; /* ty.with_device's */

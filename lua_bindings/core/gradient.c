@@ -100,7 +100,6 @@ static int differentiate(lua_State *L) {
  * `holders`. */
 typedef struct rule {
   ty_lua *lua;
-  lua_State *main_thread;
   int holders;
 } rule;
 
@@ -144,11 +143,12 @@ static void run_rule(void *context, const ty_backward *back) {
 /* Clearing a key allocates nothing, so this is safe wherever the engine releases a rule. */
 static void let_go(void *context) {
   rule *r = context;
-  if (--r->holders > 0 || !lua_checkstack(r->main_thread, 1)) return;
-  lua_pushnil(r->main_thread);
-  lua_rawsetp(r->main_thread, LUA_REGISTRYINDEX, r);
-  lua_pushnil(r->main_thread);
-  lua_rawsetp(r->main_thread, LUA_REGISTRYINDEX, &r->holders);
+  lua_State *L = r->lua->idle_thread;
+  if (--r->holders > 0) return;
+  lua_pushnil(L);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, r);
+  lua_pushnil(L);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &r->holders);
 }
 
 static ty_status apply_rule(ty_frame *f) {
@@ -183,9 +183,7 @@ static int attach_gradient(lua_State *L) {
   luaL_checkany(L, 3);
   ty_lua_push_function(L, apply_anchored, 0);
   rule *r = lua_newuserdata(L, sizeof *r);
-  lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
-  *r = (rule){ty_lua_of(L), lua_tothread(L, -1), 1};
-  lua_pop(L, 1);
+  *r = (rule){ty_lua_of(L), 1};
   lua_pushvalue(L, -1);
   lua_rotate(L, 1, 1); /* one copy stays below the call */
   lua_rotate(L, 2, 2);
@@ -203,4 +201,6 @@ void ty_lua_prepare_callbacks(lua_State *L) {
   lua_rawsetp(L, LUA_REGISTRYINDEX, &lua->depth);
   lua_pushboolean(L, false);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &lua->has_raised_value);
+  lua->idle_thread = lua_newthread(L);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &lua->idle_thread);
 }

@@ -245,11 +245,22 @@ static ty_status resolve_picked(ty_frame *f) {
   return ty_lua_resolve_item(f, f->results[0]);
 }
 
+/* Only LuaJIT has integers that its numbers cannot hold. */
+static ty_status check_exact(ty_number number) {
+#ifdef TY_LUA_MOST_EXACT
+  if (number.kind == TY_KIND_UNSIGNED ? number.natural > TY_LUA_MOST_EXACT
+                                      : number.integer > TY_LUA_MOST_EXACT || number.integer < -TY_LUA_MOST_EXACT)
+    return TY_INVALID("LuaJIT's numbers cannot hold an integer beyond 2^53; convert to float64, or use tobytes");
+#endif
+  (void)number;
+  return TY_OK;
+}
+
 static void push_element(lua_State *L, ty_dtype dtype, const char *element) {
   ty_number number = dtype == TY_FLOAT32 ? TY_REAL(*(const float *)element) : ty_number_load(dtype, element);
   if (number.kind == TY_KIND_FLOAT) lua_pushnumber(L, number.real);
   else if (number.kind == TY_KIND_BOOL) lua_pushboolean(L, number.integer != 0);
-  else lua_pushinteger(L, number.integer);
+  else ty_lua_check(L, check_exact(number)), lua_pushinteger(L, number.integer);
 }
 
 static const char *push_nested(lua_State *L, const ty_layout *layout, int depth, const char *next, size_t width,

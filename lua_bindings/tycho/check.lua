@@ -94,6 +94,23 @@ function check.callable(caller, fn)
   end
 end
 
+-- ---- What differs in LuaJIT ----
+
+--- `setmetatable`, for an object that has `__len`. LuaJIT ignores that on a table, so there a userdata stands for it.
+---@param fields table
+---@param metatable table
+---@return any
+function check.with_length(fields, metatable)
+  local proxy = newproxy and newproxy(true) ---@diagnostic disable-line: deprecated, undefined-global
+  if not proxy then return setmetatable(fields, metatable) end
+  local own = getmetatable(proxy)
+  own.__index, own.__newindex = fields, fields
+  for event, handler in pairs(metatable) do
+    own[event] = handler
+  end
+  return proxy
+end
+
 --- `table.unpack`, which LuaJIT has under another name.
 check.unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated, undefined-global
 

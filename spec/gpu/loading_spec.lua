@@ -55,7 +55,7 @@ gpu.describe("a process that asks for a GPU", function()
 
   it("is told that there is no plug-in", function()
     files.in_folder(function(folder)
-      shell.output(("cp %s %s %s"):format(built "libtycho", built "tycho_core", folder))
+      shell.output(("cp %s.0 %s %s"):format(built "libtycho", built "tycho_core", folder))
       check_refusal("built without the CUDA Toolkit", "", ("package.cpath = '%s/?.so'"):format(folder))
     end)
   end)

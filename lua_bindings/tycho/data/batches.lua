@@ -53,7 +53,7 @@ return function(tensors, size, options)
   local list = check.has_values(tensors) and { tensors } or tensors
   local rows = count_rows(list)
   size = check.count("batches", "the size", size, 1)
-  return setmetatable({
+  return check.with_length({
     tensors = list,
     size = size,
     order = given.shuffle and ty.randperm(rows) or ty.range(1, rows, { dtype = "int64" }),
