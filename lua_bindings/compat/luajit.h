@@ -1,4 +1,4 @@
-/* All that the binding's C needs on LuaJIT; the build puts it before each file. lua-compat-5.3 supplies Lua 5.3's API,
+/* What the binding's C needs on LuaJIT; the build puts it before each file. lua-compat-5.3 supplies Lua 5.3's API,
  * and this mends the parts of that which would give a wrong answer.
  *
  * Every number is a double, so an integer is a whole number up to 2^53. A larger one may have been rounded already. */
@@ -36,6 +36,18 @@ static inline lua_Integer ty_luajit_check_integer(lua_State *L, int index) {
 /* lua_objlen turns a number into a string. */
 static inline size_t ty_luajit_raw_length(lua_State *L, int index) {
   return lua_type(L, index) == LUA_TNUMBER ? 0 : lua_objlen(L, index);
+}
+
+/* The registry holds a userdata under its address. Letting go allocates nothing. */
+static inline void ty_luajit_anchor(lua_State *L, int index) {
+  lua_pushvalue(L, index);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, lua_touserdata(L, index));
+}
+
+static inline void ty_luajit_unanchor(lua_State *L, void *userdata) {
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, userdata) != LUA_TNIL)
+    lua_pushnil(L), lua_rawsetp(L, LUA_REGISTRYINDEX, userdata);
+  lua_pop(L, 1);
 }
 
 #undef lua_tointegerx

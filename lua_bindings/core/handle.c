@@ -70,6 +70,18 @@ static void keep(ty_lua *lua, ty_handle *handle) {
   ty_link_insert(&lua->kept, &handle->link);
 }
 
+/* A handle that is finalized while it is kept must not be freed yet. LuaJIT finalizes only once, so there the registry
+ * holds it until it is emptied. */
+#if LUA_VERSION_NUM == 501
+static void spare(lua_State *L, int index) { ty_luajit_anchor(L, index); }
+static void stop_sparing(ty_lua *lua, ty_handle *handle) { ty_luajit_unanchor(lua->idle_thread, handle); }
+#else
+static void spare(lua_State *L, int index) {
+  if (lua_getmetatable(L, index)) lua_setmetatable(L, index); /* so that it is finalized again */
+}
+static void stop_sparing(ty_lua *lua, ty_handle *handle) { (void)lua, (void)handle; }
+#endif
+
 void ty_lua_empty(ty_lua *lua, ty_handle *handle) {
   ty_handle held = *handle;
   if (!held.link.next) return;
@@ -80,6 +92,7 @@ void ty_lua_empty(ty_lua *lua, ty_handle *handle) {
   *handle = (ty_handle){.is_donated = held.is_donated, .depth = UINT8_MAX};
   ty_link_remove(held.link);
   lua->pacing.handles--;
+  if (held.kept) stop_sparing(lua, handle);
   if (held.keeps_variable) held.variable = held.kept;
   else if (held.kept) held.tensor = held.kept;
   ty_tensor_release(held.tensor);
@@ -139,7 +152,7 @@ int ty_lua_finalize(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
   if (!handle || lua_rawlen(L, 1) != sizeof *handle) return 0;
   ty_lua_empty(lua, handle);
-  if (handle->kept && lua_getmetatable(L, 1)) lua_setmetatable(L, 1); /* so that it is finalized again */
+  if (handle->kept) spare(L, 1);
   if (lua->devices.next != &lua->devices) ty_lua_collect_devices(lua, L);
   return 0;
 }

@@ -46,11 +46,18 @@ equal("3 5", listed(ty.session(loaded):run({ x = ty.load "input.npy" }, loaded.o
 
 -- A device and a gradient rule in Lua, called from a coroutine.
 coroutine.wrap(function()
-  local seen, raised = {}, {}
+  local seen, raised, operands = {}, {}, {}
+  local function drop_and_collect() -- while the op is using it
+    table.remove(operands):free()
+    for _ = 1, 3 do
+      collectgarbage()
+    end
+  end
   local device = ty.register_device("watched:0", {
     execute = function(self, op)
       seen[#seen + 1] = op.name
       if op.name == "exp" then error(raised) end
+      if op.name == "concat" then drop_and_collect() end
       if op.name == "log" then coroutine.yield() end
       return self:forward(op)
     end,
@@ -60,6 +67,8 @@ coroutine.wrap(function()
   equal("mul sum", table.concat(seen, " "))
   equal(raised, select(2, pcall(ty.exp, x)))
   refuses("yield across", ty.log, x)
+  operands[1], operands[2] = x, x + 2
+  equal("1 2 3 4", listed(ty.concat(operands)))
   device:close()
   equal(3, ty.grad(ty.custom_gradient(ty.round, function(gradient) return gradient * 3 end))(0.3):item())
 end)()
