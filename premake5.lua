@@ -115,6 +115,7 @@ for name, libraries in pairs { json = { "jansson" }, text = { "pcre2-8", "utf8pr
     kind "SharedLib"
     targetprefix ""
     files { ("lua_bindings/modules/%s/*.c"):format(name) }
+    includedirs { "lua_bindings/core" }
     links(libraries)
 end
 
@@ -143,6 +144,13 @@ project "clock_host"
   files { "spec/limits/clock_host.c" }
   lua_host()
   links { "pthread" }
+  linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
+
+project "fuzz_replay"
+  kind "ConsoleApp"
+  files { "spec/fuzz/*.c" }
+  lua_host()
+  links { "z" }
   linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
 
 project "c_specs"

@@ -1,4 +1,5 @@
 /* The contents of a loaded file. Every string and array in them is a block of its own. */
+#include "core/runtime.h"
 #include "formats/format.h"
 
 #include <stdlib.h>
@@ -82,3 +83,11 @@ ty_status ty_sort_by_name(ty_named_tensor *tensors, int count, ty_status status)
 ty_status ty_fail_in_tensor(ty_status status, const char *name) {
   return status == TY_OK ? TY_OK : ty_fail(status, "tensor '%.200s': %s", name, ty_error_message());
 }
+
+ty_status ty_allow(ty_allowance *allowance, size_t more) {
+  TY_TRY(ty_heap_charge(allowance->rt->heap, more));
+  allowance->size += more;
+  return TY_OK;
+}
+
+void ty_allowance_end(ty_allowance *allowance) { ty_heap_refund(allowance->rt->heap, allowance->size); }

@@ -70,7 +70,7 @@ static void on_line_end(int terminator, void *context) {
 
 static ty_status parser_failure(scanner *s, const char *problem) {
   if (!is_active(s)) return s->status;
-  if (csv_error(&s->parser) != CSV_EPARSE) return ty_fail(TY_OUT_OF_MEMORY, "out of memory");
+  if (csv_error(&s->parser) != CSV_EPARSE) return TY_OUT_OF_MEMORY;
   return TY_DAMAGED("line %" PRId64 ", column %" PRId64 ": %s", s->line, s->row.count + 1, problem);
 }
 
@@ -91,6 +91,13 @@ static ty_status read_preamble(scanner *s, const char **at, const char *end) {
   return TY_OK;
 }
 
+/* libcsv holds a whole cell, and gives its allocator no context. */
+static _Thread_local ty_runtime *parsing_runtime;
+
+static void *grow_cell(void *cell, size_t size) {
+  return ty_reserve(parsing_runtime, (void *)&cell, size, 1) == TY_OK ? cell : NULL;
+}
+
 static ty_status scan_chunks(ty_reader *reader, void *context) {
   scanner *s = context;
   char chunk[CHUNK];
@@ -100,6 +107,7 @@ static ty_status scan_chunks(ty_reader *reader, void *context) {
     const char *at = chunk, *end = chunk + got;
     if (is_first) TY_TRY(read_preamble(s, &at, end));
     while (at < end && s->line <= s->csv->skip) count_lines(s, *at++);
+    parsing_runtime = reader->rt;
     if (csv_parse(&s->parser, at, (size_t)(end - at), on_cell, on_line_end, s) != (size_t)(end - at))
       return parser_failure(s, "a stray quote; put the whole cell in quotes, and double those inside it");
   }
@@ -111,6 +119,8 @@ ty_status ty_csv_scan(ty_csv *csv, int64_t most, ty_row_visitor *visit, void *co
   scanner s = {.csv = csv, .most = most, .visit = visit, .context = context, .line = 1};
   csv_init(&s.parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
   csv_set_blk_size(&s.parser, CHUNK);
+  csv_set_realloc_func(&s.parser, grow_cell);
+  csv_set_free_func(&s.parser, ty_free);
   ty_status status = ty_scan_inflated(csv->stream, scan_chunks, &s);
   csv_free(&s.parser);
   ty_free(s.cells);

@@ -26,6 +26,15 @@ ty_status ty_sort_by_name(ty_named_tensor *tensors, int count, ty_status status)
 /* Puts the tensor's name before the message of a failure. */
 ty_status ty_fail_in_tensor(ty_status status, const char *name);
 
+/* Jansson and libzip take no allocator for one call, so the most that they could hold is counted against the cap. */
+typedef struct ty_allowance {
+  ty_runtime *rt;
+  size_t size;
+} ty_allowance;
+
+ty_status ty_allow(ty_allowance *allowance, size_t more);
+void ty_allowance_end(ty_allowance *allowance);
+
 /* ---- A file for each format ---- */
 
 typedef struct ty_format {

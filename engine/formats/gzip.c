@@ -4,7 +4,7 @@
 #include <string.h>
 #include <zlib.h>
 
-enum { CHUNK = 1 << 15, MOST_PER_CALL = 1 << 30, GZIP_ONLY = 16 + MAX_WBITS };
+enum { CHUNK = 1 << 15, GZIP_ONLY = 16 + MAX_WBITS };
 
 typedef struct inflater {
   z_stream z;
@@ -32,11 +32,12 @@ static ty_status pull_inflated(void *source, void *into, size_t size, size_t *go
   inflater *self = source;
   z_stream *z = &self->z;
   for (*got = 0; *got < size; *got = (size_t)(z->next_out - (Bytef *)into)) {
+    TY_TRY(ty_runtime_check(self->stream->rt));
     if (!z->avail_in) TY_TRY(refill(self));
     if (self->is_between_members && !z->avail_in) break;
     if (self->is_between_members) inflateReset(z);
     z->next_out = (Bytef *)into + *got;
-    z->avail_out = (uInt)ty_min((int64_t)(size - *got), MOST_PER_CALL);
+    z->avail_out = (uInt)ty_min((int64_t)(size - *got), TY_STREAM_STEP);
     int result = inflate(z, Z_NO_FLUSH);
     self->is_between_members = result == Z_STREAM_END;
     if (result == Z_MEM_ERROR) return TY_OUT_OF_MEMORY;

@@ -11,14 +11,18 @@
 enum {
   SUFFIX_SIZE = sizeof SUFFIX - 1,
   LONGEST_NAME = UINT16_MAX - SUFFIX_SIZE,
-  STEP = 1 << 18,                /* so that the checksum reads what is still in the cache */
   FIRST_DOS_DATE = (1 << 5) | 1, /* 1 January 1980: with no clock in it, a save is repeatable */
   DEFLATE_LEVEL = 6,             /* zlib's default; libzip's own is the far slower 9 */
 };
 
+/* The most that libzip takes for a byte of the directory, for a new member, and for zlib. */
+enum { DIRECTORY_GROWTH = 32, MEMBER_ROOM = 1024, INFLATE_ROOM = 64 << 10, DEFLATE_ROOM = 512 << 10 };
+
 typedef struct archive {
   ty_stream *stream;
-  zip_t *zip;
+  ty_allowance allowance;
+  zip_t *zip;        /* null while its directory is being read */
+  uint64_t claimed;  /* bytes of the stream, by the members so far */
   ty_status cause;   /* a failure in a callback, which says more than libzip's account of it */
   zip_error_t error; /* what the callbacks tell libzip */
 } archive;
@@ -61,6 +65,7 @@ static zip_int64_t serve_stream(void *context, void *data, zip_uint64_t length, 
   switch (command) {
   case ZIP_SOURCE_READ: {
     ty_status status = ty_stream_read(a->stream, data, length, &got);
+    if (status == TY_OK && !a->zip) status = ty_allow(&a->allowance, got * DIRECTORY_GROWTH);
     return reply(a, status, got);
   }
   case ZIP_SOURCE_WRITE: return reply(a, ty_stream_write(a->stream, data, length), length);
@@ -75,13 +80,16 @@ static zip_int64_t serve_stream(void *context, void *data, zip_uint64_t length, 
   }
 }
 
-static ty_status open_archive(archive *a, ty_stream *stream, int flags) {
-  *a = (archive){.stream = stream};
+/* libzip makes room for the members that a directory claims before it reads it, which is less than the file's size. */
+static ty_status open_archive(archive *a, int flags) {
+  ty_allowance for_claims = {a->stream->rt};
+  TY_TRY(ty_allow(&for_claims, (size_t)a->stream->size));
   zip_error_t error;
   zip_error_init(&error);
   zip_source_t *source = zip_source_function_create(serve_stream, a, &error);
   a->zip = source ? zip_open_from_source(source, flags, &error) : NULL;
-  if (a->zip) return TY_OK;
+  ty_allowance_end(&for_claims);
+  if (a->zip) return a->cause;
   zip_source_free(source);
   ty_status status = fail_as(a, &error);
   zip_error_fini(&error);
@@ -98,7 +106,9 @@ typedef struct open_member {
 static ty_status pull_from_member(void *source, void *into, size_t size, size_t *got) {
   const open_member *member = source;
   for (*got = 0; *got < size;) {
-    zip_int64_t step = zip_fread(member->file, (char *)into + *got, (zip_uint64_t)ty_min((int64_t)(size - *got), STEP));
+    TY_TRY(ty_runtime_check(member->archive->stream->rt));
+    zip_int64_t step =
+        zip_fread(member->file, (char *)into + *got, (zip_uint64_t)ty_min((int64_t)(size - *got), TY_STREAM_STEP));
     if (step < 0) return fail_as(member->archive, zip_file_get_error(member->file));
     if (step == 0) break;
     *got += (size_t)step;
@@ -106,10 +116,11 @@ static ty_status pull_from_member(void *source, void *into, size_t size, size_t 
   return TY_OK;
 }
 
-static ty_status read_member(const archive *a, const zip_stat_t *about, ty_tensor **out) {
+static ty_status read_member(archive *a, const zip_stat_t *about, ty_tensor **out) {
   if (about->comp_method != ZIP_CM_STORE && about->comp_method != ZIP_CM_DEFLATE)
     return ty_fail(TY_UNIMPLEMENTED, "its compression method, %d, is neither stored nor deflated", about->comp_method);
-  if (about->comp_size > a->stream->size) return TY_DAMAGED("it claims more bytes than the archive has");
+  if (about->comp_size > a->stream->size - a->claimed) return TY_DAMAGED("it claims more bytes than the archive has");
+  a->claimed += about->comp_size; /* members that share their data would multiply the file past any ratio */
   uint64_t most = about->comp_size * (about->comp_method == ZIP_CM_STORE ? 1 : TY_DEFLATE_RATIO);
   open_member member = {a, zip_fopen_index(a->zip, about->index, 0)};
   if (!member.file) return zip_failure(a);
@@ -119,7 +130,7 @@ static ty_status read_member(const archive *a, const zip_stat_t *about, ty_tenso
   return status;
 }
 
-static ty_status load_member(const archive *a, zip_uint64_t index, ty_loaded *loaded) {
+static ty_status load_member(archive *a, zip_uint64_t index, ty_loaded *loaded) {
   zip_stat_t about;
   if (zip_stat_index(a->zip, index, 0, &about) != 0) return zip_failure(a);
   size_t length = strlen(about.name);
@@ -132,13 +143,14 @@ static ty_status load_member(const archive *a, zip_uint64_t index, ty_loaded *lo
 
 static ty_status read_npz(ty_stream *stream, ty_loaded *loaded, const ty_file_options *options) {
   (void)options;
-  archive a;
   if (stream->size == 0) return TY_DAMAGED("not a zip archive: it is empty");
-  TY_TRY(open_archive(&a, stream, ZIP_RDONLY));
-  ty_status status = TY_OK;
+  archive a = {stream, {stream->rt}};
+  ty_status status = open_archive(&a, ZIP_RDONLY);
+  if (status == TY_OK) status = ty_allow(&a.allowance, INFLATE_ROOM);
   for (zip_int64_t i = 0; status == TY_OK && i < zip_get_num_entries(a.zip, 0); i++)
     status = load_member(&a, (zip_uint64_t)i, loaded);
   zip_discard(a.zip);
+  ty_allowance_end(&a.allowance);
   return status;
 }
 
@@ -153,14 +165,14 @@ typedef struct new_member {
   uint64_t size, position;
 } new_member;
 
-static zip_int64_t give_bytes(new_member *m, void *into, uint64_t length) {
+static uint64_t give_bytes(new_member *m, void *into, uint64_t length) {
   bool is_in_header = m->position < m->header.size;
   const char *from =
       is_in_header ? m->header.bytes + m->position : (const char *)m->data + (m->position - m->header.size);
   uint64_t left = (is_in_header ? m->header.size : m->size) - m->position, step = length < left ? length : left;
   memcpy(into, from, step);
   m->position += step;
-  return (zip_int64_t)step;
+  return step;
 }
 
 static zip_int64_t serve_member(void *context, void *data, zip_uint64_t length, zip_source_cmd_t command) {
@@ -169,7 +181,7 @@ static zip_int64_t serve_member(void *context, void *data, zip_uint64_t length, 
   case ZIP_SOURCE_OPEN:
     m->position = 0;
     return reply(m->archive, ty_tensor_resolve(m->archive->stream->rt, &m->resolved, m->tensor, &m->data), 0);
-  case ZIP_SOURCE_READ: return give_bytes(m, data, length);
+  case ZIP_SOURCE_READ: return reply(m->archive, ty_runtime_check(m->archive->stream->rt), give_bytes(m, data, length));
   case ZIP_SOURCE_CLOSE:
   case ZIP_SOURCE_FREE:
     ty_tensor_release(m->resolved);
@@ -202,6 +214,7 @@ static ty_status add_member(archive *a, new_member *m, const ty_named_tensor *na
   m->size = m->header.size + ty_size_of(ty_tensor_dtype(m->tensor), ty_tensor_shape(m->tensor));
   size_t length = strlen(named->name);
   if (length > LONGEST_NAME) return TY_INVALID("the name is too long for a zip archive");
+  TY_TRY(ty_allow(&a->allowance, MEMBER_ROOM + 2 * length));
   char *file_name = ty_allocate(a->stream->rt, length + sizeof SUFFIX);
   if (!file_name) return TY_OUT_OF_MEMORY;
   snprintf(file_name, length + sizeof SUFFIX, "%s" SUFFIX, named->name);
@@ -211,14 +224,15 @@ static ty_status add_member(archive *a, new_member *m, const ty_named_tensor *na
 }
 
 static ty_status write_archive(ty_stream *stream, new_member *members, const ty_contents *contents, bool compress) {
-  archive a;
-  TY_TRY(open_archive(&a, stream, ZIP_CREATE | ZIP_TRUNCATE));
-  ty_status status = TY_OK;
+  archive a = {stream, {stream->rt}};
+  ty_status status = open_archive(&a, ZIP_CREATE | ZIP_TRUNCATE);
+  if (status == TY_OK && compress) status = ty_allow(&a.allowance, DEFLATE_ROOM);
   for (int i = 0; status == TY_OK && i < contents->tensor_count; i++)
     status = ty_fail_in_tensor(add_member(&a, &members[i], &contents->tensors[i], compress), contents->tensors[i].name);
-  if (status == TY_OK && zip_close(a.zip) == 0) return a.cause;
-  if (status == TY_OK) status = zip_failure(&a);
-  zip_discard(a.zip);
+  bool is_closed = status == TY_OK && zip_close(a.zip) == 0;
+  if (status == TY_OK) status = is_closed ? a.cause : zip_failure(&a);
+  if (!is_closed) zip_discard(a.zip);
+  ty_allowance_end(&a.allowance);
   return status;
 }
 

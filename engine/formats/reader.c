@@ -67,13 +67,19 @@ static void swap_bytes(void *data, int64_t count, int64_t width) {
   for (int64_t i = 0; width == 8 && i < count; i++) eights[i] = __builtin_bswap64(eights[i]);
 }
 
+/* A step at a time, so that what needs converting is still in the cache. */
 static ty_status fill(ty_reader *reader, const ty_layout *layout, bool is_big_endian) {
-  int64_t count = ty_count(&layout->shape);
-  uint8_t *bytes = layout->data;
-  TY_TRY(ty_read(reader, bytes, ty_layout_size(layout), "the data"));
-  if (is_big_endian) swap_bytes(bytes, count, ty_width(layout->dtype));
-  if (layout->dtype == TY_BOOL)
-    for (int64_t i = 0; i < count; i++) bytes[i] = bytes[i] != 0;
+  size_t size = ty_layout_size(layout), got;
+  for (size_t done = 0; done < size; done += got) {
+    uint8_t *bytes = (uint8_t *)layout->data + done;
+    size_t step = (size_t)ty_min((int64_t)(size - done), TY_STREAM_STEP);
+    TY_TRY(reader->pull(reader->source, bytes, step, &got));
+    reader->limit -= got;
+    if (got < step) return cut_short("the data", size, done + got);
+    if (is_big_endian) swap_bytes(bytes, (int64_t)step / ty_width(layout->dtype), ty_width(layout->dtype));
+    if (layout->dtype == TY_BOOL)
+      for (size_t i = 0; i < step; i++) bytes[i] = bytes[i] != 0;
+  }
   return TY_OK;
 }
 

@@ -1,5 +1,6 @@
 /* Atomic saves. The new file is written beside the old one, reaches the disk, and only then takes its name, so a
- * reader or a crash finds the old contents or the new and never a mixture. */
+ * reader or a crash finds the old contents or the new and never a mixture. Where the system can, the draft has
+ * no name until it is whole, so a killed process leaves nothing behind. */
 #include "formats/stream.h"
 
 #include <errno.h>
@@ -47,16 +48,42 @@ static ty_status inspect(const char *target, struct stat *about) {
   return access(target, W_OK) == 0 ? TY_OK : ty_fail_errno();
 }
 
-/* Unlike mkstemp, this lets the umask decide a new file's permissions. */
-static ty_status create_draft(path_text *draft, int *file, const char *target, mode_t mode) {
+typedef struct draft {
+  int file;
+  path_text path; /* empty while it has no name */
+} draft;
+
+static ty_text link_to(int file) {
+  ty_text link;
+  snprintf(link.chars, sizeof link.chars, "/proc/self/fd/%d", file);
+  return link;
+}
+
+/* Makes the file, if there is none yet. Unlike mkstemp, this lets the umask decide its permissions. */
+static ty_status name_draft(draft *d, const char *target, mode_t mode) {
   static atomic_uint drafts;
+  path_text path;
+  int result;
   do {
     char name[64];
     snprintf(name, sizeof name, ".tycho-%ld-%u.tmp", (long)getpid(), atomic_fetch_add(&drafts, 1));
-    TY_TRY(beside(draft, target, name));
-    *file = open(draft->chars, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-  } while (*file < 0 && errno == EEXIST);
-  return *file < 0 ? ty_fail_errno() : TY_OK;
+    TY_TRY(beside(&path, target, name));
+    if (d->file < 0) result = d->file = open(path.chars, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    else result = linkat(AT_FDCWD, link_to(d->file).chars, AT_FDCWD, path.chars, AT_SYMLINK_FOLLOW);
+  } while (result < 0 && errno == EEXIST);
+  if (result < 0) return ty_fail_errno();
+  d->path = path;
+  return TY_OK;
+}
+
+static ty_status create_draft(draft *d, const char *target, mode_t mode) {
+  path_text folder;
+  TY_TRY(beside(&folder, target, "."));
+  d->file = open(folder.chars, O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+  if (d->file >= 0 && access(link_to(d->file).chars, F_OK) == 0) return TY_OK;
+  if (d->file >= 0) close(d->file);
+  d->file = -1;
+  return name_draft(d, target, mode);
 }
 
 /* Not every user may give a file away, and not every file system has permissions; neither is a reason to lose a save.
@@ -77,20 +104,21 @@ static void sync_folder(const char *target) {
 
 ty_status ty_replace_file(ty_runtime *rt, const char *path, ty_status (*write)(ty_stream *stream, const void *context),
                           const void *context) {
-  path_text target, draft;
+  path_text target;
   struct stat old;
-  ty_stream stream = {.rt = rt};
+  draft d = {0};
   TY_TRY(follow_links(&target, path));
   TY_TRY(inspect(target.chars, &old));
-  TY_TRY(create_draft(&draft, &stream.file, target.chars, old.st_mode ? FOR_OWNER : FOR_ALL));
-  if (old.st_mode) inherit_access(stream.file, &old);
+  TY_TRY(create_draft(&d, target.chars, old.st_mode ? FOR_OWNER : FOR_ALL));
+  if (old.st_mode) inherit_access(d.file, &old);
 
-  ty_status status = write(&stream, context);
-  if (status == TY_OK && fsync(stream.file) != 0) status = ty_fail_errno();
-  if (close(stream.file) != 0 && status == TY_OK) status = ty_fail_errno();
-  if (status == TY_OK && rename(draft.chars, target.chars) != 0) status = ty_fail_errno();
+  ty_status status = write(&(ty_stream){.rt = rt, .file = d.file}, context);
+  if (status == TY_OK && fsync(d.file) != 0) status = ty_fail_errno();
+  if (status == TY_OK && !d.path.chars[0]) status = name_draft(&d, target.chars, 0);
+  if (close(d.file) != 0 && status == TY_OK) status = ty_fail_errno();
+  if (status == TY_OK && rename(d.path.chars, target.chars) != 0) status = ty_fail_errno();
   if (status == TY_OK) sync_folder(target.chars);
-  else unlink(draft.chars);
+  else if (d.path.chars[0]) unlink(d.path.chars);
   return status;
 }
 

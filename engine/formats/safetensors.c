@@ -11,6 +11,9 @@
 
 enum { LONGEST_HEADER = 100 * 1000 * 1000 /* as in the reference implementation */, WIDEST = 8 };
 
+/* The most that Jansson takes for a value, and for a byte of text. */
+enum { VALUE_ROOM = 256, COPIES_OF_TEXT = 4 };
+
 static const char *const dtype_codes[TY_DTYPE_COUNT] = {
     [TY_FLOAT32] = "F32", [TY_FLOAT64] = "F64", [TY_FLOAT16] = "F16", [TY_BFLOAT16] = "BF16", [TY_INT8] = "I8",
     [TY_INT16] = "I16",   [TY_INT32] = "I32",   [TY_INT64] = "I64",   [TY_UINT8] = "U8",      [TY_UINT16] = "U16",
@@ -31,16 +34,34 @@ static ty_status json_failure(const json_error_t *error, ty_status status, const
   return ty_fail(status, "%s: %s", what, error->text);
 }
 
-static ty_status read_header(ty_reader *reader, json_t **header) {
-  uint64_t length;
-  char *text;
+typedef struct header_text {
+  ty_reader *reader;
+  ty_allowance *allowance;
+  uint64_t left;
+  ty_status status;
+} header_text;
+
+/* Jansson asks for a kilobyte at a time, so a header stops at the cap or the deadline. Each of its values follows one
+ * of four marks. */
+static size_t give_text(void *into, size_t room, void *context) {
+  header_text *text = context;
+  size_t size = text->left < room ? (size_t)text->left : room, values = 0;
+  if (text->status == TY_OK) text->status = ty_read(text->reader, into, size, "the header");
+  for (size_t i = 0; i < size && text->status == TY_OK; i++) values += strchr("{[,:", ((char *)into)[i]) != NULL;
+  if (text->status == TY_OK) text->status = ty_allow(text->allowance, values * VALUE_ROOM + size * COPIES_OF_TEXT);
+  text->left -= size;
+  return text->status == TY_OK ? size : 0;
+}
+
+static ty_status read_header(ty_reader *reader, ty_allowance *allowance, json_t **header) {
+  header_text text = {reader, allowance};
   json_error_t error;
-  TY_TRY(ty_read(reader, &length, sizeof length, "the length of the header"));
-  if (length > LONGEST_HEADER)
-    return TY_DAMAGED("not a safetensors file: it claims a header of %" PRIu64 " bytes", length);
-  TY_TRY(ty_read_text(reader, &text, length, "the header"));
-  *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
-  ty_free(text);
+  TY_TRY(ty_read(reader, &text.left, sizeof text.left, "the length of the header"));
+  if (text.left > LONGEST_HEADER)
+    return TY_DAMAGED("not a safetensors file: it claims a header of %" PRIu64 " bytes", text.left);
+  TY_TRY(ty_reader_require(reader, text.left, "the header"));
+  *header = json_load_callback(give_text, &text, JSON_REJECT_DUPLICATES, &error);
+  TY_TRY(text.status);
   if (!*header) return json_failure(&error, TY_DATA_LOSS, "the header is not valid JSON");
   return json_is_object(*header) ? TY_OK : TY_DAMAGED("the header is not a JSON object");
 }
@@ -100,6 +121,7 @@ static ty_status parse_entries(const ty_reader *reader, entry *entries, json_t *
   json_t *fields;
   size_t count = 0;
   json_object_foreach(header, name, fields) {
+    TY_TRY(ty_runtime_check(reader->rt));
     entries[count] = (entry){.name = name};
     TY_TRY(ty_fail_in_tensor(parse_entry(&entries[count++], fields), name));
   }
@@ -133,10 +155,12 @@ static ty_status read_safetensors(ty_stream *stream, ty_loaded *loaded, const ty
   (void)options;
   ty_reader reader = ty_reader_of_stream(stream);
   json_t *header = NULL;
-  ty_status status = read_header(&reader, &header);
+  ty_allowance allowance = {stream->rt};
+  ty_status status = read_header(&reader, &allowance, &header);
   if (status == TY_OK) status = take_metadata(header, loaded);
   if (status == TY_OK) status = read_tensors(&reader, loaded, header);
   json_decref(header);
+  ty_allowance_end(&allowance);
   return status == TY_OK ? ty_read_end(&reader) : status;
 }
 
@@ -209,12 +233,24 @@ static ty_status describe(json_t *header, const ty_contents *contents) {
   return describe_metadata(header, contents);
 }
 
+static size_t room_to_describe(const ty_contents *contents) {
+  enum { VALUES_OF_A_TENSOR = 6 + TY_MAX_RANK };
+  size_t text = 0, values = (size_t)contents->tensor_count * VALUES_OF_A_TENSOR + (size_t)contents->metadata_count;
+  for (int i = 0; i < contents->tensor_count; i++) text += strlen(contents->tensors[i].name);
+  for (int i = 0; i < contents->metadata_count; i++)
+    text += strlen(contents->metadata[i].key) + strlen(contents->metadata[i].value);
+  return values * VALUE_ROOM + text;
+}
+
 static ty_status write_safetensors(ty_stream *stream, const ty_contents *contents, const ty_file_options *options) {
   (void)options;
+  ty_allowance allowance = {stream->rt};
+  TY_TRY(ty_allow(&allowance, room_to_describe(contents)));
   json_t *header = json_object();
   ty_status status = describe(header, contents);
   if (status == TY_OK) status = write_header(stream, header);
   json_decref(header);
+  ty_allowance_end(&allowance);
   const ty_named_tensor *named;
   for (int64_t turn = 0; status == TY_OK && (named = next_in_file(contents, &turn));)
     status = ty_stream_write_tensor(stream, named->tensor);

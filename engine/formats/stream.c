@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,12 +15,26 @@ ty_status ty_fail_errno(void) {
   return ty_fail(status, "%s", strerror_r(code, text, sizeof text));
 }
 
+static size_t step_of(size_t left) { return left < TY_STREAM_STEP ? left : TY_STREAM_STEP; }
+
+static ty_status await_input(const ty_runtime *rt, int file) {
+  enum { MILLISECONDS = 5 };
+  int ready;
+  do {
+    TY_TRY(ty_runtime_check(rt));
+    ready = poll(&(struct pollfd){.fd = file, .events = POLLIN}, 1, MILLISECONDS);
+  } while (ready == 0 || (ready < 0 && errno == EINTR));
+  return ready > 0 ? TY_OK : ty_fail_errno();
+}
+
 /* A pipe has no size and cannot be read twice, so it moves to memory. */
 static ty_status copy_to_memory(ty_stream *stream, int file) {
   char chunk[1 << 14];
-  for (ssize_t got; (got = read(file, chunk, sizeof chunk)) != 0;) {
+  for (ssize_t got = 1; got != 0;) {
+    TY_TRY(await_input(stream->rt, file));
+    got = read(file, chunk, sizeof chunk);
     if (got > 0) TY_TRY(ty_stream_write(stream, chunk, (size_t)got));
-    else if (errno != EINTR) return ty_fail_errno();
+    else if (got < 0 && errno != EINTR && errno != EAGAIN) return ty_fail_errno();
   }
   stream->position = 0;
   return TY_OK;
@@ -27,7 +42,7 @@ static ty_status copy_to_memory(ty_stream *stream, int file) {
 
 ty_status ty_stream_open(ty_runtime *rt, ty_stream *stream, const char *path) {
   *stream = ty_stream_of_bytes(rt, NULL, 0);
-  int file = open(path, O_RDONLY | O_CLOEXEC);
+  int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe may never get a writer */
   if (file < 0) return ty_fail_errno();
   struct stat about;
   ty_status status = fstat(file, &about) == 0 ? TY_OK : ty_fail_errno();
@@ -50,9 +65,10 @@ ty_status ty_stream_read(ty_stream *stream, void *into, size_t size, size_t *got
   uint64_t left = stream->position < stream->size ? stream->size - stream->position : 0;
   if (size > left) size = (size_t)left;
   for (*got = 0; *got < size;) {
-    ssize_t step = (ssize_t)size;
-    if (stream->file == TY_IN_MEMORY) memcpy(into, stream->bytes + stream->position, size);
-    else step = pread(stream->file, (char *)into + *got, size - *got, (off_t)stream->position);
+    TY_TRY(ty_runtime_check(stream->rt));
+    ssize_t step = (ssize_t)step_of(size - *got);
+    if (stream->file == TY_IN_MEMORY) memcpy((char *)into + *got, stream->bytes + stream->position, (size_t)step);
+    else step = pread(stream->file, (char *)into + *got, (size_t)step, (off_t)stream->position);
     if (step == 0) break;
     if (step < 0 && errno == EINTR) continue;
     if (step < 0) return ty_fail_errno();
@@ -62,25 +78,22 @@ ty_status ty_stream_read(ty_stream *stream, void *into, size_t size, size_t *got
   return TY_OK;
 }
 
-static ty_status write_to_memory(ty_stream *stream, const void *bytes, size_t size) {
-  TY_TRY(ty_reserve(stream->rt, (void *)&stream->owned, stream->position + size, 1));
-  stream->bytes = stream->owned;
-  if (size) memcpy(stream->owned + stream->position, bytes, size);
-  return TY_OK;
-}
-
-static ty_status write_to_file(const ty_stream *stream, const char *bytes, size_t size) {
-  for (size_t done = 0; done < size;) {
-    ssize_t step = pwrite(stream->file, bytes + done, size - done, (off_t)(stream->position + done));
-    if (step >= 0) done += (size_t)step;
-    else if (errno != EINTR) return ty_fail_errno();
-  }
-  return TY_OK;
-}
-
 ty_status ty_stream_write(ty_stream *stream, const void *bytes, size_t size) {
-  TY_TRY(stream->file == TY_IN_MEMORY ? write_to_memory(stream, bytes, size) : write_to_file(stream, bytes, size));
-  stream->position += size;
+  if (stream->file == TY_IN_MEMORY) {
+    TY_TRY(ty_reserve(stream->rt, (void *)&stream->owned, stream->position + size, 1));
+    stream->bytes = stream->owned;
+  }
+  for (size_t done = 0; done < size;) {
+    TY_TRY(ty_runtime_check(stream->rt));
+    ssize_t step = (ssize_t)step_of(size - done);
+    if (stream->file == TY_IN_MEMORY)
+      memcpy(stream->owned + stream->position, (const char *)bytes + done, (size_t)step);
+    else step = pwrite(stream->file, (const char *)bytes + done, (size_t)step, (off_t)stream->position);
+    if (step < 0 && errno == EINTR) continue;
+    if (step < 0) return ty_fail_errno();
+    done += (size_t)step;
+    stream->position += (uint64_t)step;
+  }
   if (stream->position > stream->size) stream->size = stream->position;
   return TY_OK;
 }

@@ -17,6 +17,9 @@ static inline size_t ty_size_of(ty_dtype dtype, const ty_shape *shape) {
 
 enum { TY_IN_MEMORY = -1 };
 
+/* Bytes to move or inflate between two looks at the runtime's deadline. */
+enum { TY_STREAM_STEP = 1 << 18 };
+
 /* A regular file or a stretch of memory, with a position that may be set at will. */
 typedef struct ty_stream {
   ty_runtime *rt;

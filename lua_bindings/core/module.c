@@ -1,5 +1,6 @@
 /* Opens tycho_core, the native half of the package. tycho/init.lua arranges what it gives. */
 #include "exchange.h"
+#include "host_limits.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -72,6 +73,17 @@ static void push_ops(lua_State *L, bool internal) {
   }
 }
 
+static const char *reason_to_stop(void *context) {
+  const ty_lua *lua = context;
+  ty_status status = lua->runtime ? ty_runtime_check(lua->runtime) : TY_OK;
+  return status == TY_OK ? NULL : ty_status_name(status);
+}
+
+static void offer_watch(ty_lua *lua, lua_State *L) {
+  *(ty_watch *)lua_newuserdata(L, sizeof(ty_watch)) = (ty_watch){reason_to_stop, lua};
+  lua_setfield(L, LUA_REGISTRYINDEX, TY_WATCH_KEY);
+}
+
 static int build_module(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
   if (!lua->is_guest) {
@@ -109,6 +121,7 @@ static int build_module(lua_State *L) {
   lua_pushvalue(L, -1);
   lua_setfield(L, LUA_REGISTRYINDEX, MODULE_KEY);
   ty_lua_prepare_exchange(L);
+  offer_watch(lua, L);
   return 1;
 }
 

@@ -10,7 +10,7 @@
 ---@field repair fun(bytes: string, more_may_come: boolean?): string, string
 ---@field normalize fun(text: string, form: string): string
 ---@field lower fun(text: string): string
----@field regex fun(pattern: string): userdata, string?
+---@field regex fun(pattern: string, is_linear: boolean?): userdata, string?
 ---@field split fun(regex: userdata, texts: string[], behavior: string, invert: boolean?): string[]
 ---@field replace fun(regex: userdata, text: string, replacement: string): string
 ---@field bpe fun(...): fun(words: string[], ids: integer[])

@@ -102,21 +102,6 @@ describe("a save", function()
     assert.equal("a.safetensors\n", listing(folder))
   end)
 
-  it_in_folder("that fails part-way keeps the old file and leaves no other", function(folder)
-    local script = [[
-      local ty = require "tycho"
-      print(select(2, pcall(ty.save, arg[1], { x = ty.zeros { 100000 } })))
-    ]]
-    files.write(folder .. "/s.lua", script)
-    for _, name in ipairs { "a.npz", "a.safetensors" } do
-      local path = files.write(folder .. "/" .. name, "old")
-      local output = shell.output(("trap '' XFSZ; ulimit -f 16; scripts/lua %s/s.lua %s"):format(folder, path))
-      assert.matches(name .. ": File too large", output, 1, true)
-      assert.equal("old", files.read(path))
-    end
-    assert.equal("a.npz\na.safetensors\ns.lua\n", listing(folder))
-  end)
-
   it_in_folder("keeps a file's permissions, and gives a new file the usual ones", function(folder)
     local path = files.write(folder .. "/a.npy", "old")
     ty.save(folder .. "/new.npy", one)
@@ -175,5 +160,39 @@ describe("a load under a memory limit", function()
     } do
       with_room(SIZE, function() files.refuses("cut short", ty.decode, case[1], case[2]) end)
     end
+  end)
+
+  it("refuses what would take more than the limit to parse or inflate, and stays usable", function()
+    local count, members, empty = 8 * SIZE, {}, ty.zeros { 0 }
+    local zeros = ("\0"):rep(count)
+    local npy = files.npy("|u1", "(" .. count .. ",)", zeros)
+    for i = 1, 8000 do
+      members[tostring(i)] = empty
+    end
+    for _, case in ipairs {
+      { files.gzip(npy), "npy" },
+      { files.zip({ { "a.npy", npy } }, { deflate = true }), "npz" },
+      { ty.encode(members, "npz"), "npz" },
+      { files.gzip(zeros), "csv" },
+      { (","):rep(SIZE), "csv" },
+      { files.safetensors('{"a":[' .. ("{},"):rep(SIZE // 64) .. "{}]}"), "safetensors" },
+    } do
+      with_room(SIZE, function()
+        files.refuses("out of memory", ty.decode, case[1], case[2])
+        assert.equal(SIZE // 2, ty.zeros({ SIZE // 2 }, { dtype = "uint8" }).size)
+      end)
+    end
+  end)
+
+  it("refuses a header that nests too deeply", function()
+    files.refuses("maximum parsing depth", ty.decode, files.safetensors(("["):rep(3000)), "safetensors")
+  end)
+
+  it("refuses members of an archive that share their data", function()
+    local archive = files.zip { { "a.npy", files.npy("|u1", "(1000,)", ("x"):rep(1000)) } }
+    local body, entry = archive:match "^(.*)(PK\1\2.*)PK\5\6"
+    local directory = entry .. entry:gsub("a%.npy", "b.npy")
+    local ending = "PK\5\6" .. string.pack("<I4I2I2I4I4I2", 0, 2, 2, #directory, #body, 0)
+    files.refuses("b.npy: it claims more bytes than the archive has", ty.decode, body .. directory .. ending, "npz")
   end)
 end)

@@ -61,6 +61,13 @@ describe("image.decode", function()
     expect.error("more than max_pixels, 383", image.decode, pictures.jpeg(), { max_pixels = 383 })
     expect.error("channels must be 1 to 4", image.decode, pictures.jpeg(), { channels = 5 })
   end)
+
+  it("refuses a PNG that inflates far past its size, and a JPEG of endless scans", function()
+    expect.error("more data than its size needs", image.decode, pictures.png(1, 8, 0, ("\0"):rep(1 << 18)))
+    local start, scan = pictures.jpeg():match "^(.*)(\xff\xda.*)\xff\xd9$"
+    assert.same({ 3, 16, 24 }, image.decode(start .. scan:rep(256) .. "\xff\xd9").shape)
+    expect.error("more than 256 scans", image.decode, start .. scan:rep(257) .. "\xff\xd9")
+  end)
 end)
 
 describe("image.save", function()

@@ -3,18 +3,10 @@ local ty = require "tycho"
 local text = require "tycho.text"
 local expect = require "spec.support.expect"
 local files = require "spec.support.files"
+local tokenizers = require "spec.text.tokenizers"
 
-local function to_json(value)
-  if type(value) == "string" then
-    return '"' .. value:gsub('[%c"\\]', function(byte) return ("\\u%04x"):format(byte:byte()) end) .. '"'
-  end
-  if type(value) ~= "table" then return tostring(value) end
-  local parts, is_list = {}, value[1] ~= nil or next(value) == nil
-  for key, item in (is_list and ipairs or pairs)(value) do
-    parts[#parts + 1] = (is_list and "" or to_json(key) .. ":") .. to_json(item)
-  end
-  return (is_list and "[%s]" or "{%s}"):format(table.concat(parts, ","))
-end
+local to_json, vocabulary = tokenizers.to_json, tokenizers.vocabulary
+local BERT, GPT, LLAMA = tokenizers.BERT, tokenizers.GPT, tokenizers.LLAMA
 
 -- A tokenizer of the file with some of its members replaced.
 local function load(file, changes, config)
@@ -25,14 +17,6 @@ local function load(file, changes, config)
   end)
 end
 
-local function vocabulary(tokens)
-  local ids, count = {}, 0
-  for token in tokens:gmatch "[^ ]+" do
-    ids[token], count = count, count + 1
-  end
-  return ids
-end
-
 local function spelled(tokenizer, sample, options)
   local tokens = {}
   for i, id in ipairs(tokenizer:encode(sample, options)) do
@@ -40,59 +24,6 @@ local function spelled(tokenizer, sample, options)
   end
   return table.concat(tokens, " ")
 end
-
-local BERT = {
-  added_tokens = { { id = 2, content = "[CLS]", special = true }, { id = 3, content = "[SEP]", special = true } },
-  normalizer = { type = "BertNormalizer", lowercase = true },
-  pre_tokenizer = { type = "BertPreTokenizer" },
-  post_processor = { type = "BertProcessing", cls = { "[CLS]", 2 }, sep = { "[SEP]", 3 } },
-  decoder = { type = "WordPiece", prefix = "##", cleanup = true },
-  model = {
-    unk_token = "[UNK]",
-    continuing_subword_prefix = "##",
-    max_input_chars_per_word = 10,
-    vocab = vocabulary "[PAD] [UNK] [CLS] [SEP] a b c ##a ##s ca cafe , $ 日 本",
-  },
-}
-
--- In the byte-level alphabet Ġ is a space, Ã© is é, and ï¿½ is U+FFFD.
-local GPT = {
-  added_tokens = { { id = 20, content = "<|end|>", special = true } },
-  pre_tokenizer = { type = "ByteLevel", add_prefix_space = false },
-  decoder = { type = "ByteLevel" },
-  model = {
-    vocab = vocabulary "a b c Ġ Ã © ï ¿ ½ bc ab aa aaaa Ġa abc ' s 's",
-    merges = { "b c", "a b", "a a", "aa aa", "Ġ a", "' s" },
-  },
-}
-
-local LLAMA = {
-  added_tokens = { { id = 1, content = "<s>", special = true } },
-  pre_tokenizer = { type = "Metaspace", replacement = "▁", prepend_scheme = "first", split = false },
-  post_processor = {
-    type = "TemplateProcessing",
-    single = { { SpecialToken = { id = "<s>", type_id = 0 } }, { Sequence = { id = "A", type_id = 0 } } },
-    pair = { { Sequence = { id = "B", type_id = 1 } }, { Sequence = { id = "A", type_id = 0 } } },
-    special_tokens = { ["<s>"] = { ids = { 1 } } },
-  },
-  decoder = {
-    type = "Sequence",
-    decoders = {
-      { type = "Replace", pattern = { String = "▁" }, content = " " },
-      { type = "ByteFallback" },
-      { type = "Fuse" },
-      { type = "Strip", content = " ", start = 1, stop = 0 },
-    },
-  },
-  model = {
-    type = "BPE",
-    unk_token = "<unk>",
-    fuse_unk = true,
-    byte_fallback = true,
-    vocab = vocabulary "<unk> <s> <0xE2> <0x82> <0xAC> ▁ a ▁a",
-    merges = { { "▁", "a" } },
-  },
-}
 
 local function split_by(regex, behavior) return { type = "Split", pattern = { Regex = regex }, behavior = behavior } end
 
@@ -152,6 +83,12 @@ describe("BPE", function()
     assert.equal("aé\u{fffd}a\u{fffd}é", tokenizer:decode { 0, 4, 5, 4, 0, 5, 4, 5 })
     tokenizer = load(LLAMA)
     assert.same({ "a a", "a" }, { tokenizer:decode { 7, 7 }, tokenizer:decode { 7 } })
+  end)
+
+  it("strips nothing, however often it is told to", function()
+    local strip = { type = "Strip", content = "", start = 1e18, stop = 0 }
+    local decoder = { type = "Sequence", decoders = { { type = "Fuse" }, strip } }
+    assert.equal("a", load(GPT, { decoder = decoder }):decode { 0 })
   end)
 
   it("encodes a very long word", function()
@@ -279,6 +216,7 @@ describe("tycho.text refuses", function()
       ["the decoder Strip is not supported after"] = { decoder = LLAMA.decoder.decoders[4] },
       ["'\\h' in the pattern"] = { pre_tokenizer = split_by("\\h+", "Isolated") },
       ["missing closing parenthesis"] = { pre_tokenizer = split_by("(", "Isolated") },
+      ["longer than 8192 bytes"] = { pre_tokenizer = split_by(("a"):rep(8193), "Isolated") },
       ["BPE with dropout"] = { model = { type = "BPE", vocab = { a = 0 }, dropout = 0.1 } },
       ["merge 1 does not join"] = { model = { vocab = { a = 0 }, merges = { "a a" } } },
       ["the id of 'a' is -1"] = { model = { vocab = { a = -1 }, merges = {} } },
@@ -287,6 +225,17 @@ describe("tycho.text refuses", function()
       expect.error(words, load, GPT, changes)
     end
     expect.error("'model' is missing", load, { hidden_size = 1 })
+  end)
+
+  it("a pattern that backtracks without end, or a little at every position", function()
+    for regex, sample in pairs { ["(a|aa)+\\d"] = ("a"):rep(100), ["(a|aa){1,12}\\d"] = ("a"):rep(5000) } do
+      local replace = { type = "Replace", pattern = { Regex = regex }, content = "" }
+      for _, stage in ipairs { { pre_tokenizer = split_by(regex, "Isolated") }, { normalizer = replace } } do
+        local tokenizer = load(GPT, stage)
+        expect.error("cannot be matched on this text", tokenizer.encode, tokenizer, sample)
+        assert.same({ 1 }, tokenizer:encode "b")
+      end
+    end
   end)
 
   it("bad arguments", function()

@@ -78,6 +78,8 @@ static void *supply(void *context, size_t size) {
     from->status = TY_DAMAGED("its graphs nest too deeply");
     return NULL;
   }
+  if (from->status == TY_OK) from->status = ty_runtime_check(from->rt);
+  if (from->status != TY_OK) return NULL;
   void *block = ty_allocate(from->rt, size);
   if (!block) from->status = TY_OUT_OF_MEMORY;
   return block;

@@ -180,6 +180,7 @@ static ty_node *add_recall(rebuilder *r, const ty_node_def *def) {
 static ty_tensor **read_lines(rebuilder *r, int *result_count);
 
 static line *next_line(rebuilder *r) {
+  if (is_sound(r)) check(r, ty_runtime_check(r->graph->runtime));
   if (r->line_number) ty_scan(&r->in, "\n");
   return &r->lines[r->line_number += is_sound(r)];
 }
@@ -265,6 +266,7 @@ static ty_status read_graph(rebuilder *r, ty_loaded_graph *loaded, const Onnx__G
     ty_scan_require(&r->in, ty_node_of(outputs[i]) && ty_node_of(outputs[i])->graph == r->graph,
                     "a tensor of the graph");
   ty_status status = r->in.scope->status;
+  if (status == TY_CANCELLED || status == TY_DEADLINE_EXCEEDED) return status;
   if (status != TY_OK)
     return ty_fail(status == TY_OUT_OF_MEMORY || status == TY_UNIMPLEMENTED ? status : TY_DATA_LOSS,
                    "line %d of the description: %s", r->line_number, ty_error_message());

@@ -69,10 +69,11 @@ static void apply_window(char *out, const char *in, const window *w, size_t inne
 }
 
 /* A block of rows at a time stays in the cache while every window passes over it. */
-static void resample(char *out, const char *in, const axis *a, window *w, size_t item) {
+static void resample(lua_State *L, char *out, const char *in, const axis *a, window *w, size_t item) {
   size_t step = a->inner * item;
   for (size_t block = 0; block < a->outer; block += BLOCK)
     for (size_t position = 0; position < a->new_length; position++) {
+      ty_watch_turn(L, 0);
       place_window(w, a, position);
       for (size_t row = block; row < a->outer && row < block + BLOCK; row++)
         apply_window(out + (row * a->new_length + position) * step, in + (row * a->length + w->first) * step, w,
@@ -103,7 +104,7 @@ int ty_image_resample(lua_State *L) {
   window w = {.weights = lua_newuserdata(L, widest * sizeof(double))};
   w.fixed_weights = lua_newuserdata(L, widest * sizeof(int32_t));
   luaL_Buffer out;
-  resample(luaL_buffinitsize(L, &out, new_size), in, &a, &w, item);
+  resample(L, luaL_buffinitsize(L, &out, new_size), in, &a, &w, item);
   luaL_pushresultsize(&out, new_size);
   return 1;
 }

@@ -1,7 +1,8 @@
 /* tycho_json: JSON text as Lua values. */
+#include "host_limits.h"
+
 #include <jansson.h>
-#include <lauxlib.h>
-#include <lua.h>
+#include <string.h>
 
 #define EXACT_INTEGERS 0x1p53
 
@@ -17,6 +18,7 @@ static void push_number(lua_State *L, double number) {
 static void push_array(lua_State *L, json_t *array) {
   lua_createtable(L, (int)json_array_size(array), 0);
   for (size_t i = 0; i < json_array_size(array); i++) {
+    ty_watch_turn(L, i + 1);
     push_value(L, json_array_get(array, i));
     lua_rawseti(L, -2, (lua_Integer)i + 1);
   }
@@ -25,8 +27,10 @@ static void push_array(lua_State *L, json_t *array) {
 static void push_object(lua_State *L, json_t *object) {
   const char *key;
   json_t *member;
+  size_t count = 0;
   lua_createtable(L, 0, (int)json_object_size(object));
   json_object_foreach(object, key, member) {
+    ty_watch_turn(L, ++count);
     if (json_is_null(member)) continue;
     push_value(L, member);
     lua_setfield(L, -2, key);
@@ -52,22 +56,52 @@ static int convert(lua_State *L) {
   return 1;
 }
 
+/* Jansson takes no allocator for one call. It needs at most this much, as each value follows one of four marks. */
+static size_t room_to_parse(lua_State *L, const char *text, size_t size) {
+  enum { VALUE_ROOM = 256, COPIES_OF_TEXT = 4, BYTES_A_TURN = 1024 };
+  size_t values = 1;
+  for (size_t i = 0; i < size; i++) {
+    if (i % BYTES_A_TURN == 0) ty_watch_turn(L, i / BYTES_A_TURN);
+    values += text[i] == '{' || text[i] == '[' || text[i] == ',' || text[i] == ':';
+  }
+  return values * VALUE_ROOM + size * COPIES_OF_TEXT;
+}
+
+typedef struct source {
+  const char *text;
+  size_t left;
+  const ty_watch *watch;
+  const char *stopped;
+} source;
+
+static size_t give_text(void *into, size_t room, void *context) {
+  source *from = context;
+  if (!from->stopped) from->stopped = ty_watch_ask(from->watch);
+  size_t size = from->stopped ? 0 : from->left < room ? from->left : room;
+  memcpy(into, from->text, size);
+  from->text += size, from->left -= size;
+  return size;
+}
+
 /* decode(text): the value, or nil and what is wrong. */
 static int decode(lua_State *L) {
-  size_t size;
-  const char *text = luaL_checklstring(L, 1, &size);
-  json_error_t error;
+  source from = {.watch = ty_watch_of(L)};
+  from.text = luaL_checklstring(L, 1, &from.left);
   lua_pushcfunction(L, convert);
-  json_t *root = json_loadb(text, size, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
-  if (!root) {
-    lua_pushnil(L);
-    lua_pushfstring(L, "line %d, column %d: %s", error.line, error.column, error.text);
-    return 2;
-  }
+  ty_lua_heap heap = ty_lua_heap_of(L);
+  void *room = ty_lua_heap_reserve(L, &heap, room_to_parse(L, from.text, from.left));
+  json_error_t error;
+  json_t *root =
+      json_load_callback(give_text, &from, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
   lua_pushlightuserdata(L, root);
-  int status = lua_pcall(L, 1, 1, 0);
+  int status = root && !from.stopped ? lua_pcall(L, 1, 1, 0) : LUA_OK;
   json_decref(root);
-  return status == LUA_OK ? 1 : lua_error(L);
+  ty_lua_heap_resize(&heap, room, 0);
+  if (from.stopped) return luaL_error(L, "%s", from.stopped);
+  if (root) return status == LUA_OK ? 1 : lua_error(L);
+  lua_pushnil(L);
+  lua_pushfstring(L, "line %d, column %d: %s", error.line, error.column, error.text);
+  return 2;
 }
 
 __attribute__((visibility("default"))) int luaopen_tycho_json(lua_State *L);

@@ -72,9 +72,10 @@ static uint64_t take_earliest(word *w) {
   return earliest;
 }
 
-static void merge_all(model *m, word *w) {
-  for (int32_t at = 0; at < w->count; at++) offer(m, w, at);
-  while (w->candidates > 0) {
+static void merge_all(lua_State *L, model *m, word *w) {
+  for (int32_t at = 0; at < w->count; at++) offer(m, w, at), ty_watch_turn(L, (size_t)at + 1);
+  for (size_t turn = 1; w->candidates > 0; turn++) {
+    ty_watch_turn(L, turn);
     uint64_t candidate = take_earliest(w);
     int32_t at = (int32_t)(candidate & INT32_MAX);
     const merge *found = merge_at(m, w, at);
@@ -111,7 +112,8 @@ static bool add_bytes(const model *m, word *w, const char *bytes, size_t size) {
 /* Without an unknown token, a character that the vocabulary lacks is dropped. */
 static void add_characters(lua_State *L, const model *m, word *w, const char *text, size_t size) {
   bool follows_unknown = false;
-  for (size_t at = 0, end; at < size; at = end) {
+  for (size_t at = 0, turn = 1, end; at < size; at = end, turn++) {
+    ty_watch_turn(L, turn);
     end = ty_text_next(text, size, at);
     int32_t id = id_of_character(L, m, text, size, at, end);
     if (id != NONE) add_symbol(w, id);
@@ -136,7 +138,7 @@ static void add_word(lua_State *L, model *m, lua_Integer *count) {
   }
   if (whole != NONE) add_symbol(&w, whole);
   else add_characters(L, m, &w, text, size);
-  merge_all(m, &w);
+  merge_all(L, m, &w);
   for (int32_t at = 0; at < w.count; at = w.symbols[at].next) {
     lua_pushinteger(L, w.symbols[at].id);
     ty_text_append(L, IDS, count);

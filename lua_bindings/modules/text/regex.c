@@ -7,15 +7,55 @@
 
 #define REGEX_TYPE "tycho.regex"
 
+/* A pattern from a file may backtrack without end, and PCRE2's own limit starts afresh at each position. So such a
+ * pattern calls back at every step, and a call of split or replace has this many steps in all. */
+enum { FREE_STEPS = 1 << 24, STEPS_FOR_A_BYTE = 1 << 10, STEPS_BETWEEN_LOOKS = 1 << 14 };
+
 typedef struct regex {
   pcre2_code *code;
   pcre2_match_data *match;
+  pcre2_match_context *context;
+  void *machine_code; /* stands for it in Lua's heap */
+  ty_lua_heap heap;
 } regex;
+
+typedef struct effort {
+  const ty_watch *watch;
+  const char *stopped;
+  size_t steps, most, next_look, position;
+} effort;
+
+static effort begin_effort(lua_State *L) {
+  ty_watch_turn(L, 0);
+  return (effort){.watch = ty_watch_of(L), .most = FREE_STEPS, .next_look = STEPS_BETWEEN_LOOKS};
+}
+
+static void allow_for_text(effort *e, size_t size) { e->most += size * STEPS_FOR_A_BYTE, e->position = 0; }
+
+/* One step may pass over much of the text, and counts for as much. */
+static int take_step(pcre2_callout_block *at, void *context) {
+  effort *e = context;
+  size_t now = at->current_position;
+  e->steps += 1 + (now > e->position ? now - e->position : 0);
+  e->position = now;
+  if (e->steps < e->next_look) return 0;
+  e->next_look = e->steps + STEPS_BETWEEN_LOOKS;
+  e->stopped = ty_watch_ask(e->watch);
+  return e->stopped || e->steps > e->most ? PCRE2_ERROR_MATCHLIMIT : 0;
+}
+
+/* Just before each match, since a finalizer may have used the pattern. */
+static pcre2_match_context *counting(const regex *r, effort *e) {
+  pcre2_set_callout(r->context, take_step, e);
+  return r->context;
+}
 
 static int release(lua_State *L) {
   regex *r = luaL_checkudata(L, 1, REGEX_TYPE);
+  pcre2_match_context_free(r->context);
   pcre2_match_data_free(r->match);
   pcre2_code_free(r->code);
+  ty_lua_heap_resize(&r->heap, r->machine_code, 0);
   *r = (regex){0};
   return 0;
 }
@@ -26,31 +66,56 @@ static const char *push_problem(lua_State *L, int code) {
   return lua_pushstring(L, (const char *)message);
 }
 
-static int give_up(lua_State *L, int code) {
+static int give_up(lua_State *L, const effort *e, int code) {
+  if (e->stopped) return luaL_error(L, "%s", e->stopped);
   return luaL_error(L, "the tokenizer's pattern cannot be matched on this text: %s", push_problem(L, code));
 }
 
-/* regex(pattern): the compiled pattern, or nil and what is wrong. */
+static void *allocate(size_t size, void *heap) { return ty_lua_heap_resize(heap, NULL, size); }
+static void take_back(void *block, void *heap) { ty_lua_heap_resize(heap, block, 0); }
+
+/* Gives 0 or PCRE2's error. */
+static int compile(regex *r, PCRE2_SPTR pattern, size_t size, uint32_t options) {
+  size_t place;
+  int problem = PCRE2_ERROR_HEAP_FAILED;
+  pcre2_general_context *memory = pcre2_general_context_create(allocate, take_back, &r->heap);
+  pcre2_compile_context *context = memory ? pcre2_compile_context_create(memory) : NULL;
+  if (context) r->code = pcre2_compile(pattern, size, options, &problem, &place, context);
+  if (r->code) r->match = pcre2_match_data_create_from_pattern(r->code, memory);
+  if (r->match) r->context = pcre2_match_context_create(memory);
+  pcre2_compile_context_free(context);
+  pcre2_general_context_free(memory);
+  return r->context ? 0 : r->code ? PCRE2_ERROR_HEAP_FAILED : problem;
+}
+
+/* Where this fails, PCRE2 interprets the pattern. */
+static void make_machine_code(lua_State *L, regex *r) {
+  size_t size = 0;
+  pcre2_jit_compile(r->code, PCRE2_JIT_COMPLETE);
+  pcre2_pattern_info(r->code, PCRE2_INFO_JITSIZE, &size);
+  if (size) r->machine_code = ty_lua_heap_reserve(L, &r->heap, size);
+}
+
+/* regex(pattern, is_linear): the compiled pattern, or nil and what is wrong. One that is known to take time in
+ * proportion to the text is not counted, which is faster. */
 int ty_text_regex(lua_State *L) {
-  size_t size, place;
-  int problem;
+  size_t size;
   PCRE2_SPTR pattern = (PCRE2_SPTR)luaL_checklstring(L, 1, &size);
+  uint32_t options = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
+  if (!lua_toboolean(L, 2)) options |= PCRE2_AUTO_CALLOUT;
+  ty_watch_turn(L, 0);
   regex *r = lua_newuserdata(L, sizeof *r);
-  *r = (regex){0};
+  *r = (regex){.heap = ty_lua_heap_of(L)};
   if (luaL_newmetatable(L, REGEX_TYPE)) {
     lua_pushcfunction(L, release);
     lua_setfield(L, -2, "__gc");
   }
   lua_setmetatable(L, -2);
-  r->code = pcre2_compile(pattern, size, PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &problem,
-                          &place, NULL);
-  if (r->code) r->match = pcre2_match_data_create_from_pattern(r->code, NULL);
-  if (r->match) {
-    pcre2_jit_compile(r->code, PCRE2_JIT_COMPLETE); /* where this fails, PCRE2 interprets the pattern */
-    return 1;
-  }
+  int problem = compile(r, pattern, size, options);
+  if (problem == PCRE2_ERROR_HEAP_FAILED) return luaL_error(L, "not enough memory");
+  if (!problem) return make_machine_code(L, r), 1;
   lua_pushnil(L);
-  push_problem(L, r->code ? PCRE2_ERROR_NOMEMORY : problem);
+  push_problem(L, problem);
   return 2;
 }
 
@@ -63,6 +128,8 @@ typedef struct splitter {
   bool is_inverted;
   int list;
   lua_Integer count;
+  effort effort;
+  size_t matches;
 
   const char *text;
   size_t start, end; /* of the piece so far */
@@ -91,10 +158,12 @@ static void add_span(splitter *s, size_t end, bool is_match) {
 static void split_text(splitter *s, const regex *r, const char *text, size_t size) {
   const size_t *found = pcre2_get_ovector_pointer(r->match);
   s->text = text, s->start = s->end = 0;
+  allow_for_text(&s->effort, size);
   for (uint32_t options = PCRE2_NO_UTF_CHECK;; options |= PCRE2_NOTEMPTY_ATSTART) {
-    int result = pcre2_match(r->code, (PCRE2_SPTR)text, size, s->end, options, r->match, NULL);
+    ty_watch_turn(s->L, ++s->matches);
+    int result = pcre2_match(r->code, (PCRE2_SPTR)text, size, s->end, options, r->match, counting(r, &s->effort));
     if (result == PCRE2_ERROR_NOMATCH) break;
-    if (result < 0) give_up(s->L, result);
+    if (result < 0) give_up(s->L, &s->effort, result);
     size_t start = found[0], end = found[1]; /* a finalizer may use this pattern while a piece is made */
     if (start > s->end) add_span(s, start, false);
     add_span(s, end, true);
@@ -110,6 +179,7 @@ int ty_text_split(lua_State *L) {
   const regex *r = luaL_checkudata(L, 1, REGEX_TYPE);
   luaL_checktype(L, 2, LUA_TTABLE);
   splitter s = {.L = L, .behavior = luaL_checkoption(L, 3, NULL, behaviors), .is_inverted = lua_toboolean(L, 4)};
+  s.effort = begin_effort(L);
   lua_newtable(L);
   s.list = lua_gettop(L);
   for (lua_Integer i = 1; lua_rawgeti(L, 2, i) == LUA_TSTRING; i++, lua_pop(L, 1)) {
@@ -128,16 +198,18 @@ int ty_text_replace(lua_State *L) {
   size_t size, replacement_size;
   PCRE2_SPTR text = (PCRE2_SPTR)luaL_checklstring(L, 2, &size);
   PCRE2_SPTR replacement = (PCRE2_SPTR)luaL_checklstring(L, 3, &replacement_size);
+  effort e = begin_effort(L);
   luaL_Buffer out;
   luaL_buffinit(L, &out);
   size_t room = size + 1; /* an attempt that overflows says how much it needs */
   int result = PCRE2_ERROR_NOMEMORY;
   for (int attempt = 0; attempt < 2 && result == PCRE2_ERROR_NOMEMORY; attempt++) {
     PCRE2_UCHAR *bytes = (PCRE2_UCHAR *)luaL_prepbuffsize(&out, room);
-    result =
-        pcre2_substitute(r->code, text, size, 0, options, r->match, NULL, replacement, replacement_size, bytes, &room);
+    allow_for_text(&e, size);
+    result = pcre2_substitute(r->code, text, size, 0, options, r->match, counting(r, &e), replacement, replacement_size,
+                              bytes, &room);
   }
-  if (result < 0) return give_up(L, result);
+  if (result < 0) return give_up(L, &e, result);
   luaL_pushresultsize(&out, room);
   return 1;
 }

@@ -2,11 +2,9 @@
  * any call may raise. Text must be valid UTF-8, which `repair` makes it. */
 #pragma once
 
-#include <lauxlib.h>
-#include <lua.h>
+#include "host_limits.h"
+
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
 int ty_text_repair(lua_State *L);
 int ty_text_normalize(lua_State *L);
@@ -29,7 +27,10 @@ static inline size_t ty_text_next(const char *text, size_t size, size_t at) {
 }
 
 /* Pops a value onto the end of a list. */
-static inline void ty_text_append(lua_State *L, int list, lua_Integer *length) { lua_rawseti(L, list, ++*length); }
+static inline void ty_text_append(lua_State *L, int list, lua_Integer *length) {
+  lua_rawseti(L, list, ++*length);
+  ty_watch_turn(L, (size_t)*length);
+}
 
 /* Pops a token and gives its id, or -1. */
 static inline int32_t ty_text_take_id(lua_State *L, int vocabulary) {

@@ -62,7 +62,8 @@ int ty_text_lower(lua_State *L) {
   const char *text = luaL_checklstring(L, 1, &size);
   luaL_Buffer out;
   luaL_buffinit(L, &out);
-  for (size_t at = 0; at < size;) {
+  for (size_t at = 0, turn = 0; at < size; turn++) {
+    ty_watch_turn(L, turn);
     int32_t character = read_character(L, text, size, &at);
     add_character(&out, utf8proc_tolower(character));
     if (character == CAPITAL_I_WITH_DOT) add_character(&out, DOT_ABOVE);
@@ -75,7 +76,8 @@ int ty_text_lower(lua_State *L) {
 static size_t decompose(lua_State *L, const char *text, size_t size, utf8proc_option_t options, int32_t *out) {
   size_t count = 0;
   int32_t unused[LONGEST_DECOMPOSITION];
-  for (size_t at = 0; at < size;) {
+  for (size_t at = 0, turn = 0; at < size; turn++) {
+    ty_watch_turn(L, turn);
     int32_t character = read_character(L, text, size, &at);
     count +=
         (size_t)utf8proc_decompose_char(character, out ? out + count : unused, LONGEST_DECOMPOSITION, options, NULL);

@@ -109,7 +109,7 @@ function makers.Strip(step)
   return function()
     local left = count
     return function(text)
-      while text and text ~= "" and left > 0 do
+      while text and text ~= "" and content ~= "" and left > 0 do
         if text:sub(1, #content) == content then
           text, left = text:sub(#content + 1), left - 1
         else

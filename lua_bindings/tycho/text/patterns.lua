@@ -11,6 +11,8 @@ patterns.WORD = [[\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}]]
 -- PCRE2's own \s also takes U+180E.
 local TRANSLATIONS = { s = [[\p{White_Space}]], S = [[\P{White_Space}]], v = [[\x0b]] }
 
+local LONGEST_PATTERN = 8192
+
 local UNTRANSLATED = {
   "\\[bBhHVwWQ]", -- other sets of characters, or another meaning
   "&&", -- intersection
@@ -22,10 +24,11 @@ local UNTRANSLATED = {
 
 local function translate_property(escape, name)
   local as_script = ("%s{sc:%s}"):format(escape, name) -- PCRE2 would add the script's extensions
-  return native.regex(as_script) and as_script
+  return native.regex(as_script, true) and as_script
 end
 
 local function check_translatable(pattern)
+  if #pattern > LONGEST_PATTERN then reading.refuse("a pattern is longer than %d bytes", LONGEST_PATTERN) end
   local bare = pattern:gsub("\\[%p]", "_"):gsub("\\[pPx]%b{}", "_")
   for _, construct in ipairs(UNTRANSLATED) do
     local found = bare:match(construct)
@@ -33,14 +36,17 @@ local function check_translatable(pattern)
   end
 end
 
----@param pattern string
----@return userdata
-function patterns.compile(pattern)
+local function compile(pattern, is_linear)
   local translated = pattern:gsub("(\\[pP]){(%a%a%a+)}", translate_property):gsub("\\(.)", TRANSLATIONS)
-  local regex, problem = native.regex(translated)
+  local regex, problem = native.regex(translated, is_linear)
   if not regex then reading.refuse("the pattern '%s' is not supported: %s", pattern, problem) end
   return regex
 end
+
+--- For the package's own patterns, which must take time in proportion to the text.
+---@param pattern string
+---@return userdata
+function patterns.compile(pattern) return compile(pattern, true) end
 
 --- Matches a text as it is.
 ---@param text string
@@ -54,7 +60,7 @@ function patterns.of(step)
   local pattern = reading.field(step, "pattern", "table")
   if pattern.String then return patterns.literal(reading.field(pattern, "String", "string")) end
   check_translatable(reading.field(pattern, "Regex", "string"))
-  return patterns.compile(pattern.Regex)
+  return compile(pattern.Regex, false)
 end
 
 --- A function that replaces every match in a text.

@@ -134,6 +134,7 @@ static ty_status read_external(const ty_onnx_source *source, ty_tensor **out, co
 
 static ty_status read_data(const ty_onnx_source *source, ty_tensor **out, const Onnx__TensorProto *proto,
                            const ty_stored *stored) {
+  TY_TRY(ty_runtime_check(source->stream->rt));
   if (ty_shape_check(&stored->shape) != TY_OK) return TY_DATA_LOSS;
   if (proto->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL)
     return read_external(source, out, proto, stored);

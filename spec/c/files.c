@@ -1,0 +1,91 @@
+/* Files of tensors under failing allocations and a deadline. */
+#include "spec.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+static ty_file_options writing;
+
+static bool is_sound(const ty_scope *s) { return s->status == TY_OK; }
+
+/* A view, so that saving has to pack it. */
+static ty_tensor *saved_and_loaded(ty_scope *s) {
+  ty_tensor *x = OP("transpose", VARIED(2, 3)), *y = VARIED(4), *result = NULL;
+  ty_contents contents = {.tensors = TY_LIST(ty_named_tensor, {"x", x}, {"y", y})}, *loaded = NULL;
+  const ty_metadata metadata = {"key", "value"};
+  const char *names[] = {"a", "b \"quoted\""};
+  if (strcmp(writing.format, "safetensors") == 0) contents.metadata = &metadata, contents.metadata_count = 1;
+  if (strcmp(writing.format, "npy") == 0) contents = (ty_contents){x};
+  if (strcmp(writing.format, "csv") == 0) contents = (ty_contents){x, .column_names = names, .column_count = 2};
+  void *bytes = NULL;
+  size_t size;
+  if (is_sound(s) && ty_scope_check(s, ty_encode(s->runtime, &bytes, &size, &contents, &writing)) &&
+      ty_scope_check(s, ty_decode(s->runtime, &loaded, bytes, size, &(ty_file_options){writing.format})))
+    result = ty_tensor_retain(loaded->tensor ? loaded->tensor : ty_contents_find(loaded, "x"));
+  ty_encoded_release(bytes);
+  ty_contents_release(loaded);
+  return ty_scope_adopt(s, result);
+}
+
+SPEC("every format is written and read, whichever allocation fails") {
+  const ty_file_options all[] = {{"safetensors"}, {"npy"}, {"npz"}, {"npz", .compress = true}, {"csv"}};
+  for (int i = 0; i < LENGTH(all); i++) {
+    writing = all[i];
+    assert_close(AS(TY_FLOAT32, saved_and_loaded(s)), OP("transpose", VARIED(2, 3)));
+    fail_each_allocation(rt, s, saved_and_loaded);
+  }
+}
+
+/* printf '\0\0\10\1\0\0\0\2\7\11' | gzip -n */
+static const char gzipped_idx[] =
+    "\37\213\10\0\0\0\0\0\0\3\143\140\340\140\144\140\140\140\142\347\4\0\172\202\1\243\12\0\0\0";
+
+static ty_tensor *idx_from_a_pipe(ty_scope *s) {
+  int ends[2];
+  char path[32];
+  assert_int_equal(0, pipe(ends));
+  assert_int_equal(sizeof gzipped_idx - 1, write(ends[1], gzipped_idx, sizeof gzipped_idx - 1));
+  close(ends[1]);
+  snprintf(path, sizeof path, "/dev/fd/%d", ends[0]);
+  ty_contents *loaded = NULL;
+  ty_scope_check(s, ty_load(s->runtime, &loaded, path, &(ty_file_options){"idx"}));
+  ty_tensor *result = loaded ? ty_tensor_retain(loaded->tensor) : NULL;
+  ty_contents_release(loaded);
+  close(ends[0]);
+  return ty_scope_adopt(s, result);
+}
+
+SPEC("IDX is read from a pipe and through gzip, whichever allocation fails") {
+  assert_values(idx_from_a_pipe(s), 7, 9);
+  fail_each_allocation(rt, s, idx_from_a_pipe);
+}
+
+SPEC("a pipe that stays silent is given up at the deadline") {
+  int ends[2];
+  char path[32];
+  assert_int_equal(0, pipe(ends));
+  snprintf(path, sizeof path, "/dev/fd/%d", ends[0]);
+  ty_contents *loaded;
+  ty_runtime_set_deadline(rt, ty_now() + 0.02);
+  assert_status(TY_DEADLINE_EXCEEDED, "deadline exceeded", ty_load(rt, &loaded, path, &(ty_file_options){"csv"}));
+  close(ends[0]);
+  close(ends[1]);
+}
+
+SPEC("every format stops when the runtime is cancelled") {
+  const char *const formats[] = {"safetensors", "npy", "npz", "csv"};
+  ty_tensor *x = VARIED(2, 3);
+  for (int i = 0; i < LENGTH(formats); i++) {
+    ty_contents contents = i % 2 ? (ty_contents){x} : (ty_contents){.tensors = TY_LIST(ty_named_tensor, {"x", x})},
+                *loaded;
+    ty_file_options options = {formats[i]};
+    void *bytes, *unused;
+    size_t size;
+    assert_ok(ty_encode(rt, &bytes, &size, &contents, &options));
+    ty_runtime_set_cancelled(rt, true);
+    assert_status(TY_CANCELLED, "cancelled", ty_decode(rt, &loaded, bytes, size, &options));
+    assert_status(TY_CANCELLED, "cancelled", ty_encode(rt, &unused, &size, &contents, &options));
+    ty_runtime_set_cancelled(rt, false);
+    ty_encoded_release(bytes);
+  }
+}
