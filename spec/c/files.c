@@ -1,4 +1,4 @@
-/* Files of tensors under failing allocations and a deadline. */
+/* Files under failing allocations and a deadline. */
 #include "spec.h"
 
 #include <stdio.h>
@@ -88,4 +88,60 @@ SPEC("every format stops when the runtime is cancelled") {
     ty_runtime_set_cancelled(rt, false);
     ty_encoded_release(bytes);
   }
+}
+
+/* ---- ONNX ---- */
+
+static bool is_imported;
+
+static void is_small(ty_scope *s, void *context, ty_tensor *const *values, ty_tensor **results) {
+  (void)context;
+  results[0] = OP("lt", OP("sum", values[0]), REAL(100));
+}
+
+static void grow(ty_scope *s, void *context, ty_tensor *const *values, ty_tensor **results) {
+  results[0] = OP("add", values[0], OP("exp", (ty_tensor *)context));
+}
+
+/* Its weight is large enough to be left in the file until it is needed. */
+static void encode_model(ty_scope *s, void **bytes, size_t *size) {
+  ty_graph *graph = NULL;
+  ty_tensor *weight = VARIED(2, 40), *y = NULL;
+  if (is_sound(s) && ty_scope_check(s, ty_graph_new(s->runtime, &graph)) && ty_scope_check(s, ty_graph_begin(graph))) {
+    ty_tensor *hidden = OP("softmax", OP("matmul", ty_placeholder(s, "x", TY_FLOAT32, TY_SHAPE(-1, 2)), weight));
+    ty_while_loop(s, &(ty_loop_def){is_small, grow, hidden, &hidden, 1}, &y);
+    ty_graph_end(graph);
+  }
+  if (is_sound(s)) ty_scope_check(s, ty_graph_encode(graph, bytes, size, &(ty_graph_part){&y, 1}));
+  ty_graph_release(graph);
+}
+
+static void hide_key(void *bytes, size_t size, const char *key) {
+  for (char *found; (found = memmem(bytes, size, key, strlen(key)));) *found = '_';
+}
+
+static ty_tensor *model_saved_and_run(ty_scope *s) {
+  void *bytes = NULL;
+  size_t size = 0;
+  ty_graph_file *file = NULL;
+  ty_session *session = NULL;
+  ty_tensor *x = VARIED(1, 2), *y = NULL;
+  encode_model(s, &bytes, &size);
+  if (bytes && is_imported) hide_key(bytes, size, "tycho.version"), hide_key(bytes, size, "tycho.graph");
+  if (is_sound(s) && ty_scope_check(s, ty_graph_decode(s->runtime, &file, bytes, size)) &&
+      ty_scope_check(s, ty_session_new(file->graph, &session, NULL)))
+    ty_scope_check(s, ty_session_run(session, &y, &(ty_request){file->inputs, 1, file->outputs, 1}, &x, NULL));
+  ty_session_release(session);
+  ty_graph_file_release(file);
+  ty_encoded_release(bytes);
+  return ty_scope_adopt(s, y);
+}
+
+SPEC("a graph is saved and loaded, whichever allocation fails") { fail_each_allocation(rt, s, model_saved_and_run); }
+
+SPEC("a model is imported, whichever allocation fails") {
+  ty_tensor *as_saved = model_saved_and_run(s);
+  is_imported = true;
+  assert_close(model_saved_and_run(s), as_saved);
+  fail_each_allocation(rt, s, model_saved_and_run);
 }

@@ -1,4 +1,5 @@
 local lfs = require "lfs"
+local tablex = require "pl.tablex"
 local ty = require "tycho"
 local expect = require "spec.support.expect"
 local files = require "spec.support.files"
@@ -67,6 +68,28 @@ describe("importing refuses", function()
       functions[i + 1] = calling("F" .. i, "F" .. i - 1, 100)
     end
     refuses("expands to more than", { { "local.F8", "x", "y" }, functions = functions })
+  end)
+
+  it("a huge tensor from small ones only when it runs, at the memory limit", function()
+    local function int64(value) return ty.tensor(value, { dtype = "int64" }) end
+    local constants = { shape = int64 { 1 << 40 }, count = int64(1 << 40), one = int64(1), row = ty.ones { 2 } }
+    local old = ty.configure { memory_limit = expect.settled_memory().live + (16 << 20) }
+    finally(function() ty.configure(old) end)
+    for op, inputs in pairs {
+      ConstantOfShape = { "shape" }, Range = { "one", "count", "one" }, Tile = { "row", "shape" },
+      Expand = { "one", "shape" },
+    } do
+      local g = models.load { { op, inputs, "big" }, { "CumSum", { "big", "zero" }, "y" }, outputs = "y",
+        constants = tablex.union(constants, { zero = int64(0) }) }
+      local session <close> = ty.session(g)
+      expect.error("out of memory", session.run, session, {}, g.outputs)
+    end
+  end)
+
+  it("a weight that claims more than the file holds, before allocating", function()
+    for words, data in pairs { ["has 4 bytes for"] = field(9, "1234"), ["has 1 values for"] = field(4, 1.0) } do
+      refuses(words, { { "Neg", "w", "y" }, constants = { w = models.tensor("float32", { 1 << 40 }, data) } })
+    end
   end)
 
   it("a position that is out of range, when it runs", function()
