@@ -11,13 +11,12 @@ static ty_status check_work_space(const problem *p) {
 }
 
 /* LAPACK cannot be interrupted, so what might run past a deadline is not begun. `cubic` is the nanoseconds for each of
- * m n min(m, n) steps, on the slow side of what was measured; the other terms are for thin matrices. */
+ * m n min(m, n) steps, about twice what was measured; the other terms are for thin matrices. */
 static ty_status admit(const problem *p, double cubic) {
   double elements = (double)p->m * p->n, results = 0;
   for (int i = 0; i < MAX_RESULTS; i++) results += (double)p->results[i].rows * (double)p->results[i].columns;
   double others = results + fmax(p->m, p->n) * p->sides;
-  return ty_stop_admit(p->poller->stop,
-                       1e-9 * (elements * (cubic * p->least + 100 * cubic) + others * (0.2 * p->least + 10)));
+  return ty_stop_admit(p->poller->stop, 1e-9 * (elements * (cubic * p->least + 30) + others * (0.2 * p->least + 10)));
 }
 
 /* The size comes back as a real, which may have been rounded down. */
@@ -55,7 +54,7 @@ static ty_status measure_qr(problem *p) {
 
 static ty_status qr(const problem *p) {
   real *scales = p->copies, *a = scales + p->least, *q = p->results[0].data, *r = p->results[1].data;
-  TY_TRY(admit(p, 0.3));
+  TY_TRY(admit(p, 0.2));
   copy(p, a, p->m, &p->a);
   TY_TRY(ty_poller_status(p->poller));
   TY_TRY(checked(LAPACK(geqrf, p->m, p->n, a, p->m, scales, p->work, p->work_count)));
@@ -87,7 +86,7 @@ static ty_status measure_svd(problem *p) {
 }
 
 static ty_status svd(const problem *p) {
-  TY_TRY(admit(p, 2));
+  TY_TRY(admit(p, 1.2));
   TY_TRY(copy_finite_a(p));
   return call_gesdd(p, p->work, p->work_count);
 }
@@ -111,7 +110,7 @@ static ty_status lstsq(const problem *p) {
   lapack_int height = longest_side(p), rank = 0;
   int64_t b_count = (int64_t)height * p->sides;
   real *a = p->copies, *b = a + (int64_t)p->m * p->n, *values = b + b_count;
-  TY_TRY(admit(p, 1.5));
+  TY_TRY(admit(p, 0.8));
   TY_TRY(copy_finite_a(p));
   clear(p, b, b_count);
   copy(p, b, height, &p->b);
@@ -138,7 +137,7 @@ static ty_status measure_eigh(problem *p) {
 static ty_status eigh(const problem *p) {
   real *values = p->results[0].data, *vectors = p->results[1].data;
   matrix a = TY_ATTR(p, "uplo").integer == UPPER_TRIANGLE ? transposed(p->a) : p->a;
-  TY_TRY(admit(p, 1));
+  TY_TRY(admit(p, 0.6));
   copy_lower(p, vectors, &a);
   TY_TRY(check_finite(p, vectors, (int64_t)p->n * p->n, "a"));
   return checked(

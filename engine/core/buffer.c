@@ -112,6 +112,15 @@ ty_status ty_buffer_new(ty_device *device, ty_buffer **out, size_t size) {
   return TY_OK;
 }
 
+ty_status ty_buffer_touch(ty_buffer *buffer, const ty_stop *stop) {
+  enum { FEW_PAGES = 2 << 20, PAGE = 4096, FAULT_TIME = 1000 };
+  if (buffer->size <= FEW_PAGES || !ty_device_is_host(buffer->device) || !ty_stop_is_expected(stop)) return TY_OK;
+  ty_poller poller = {.stop = stop};
+  for (; buffer->touched < buffer->size && !ty_poll(&poller, FAULT_TIME); buffer->touched += PAGE)
+    ((volatile char *)buffer->data)[buffer->touched] = 0;
+  return ty_poller_status(&poller);
+}
+
 ty_status ty_buffer_wrap(ty_device *device, ty_buffer **out, void *data, size_t size, void (*release)(void *),
                          void *context) {
   ty_buffer *buffer = ty_heap_allocate(device->heap, sizeof *buffer, false);

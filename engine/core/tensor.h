@@ -32,6 +32,7 @@ struct ty_buffer {
   void *data;
   size_t size, capacity;
   ty_buffer *next_cached;
+  size_t touched; /* how many of its bytes are known to have pages */
 
   /* Caller memory. */
   bool is_wrapped;
@@ -45,6 +46,10 @@ struct ty_buffer {
 /* ---- buffer.c ---- */
 
 ty_status ty_buffer_new(ty_device *device, ty_buffer **out, size_t size);
+
+/* Where a stop is expected, makes the system give a large new buffer its pages, in order and polling. A kernel that
+ * scatters its writes could otherwise wait for hundreds of them between two polls. */
+ty_status ty_buffer_touch(ty_buffer *buffer, const ty_stop *stop);
 
 /* Does not call `release` on failure. */
 ty_status ty_buffer_wrap(ty_device *device, ty_buffer **out, void *data, size_t size, void (*release)(void *),

@@ -16,7 +16,7 @@ typedef struct ty_cpu {
 } ty_cpu;
 
 /* A kernel that cannot stop within a row leaves a longer one to the op's decomposition. */
-enum { TY_LONGEST_ROW = 1 << 20 };
+enum { TY_LONGEST_ROW = 1 << 19 };
 
 static inline ty_status ty_check_row(int64_t length, int64_t longest) {
   return length <= longest ? TY_OK : ty_fail(TY_UNIMPLEMENTED, "the kernel takes no rows that long");

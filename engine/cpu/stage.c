@@ -1,6 +1,6 @@
 #include "cpu/stage.h"
 
-enum { WIDEST_RECTANGLE = 512, SLACK = 64 };
+enum { WIDEST_RECTANGLE = 512, SLACK = 64, SMALL_PLANE = 1 << 16 };
 
 int64_t ty_gcd(int64_t a, int64_t b) { return b ? ty_gcd(b, a % b) : a; }
 
@@ -76,15 +76,18 @@ void ty_stage_fill(const ty_launch *launch, const ty_stage *stage, ty_rectangle 
   for (int64_t phase = 0; phase < phases && !ty_poll(poller, 50); phase++) {
     inside rows = inside_of(y, phase / x->phases, rectangle.top, rectangle.rows);
     inside columns = inside_of(x, phase % x->phases, rectangle.left, rectangle.columns);
-    for (int64_t channel = 0; channel < channels && rows.count > 0 && columns.count > 0 && poller->reason == TY_OK;
-         channel++) {
-      char *to =
-          staged + ((channel * phases + phase) * stage->plane + rows.first * stage->pitch + columns.first) * width;
-      char *from =
-          ty_element_at(image, ((first_plane + channel) * y->length + rows.source) * x->length + columns.source);
-      ty_copy_block(launch, image->dtype, (ty_block){to, stage->pitch, 1},
-                    (ty_block){from, y->step * x->length, x->step}, rows.count, columns.count, poller);
-    }
+    int64_t pixels = rows.count > 0 && columns.count > 0 ? rows.count * columns.count : 0;
+    TY_EACH_PIECE (poller, first, end, pixels ? channels : 0, (double)pixels)
+      for (int64_t channel = first; channel < end; channel++) {
+        char *to =
+            staged + ((channel * phases + phase) * stage->plane + rows.first * stage->pitch + columns.first) * width;
+        char *from =
+            ty_element_at(image, ((first_plane + channel) * y->length + rows.source) * x->length + columns.source);
+        ty_block blocks[] = {{to, stage->pitch, 1}, {from, y->step * x->length, x->step}};
+        if (pixels <= SMALL_PLANE)
+          ty_moving(launch, image->dtype)->copy(blocks[0], blocks[1], rows.count, columns.count);
+        else ty_copy_block(launch, image->dtype, blocks[0], blocks[1], rows.count, columns.count, poller);
+      }
   }
 }
 

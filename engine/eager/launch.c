@@ -104,7 +104,7 @@ static ty_status supply_output(run *r, int index) {
   if (donor) layout->data = donor->layout.data;
   TY_TRY(donor ? ty_tensor_view(out, donor, layout) : ty_tensor_allocate(device, out, layout));
   layout->data = (*out)->layout.data;
-  return TY_OK;
+  return donor ? TY_OK : ty_buffer_touch((*out)->buffer, r->launch.stop);
 }
 
 static ty_status supply_scratch(run *r) {
@@ -112,7 +112,7 @@ static ty_status supply_scratch(run *r) {
   const ty_tensor *donor = take_input(r, r->launch.reusable_as_scratch, r->device, TY_NO_DTYPE, size);
   if (!donor) TY_TRY(ty_buffer_new(r->device, &r->scratch, size));
   r->launch.scratch = (donor ? donor->buffer : r->scratch)->data;
-  return TY_OK;
+  return donor ? TY_OK : ty_buffer_touch(r->scratch, r->launch.stop);
 }
 
 /* Gives each output the dtype that was inferred, where the kernel computed in another. */

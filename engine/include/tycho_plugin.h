@@ -95,8 +95,9 @@ static inline ty_status ty_poller_status(const ty_poller *poller) {
 /* Where the piece from `first` ends, which is at `first` if no item is left or the poller has stopped. */
 static inline int64_t ty_piece_end(ty_poller *poller, int64_t first, int64_t count, double nanoseconds) {
   int64_t length = count - first;
+  if (length <= 0) return first;
   if ((double)length * nanoseconds > TY_POLLING_INTERVAL) length = 1 + (int64_t)(TY_POLLING_INTERVAL / nanoseconds);
-  return length > 0 && !ty_poll(poller, (double)length * nanoseconds) ? first + length : first;
+  return ty_poll(poller, (double)length * nanoseconds) ? first : first + length;
 }
 
 /* Loops over `count` items of that many nanoseconds each, in pieces from `first` up to `end`, until it must stop. */

@@ -64,11 +64,13 @@ static ty_status set_up(ty_run *run, const ty_plan *plan) {
   TY_TAKE(memory, run->stacks, plan->stack_count);
   TY_TAKE(memory, run->variables, plan->variable_count);
   TY_TAKE(memory, run->arenas, plan->arena_count);
-  for (int i = 0; i < plan->arena_count; i++)
+  ty_poller poller = {.stop = ty_stop_of(memory->runtime)};
+  for (int i = 0; i < plan->arena_count; i++) {
     TY_TRY(ty_buffer_new(plan->arenas[i].device, &run->arenas[i], plan->arenas[i].size));
+    TY_TRY(ty_buffer_touch(run->arenas[i], poller.stop));
+  }
   for (int i = 0; i < plan->variable_count; i++) run->writes_variables |= plan->variables[i].is_written;
   TY_TAKE(memory, run->recordings, plan->recording_count);
-  ty_poller poller = {.stop = ty_stop_of(memory->runtime)};
   for (int i = 0; i < plan->count && !ty_poll(&poller, 500);) {
     const ty_instruction *first = plan->instructions[i];
     int first_patch = run->patch_count;
@@ -196,6 +198,7 @@ ty_status ty_run_bind(ty_run *run, ty_tensor *const *values) {
     if (span) TY_TRY(ty_check_span(span, &result->layout));
     bool is_direct = span && ty_device_is_host(ty_device_of(result));
     if (!is_direct) TY_TRY(ty_tensor_allocate(ty_device_of(result), &run->results[i], &result->layout));
+    if (!is_direct) TY_TRY(ty_buffer_touch(run->results[i]->buffer, &run->stop));
     run->result_data[i] = is_direct ? span->data : run->results[i]->layout.data;
   }
   return bind_variables(run);

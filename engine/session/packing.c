@@ -85,7 +85,8 @@ static ty_status pack(ty_run *run, const ty_instruction *instruction, const ty_t
   launch->inputs[packed_slot(instruction)].data = (char *)source->buffer->data + (uintptr_t)packed->layout.data;
   ty_launch stoppable = *launch;
   stoppable.stop = &run->stop;
-  ty_status status = instruction->kernel->pack(&stoppable);
+  ty_status status = ty_buffer_touch(buffer, stoppable.stop);
+  if (status == TY_OK) status = instruction->kernel->pack(&stoppable);
   if (status == TY_OK) packed->buffer = buffer;
   else ty_buffer_release(buffer);
   return status;

@@ -40,10 +40,17 @@ describe("Work that is cut into pieces to be stoppable gives the same:", functio
   local function total(n) return n * (n + 1) / 2 end
 
   it("dot products and running sums", function()
-    expect.values({ { total(LONG), 2 * total(LONG) } }, ones(1, LONG):matmul(ty.stack({ counting, 2 * counting }):transpose()), 0)
-    assert.equal(3 * LONG, ty.full({ LONG }, 3, { dtype = "float16" }):astype("int64"):matmul(ones(LONG):astype "int64"):item())
+    local columns = ty.stack({ counting, 2 * counting }):transpose()
+    expect.values({ { total(LONG), 2 * total(LONG) } }, ones(1, LONG):matmul(columns), 0)
+    assert.equal(total(LONG), counting:astype("int64"):matmul(ones(LONG):astype "int64"):item())
+    expect.values({ 3 * LONG }, ty.ones({ 1, LONG }):matmul(ty.full({ LONG }, 3, { dtype = "float16" })), 0)
     assert.equal(total(LONG), counting:cumsum():item(LONG))
     assert.equal(LONG, ones(LONG, 2):cumsum(1):item(LONG, 2))
+  end)
+
+  it("a product that is large enough for CBLAS", function()
+    local a, b = ty.randint(0, 3, { 1536, 1601 }):astype "float32", ty.randint(0, 3, { 1601, 1537 }):astype "float32"
+    assert.is_true(a:matmul(b):sum(2):eq(a:matmul(b:sum(2))):all():item()) -- every sum is exact
   end)
 
   it("rows too long for a kernel", function()
@@ -60,14 +67,17 @@ describe("Work that is cut into pieces to be stoppable gives the same:", functio
     assert.is_true(counting:nonzero():flatten():eq(counting):all():item())
     assert.equal(2 * total(LONG), ty.put_add(0 * ones(1, LONG), { 1, 1 }, counting):sum():item())
     expect.values({ LONG }, ty.multinomial(counting:eq(LONG):astype "float32"))
-    expect.error("out of range", ty.take, ones(LONG - 1), shuffled:sort(), nil)
+    expect.error("out of range", ty.take, ones(LONG - 1), shuffled)
   end)
 
   it("deep convolutions and large pools", function()
     local channels = counting:slice(1, 1 << 18):reshape { 1, -1, 1, 1 }
     local image = channels:broadcast_to { 1, 1 << 18, 1, 9 }
     expect.values({ 5 + total(1 << 18) }, ty.conv2d(image, ones(1, 1 << 18, 1, 1), { 5 }):mean():unsqueeze(1), 0)
-    local rising = counting:slice(1, 100 * 100):reshape { 100, 100 }
-    assert.is_true(rising:max_pool2d(70, { stride = 1 }):eq(rising:slice({ 70, 70 }, { 31, 31 }, { 1, 2 })):all():item())
+    local rising = counting:slice(1, 260 * 260):reshape { 260, 260 }
+    for _, size in ipairs { 240, 258 } do
+      local corners = rising:slice({ size, size }, { 261 - size, 261 - size }, { 1, 2 })
+      assert.is_true(rising:max_pool2d(size, { stride = 1 }):eq(corners):all():item())
+    end
   end)
 end)

@@ -44,7 +44,7 @@ case("a strided maximum", function(n) return call(ty.argmax, random(n // 2048, 1
 case("cumsum of a row", function(n) return call(ty.cumsum, random(n)) end)
 case("cumsum down columns", function(n) return call(ty.cumsum, random(n // 4, 4), 1) end)
 case("softmax of a row", function(n) return call(ty.softmax, doubles(n)) end)
-case("softmax of the longest rows", function(n) return call(ty.softmax, doubles(n >> 20, 1 << 20):tile { 4, 1 }) end)
+case("softmax of the longest rows", function(n) return call(ty.softmax, doubles(n >> 19, 1 << 19):tile { 4, 1 }) end)
 case("layer_norm of a row", function(n) return call(ty.layer_norm, random(n)) end)
 
 family = "Sorting and drawing"
@@ -64,8 +64,12 @@ case("put_add of one slice", function(n) return call(ty.put_add, random(1, n), p
 family = "Products"
 case("a dot product", function(n) return call(ty.matmul, random(2 * n), random(2 * n)) end)
 case("a tiny, deep product", function() return call(ty.matmul, spread(8, HUGE), spread(HUGE, 8)) end)
-case("a row by long columns", function(n) return call(ty.matmul, random(1, n // 4), random(n // 4, 1):broadcast_to { n // 4, 1 << 20 }) end)
-case("a square, through CBLAS", function() return call(ty.matmul, random(4096, 1536):tile { 1, 3 }, random(4608, 2048)) end)
+case("a row by long columns", function(n)
+  return call(ty.matmul, random(1, n // 4), random(n // 4, 1):broadcast_to { n // 4, 1 << 20 })
+end)
+case("a square, through CBLAS", function()
+  return call(ty.matmul, random(4096, 1536):tile { 1, 3 }, random(4608, 2048))
+end)
 case("float64, through CBLAS", function() return call(ty.matmul, doubles(2048, 4096), doubles(4096, 1536)) end)
 case("integers", function(n) return call(ty.matmul, places(9, side(n), 1024), places(9, 1024, 512)) end)
 case("no depth", function(n) return call(ty.matmul, random(4 * side(n), 0), random(0, side(n))) end)
@@ -78,7 +82,7 @@ case("quantized_linear", function(n)
     random(n >> 17, 1 << 12))
 end)
 case("attention over many keys", function(n)
-  return call(ty.attention, random(n >> 19, 64), spread(1 << 20, 64), spread(1 << 20, 64))
+  return call(ty.attention, random(n >> 19, 64), spread(1 << 19, 64), spread(1 << 19, 64))
 end)
 case("attention with many lengths", function()
   local x = spread(HUGE, 1, 1)
@@ -86,7 +90,9 @@ case("attention with many lengths", function()
 end)
 
 family = "Convolution and pooling"
-case("a large window", function(n) return call(ty.conv2d, random(1, 1, side(n), side(n)), random(1, 1, side(n) // 2, side(n) // 2)) end)
+case("a large window", function(n)
+  return call(ty.conv2d, random(1, 1, side(n), side(n)), random(1, 1, side(n) // 2, side(n) // 2))
+end)
 case("many channels", function(n) return call(ty.conv2d, random(1, n // 64, 8, 8), random(8, n // 64, 1, 1)) end)
 case("a wide dilation", function(n)
   return call(ty.conv2d, random(1, 1, n >> 18, 1 << 18), random(64, 1, 1, 2), { dilation = { 1, (1 << 18) - 8 } })
@@ -96,7 +102,7 @@ case("a transpose with long strides", function(n)
 end)
 case("a weight's gradient", function(n)
   local x = random(1, 1, side(n), side(n))
-  return call(core.internal_ops.conv2d_weight_gradient, x, x:slice({ 1, 1 }, { side(n) - 63, side(n) - 63 }, { 3, 4 }), { 64, 64 })
+  return call(core.internal_ops.conv2d_weight_gradient, x, random(1, 1, side(n) - 63, side(n) - 63), { 64, 64 })
 end)
 case("Winograd's method", function(n)
   local weight = random(n >> 18 << 3, 4096, 3, 3)
@@ -105,6 +111,7 @@ end)
 case("large overlapping pools", function(n)
   return call(ty.max_pool2d, random(side(n) // 4, side(n) // 4), side(n) // 8, { stride = 1 })
 end)
+case("one huge pool", function(n) return call(ty.avg_pool2d, random(side(n) // 4, side(n) // 4), side(n) // 4) end)
 case("a pool's gradient", function(n)
   return call(ty.grad(function(x) return x:max_pool2d(2):sum() end), random(side(n) // 4, side(n) // 4))
 end)
@@ -121,13 +128,14 @@ case("many small svds", function(n) return call(linalg.svd, doubles(n // 64, 4, 
 family = "Lua's tables and strings"
 case("tables with shared rows", function(n)
   local row, rows = {}, {}
-  for i = 1, side(n) do row[i], rows[i] = i, row end
+  for i = 1, side(n) do row[i] = i end
+  for i = 1, side(n) do rows[i] = row end
   return call(ty.tensor, rows)
 end)
 case("totable", function(n) return call(ty.totable, random(side(n) // 4, side(n))) end)
 case("frombytes", function(n) return call(ty.frombytes, ("four"):rep(1024):rep(n // 512), "float32") end)
 
-family = "Planning, runs and gradients"
+family = "Planning and runs"
 local function chain(x, length, step)
   for _ = 1, length do x = step(x) end
   return x
@@ -157,7 +165,7 @@ local function growing_loops(x, depth)
 end
 
 case("planning a long graph", function(n) return run(long_graph(n)) end)
-case("planning nested loops that grow", function() return run(function(x) return growing_loops(x, 24) end) end)
+case("nested loops that grow", function() return run(function(x) return growing_loops(x, 24) end) end)
 case("folding", function()
   local constant = spread(HUGE)
   return run(function(x) return x + constant:sum() end)
@@ -169,6 +177,8 @@ end)
 case("an endless loop", function()
   return run(function(x) return ty.while_loop(function(y) return y:sum():gt(0) end, ty.abs, { x }) end)
 end)
+
+family = "Building graphs"
 case("a graph's gradients", function(n)
   local graph, result, x = build(long_graph(n))
   return call(graph.gradients, graph, result, { x })

@@ -114,7 +114,9 @@ promise("The deepest branches are planned and differentiated on a small stack", 
     if depth == 0 then return x * x end
     return ty.cond(x:gt(0), function() return nested(x, depth - 1) end, function() return x end)
   end
-  local function slope_at_three(depth) return ty.compile(ty.grad(function(x) return nested(x, depth) end))(ty.tensor(3)) end
+  local function slope_at_three(depth)
+    return ty.compile(ty.grad(function(x) return nested(x, depth) end))(ty.tensor(3))
+  end
   assert(slope_at_three(32):item() == 6)
   assert(select(2, pcall(slope_at_three, 33)):find "nest at most 32 deep")
 end)

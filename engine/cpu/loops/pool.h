@@ -18,10 +18,10 @@ INLINE taps taps_at(const ty_window_axis *axis, int64_t place, int64_t length, b
 typedef struct window {
   int64_t first, rows, columns, row_step, step;
   scalar divisor;
-  ty_poller *poller; /* null unless the window is large */
+  ty_poller *poller; /* null unless the window is so large that it is a run of its own */
 } window;
 
-enum { LARGE_WINDOW = 4096 };
+enum { BRIEF_ROW = 1 << 16 }; /* taps */
 
 INLINE bool goes_on(window w) { return !w.poller || !ty_poll(w.poller, 2 * (double)w.columns); }
 
@@ -72,7 +72,6 @@ INLINE void pool_window(const ty_pool *p, ty_pooling mode, window w, vector *sma
 /* `side` is a constant for the commonest windows, whose loops then unroll, and otherwise 0. */
 INLINE void pool_run(const ty_pool *p, ty_pooling mode, window w, int64_t side, int64_t count, vector *small) {
   if (side) w.rows = w.columns = side;
-  w.poller = w.rows * w.columns >= LARGE_WINDOW ? p->poller : NULL;
   for (int64_t i = 0; i < count; i++, w.first += p->window[1].stride) pool_window(p, mode, w, small + i);
 }
 
@@ -83,8 +82,10 @@ INLINE void pool_as(ty_pool p, ty_pooling mode) {
   int64_t first_whole = ty_ceil_div(along->before, along->stride);
   int64_t end_whole =
       ty_min(p.small_width, ty_floor_div(p.width + along->before - ty_window_span(along), along->stride) + 1);
+  double row_taps = (double)p.small_width * (double)(p.window[0].size * along->size);
+  bool is_brief = row_taps <= BRIEF_ROW;
   vector *small = p.small;
-  for (int64_t row = p.first_row; row < p.end_row; row++) {
+  for (int64_t row = p.first_row; row < p.end_row && !ty_poll(p.poller, 2 * row_taps); row++) {
     taps rows = taps_at(&p.window[0], row, p.height, p.counts_padding);
     for (int64_t column = 0, count; column < p.small_width; column += count, small += count) {
       taps columns = taps_at(along, column, p.width, p.counts_padding);
@@ -96,10 +97,11 @@ INLINE void pool_as(ty_pool p, ty_pooling mode) {
                   rows.divisor * columns.divisor,
                   NULL};
       count = column >= first_whole ? ty_max(end_whole - column, 1) : 1;
-      if (!(count = ty_piece_end(p.poller, 0, count, (double)(4 + 2 * w.rows * w.columns)))) return;
+      if (!is_brief && !(count = ty_piece_end(p.poller, 0, count, (double)(4 + 2 * w.rows * w.columns)))) return;
       if (w.rows == 2 && w.columns == 2) pool_run(&p, mode, w, 2, count, small);
       else if (w.rows == 3 && w.columns == 3) pool_run(&p, mode, w, 3, count, small);
-      else pool_run(&p, mode, w, 0, count, small);
+      else if (is_brief || w.rows * w.columns <= BRIEF_ROW) pool_run(&p, mode, w, 0, count, small);
+      else w.poller = p.poller, pool_window(&p, mode, w, small);
     }
   }
 }
