@@ -38,18 +38,6 @@ static inline size_t ty_luajit_raw_length(lua_State *L, int index) {
   return lua_type(L, index) == LUA_TNUMBER ? 0 : lua_objlen(L, index);
 }
 
-/* The registry holds a userdata under its address. Letting go allocates nothing. */
-static inline void ty_luajit_anchor(lua_State *L, int index) {
-  lua_pushvalue(L, index);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, lua_touserdata(L, index));
-}
-
-static inline void ty_luajit_unanchor(lua_State *L, void *userdata) {
-  if (lua_rawgetp(L, LUA_REGISTRYINDEX, userdata) != LUA_TNIL)
-    lua_pushnil(L), lua_rawsetp(L, LUA_REGISTRYINDEX, userdata);
-  lua_pop(L, 1);
-}
-
 #undef lua_tointegerx
 #undef lua_isinteger
 #undef lua_rawlen

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { LONG_LIST = 64 };
+enum { LONG_LIST = 64, LONGEST_LIST = 1 << 24 };
 
 ty_status ty_lua_wrong_type(lua_State *L, int index, const char *what, const char *wanted) {
   if (lua_isnoneornil(L, index)) return TY_INVALID("%s must be %s, but is missing", what, wanted);
@@ -49,6 +49,25 @@ ty_status ty_lua_device(const ty_lua *lua, lua_State *L, int index, ty_device **
   const char *name;
   TY_TRY(ty_lua_text(L, index, "device", &name));
   return ty_device_find(lua->runtime, out, name);
+}
+
+ty_status ty_lua_count(lua_State *L, int index, const char *what, int *count) {
+  size_t length = lua_rawlen(L, index);
+  *count = length <= LONGEST_LIST ? (int)length : 0;
+  return length <= LONGEST_LIST ? TY_OK : TY_INVALID("%s has holes, or over %d entries", what, LONGEST_LIST);
+}
+
+int ty_lua_own_list(lua_State *L, int index) {
+  int count;
+  luaL_checktype(L, index, LUA_TTABLE);
+  lua_newtable(L);
+  ty_lua_check(L, ty_lua_count(L, index, "a list", &count));
+  for (int i = 1; i <= count; i++) {
+    if (lua_rawgeti(L, index, i) == LUA_TNIL) ty_lua_check(L, TY_INVALID("a list may have no holes"));
+    lua_rawseti(L, -2, i);
+  }
+  lua_replace(L, index);
+  return count;
 }
 
 ty_status ty_lua_check_list(lua_State *L, int index, const char *what) {

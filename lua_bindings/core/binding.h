@@ -15,6 +15,7 @@
 typedef struct ty_pacing {
   size_t handles, handle_limit;
   size_t unchecked_bytes, settled_bytes, byte_allowance;
+  size_t cell_bytes; /* part of the Lua heap, but no work for the collector */
 } ty_pacing;
 
 typedef struct ty_link {
@@ -37,7 +38,9 @@ typedef struct ty_lua {
   bool is_guest, is_sandboxed; /* whether the runtime is the host's; and whether files are out of reach */
   const void *metatable;
   ty_pacing pacing;
-  ty_link handles, boxes; /* rings, because Lua never finalizes those that are made while it closes */
+  void *spare_cells;
+  ty_link handles, boxes; /* rings, because Lua does not finalize them all; the second also keys a weak table of them */
+  ty_link rules;          /* gradient rules that the engine holds */
   ty_link kept, devices;  /* handles that were emptied while in use, and the devices written in Lua */
 
   lua_State *caller; /* the coroutine that is calling the engine, where callbacks run; or null */
@@ -76,9 +79,21 @@ void ty_lua_push_function(lua_State *L, lua_CFunction function, int own);
 /* Adds such functions to the table at the top of the stack. */
 void ty_lua_add_functions(lua_State *L, const luaL_Reg *functions);
 
+/* ---- cells.c ---- */
+
+/* Pushes a userdata that points to memory for a handle or a box, which the caller fills. */
+void *ty_lua_push_cell(ty_lua *lua, lua_State *L);
+
+/* For a finalizer: the first leaves the userdata with no memory of its own, and the second takes that back. */
+void ty_lua_detach_cell(lua_State *L, int index);
+void ty_lua_return_cell(ty_lua *lua, void *memory);
+
+/* Of a value that is known to be a handle or a box. */
+static inline void *ty_lua_cell(lua_State *L, int index) { return *(void **)lua_touserdata(L, index); }
+
 /* ---- handle.c ---- */
 
-/* The userdata. It holds a tensor, a variable, or neither once it is freed or donated. */
+/* It holds a tensor, a variable, or neither once it is freed or donated. */
 typedef struct ty_handle {
   ty_link link; /* while it holds something */
   ty_tensor *tensor;
@@ -90,7 +105,7 @@ typedef struct ty_handle {
   /* The least depth of callbacks at which a function has looked at it. That function may be using what it holds, so
    * emptying it any deeper only moves that to `kept`. */
   uint8_t depth;
-  bool keeps_variable;
+  bool keeps_variable, is_finalized;
   void *kept;
 } ty_handle;
 
@@ -186,6 +201,9 @@ int ty_lua_run_as(lua_State *L, const char *name, int arguments, ty_lua_body *bo
 /* Raises the engine's last error at the script's position, or the value that a callback raised. */
 int ty_lua_raise(lua_State *L);
 
+/* Memory of the runtime's, zeroed, for a function to put in a box at once. Collects if it must, and may raise. */
+void *ty_lua_allocate(lua_State *L, const char *name, size_t size);
+
 static inline void ty_lua_check(lua_State *L, ty_status status) {
   if (status != TY_OK) ty_lua_raise(L);
 }
@@ -205,14 +223,21 @@ typedef struct ty_box {
   ty_link link; /* until it is emptied */
   const ty_box_kind *kind;
   void *object;
+  bool is_reprieved; /* used since the collector gave it up, so its next finalizer leaves it be */
 } ty_box;
 
+void ty_lua_prepare_boxes(lua_State *L);
 ty_box *ty_lua_push_box(lua_State *L, const ty_box_kind *kind);
+ty_box *ty_lua_check_box(lua_State *L, int index, const ty_box_kind *kind);
 
-/* Raises unless the value is a box of that kind with something in it. */
+static inline void **ty_lua_box_content(lua_State *L, int index) { return &((ty_box *)ty_lua_cell(L, index))->object; }
+
+/* A box's object, or null. No finalizer takes it while the box stays on the stack. */
+void *ty_lua_use_box(lua_State *L, int index);
+
+/* The same, but raises unless the value is a box of that kind with something in it. */
 void *ty_lua_unbox(lua_State *L, int index, const ty_box_kind *kind);
 void ty_box_empty(ty_box *box);
-int ty_lua_empty_box(lua_State *L);
 
 /* Pushes the engine's text that a call leaves in the box at the top of the stack, or raises. */
 extern const ty_box_kind ty_lua_text_kind, ty_lua_graph_kind, ty_lua_request_kind;
@@ -265,6 +290,12 @@ ty_status ty_lua_device(const ty_lua *lua, lua_State *L, int index, ty_device **
 
 /* An integer, or a list of them. */
 ty_status ty_lua_ints(lua_State *L, int index, const char *what, ty_ints *out);
+
+/* A list's length, which a table with holes can make any number. */
+ty_status ty_lua_count(lua_State *L, int index, const char *what, int *count);
+
+/* Replaces a list with a copy that no callback or finalizer can change, and gives its length. Raises at a hole. */
+int ty_lua_own_list(lua_State *L, int index);
 
 /* Refuses a table that has keys besides 1 to its length. */
 ty_status ty_lua_check_list(lua_State *L, int index, const char *what);
@@ -326,11 +357,14 @@ ty_scripted *ty_lua_scripted(lua_State *L, int index);
 /* The C definition for the table of callbacks at that index. */
 ty_custom_def ty_lua_define_device(lua_State *L, int callbacks);
 void ty_lua_prepare_devices(lua_State *L);
+
+/* Fills the empty handle at the top of the stack, or replaces it with a payload that is no tensor. */
 void ty_lua_push_payload(lua_State *L, const ty_device *device, const ty_tensor *tensor);
 
-/* For the end of a state: the first closes them all, and the second cuts off those whose tensors a host still has. */
+/* For the end of a state: the first closes them all, and the second cuts off those whose tensors a host still has,
+ * and tells whether there were any. */
 void ty_lua_close_devices(ty_lua *lua, lua_State *L);
-void ty_lua_detach_devices(ty_lua *lua, lua_State *L);
+bool ty_lua_detach_devices(ty_lua *lua, lua_State *L);
 
 extern const luaL_Reg ty_lua_device_functions[];
 
@@ -347,6 +381,9 @@ void ty_lua_push_attr(lua_State *L, const ty_attr_def *def, const ty_attr *value
 extern const luaL_Reg ty_lua_gradient_functions[], ty_lua_runtime_functions[], ty_lua_file_functions[];
 
 void ty_lua_prepare_callbacks(lua_State *L);
+
+/* For the end of a state: cuts off the rules of graphs that a host still has, and tells whether there were any. */
+bool ty_lua_detach_rules(ty_lua *lua);
 
 /* Gives a new runtime the settings of a script. */
 ty_status ty_lua_set_defaults(ty_runtime *rt);

@@ -170,7 +170,8 @@ static ty_status read_inputs(binder *b, ty_dtype hint) {
       list = last >= 0 && b->op->inputs[last].flags & TY_VARIADIC ? b->input_at[last] : 0;
   bool is_table = list && lua_istable(L, list);
   if (is_table) TY_TRY(ty_lua_check_list(L, list, b->op->inputs[last].name));
-  b->call.input_count = last + (is_table ? (int)lua_rawlen(L, list) : list ? b->listed : 1);
+  if (is_table) TY_TRY(ty_lua_count(L, list, b->op->inputs[last].name, &b->listed));
+  b->call.input_count = last + (list ? b->listed : 1);
   b->call.inputs = b->inputs = ty_scope_slots(&b->f->scope, b->call.input_count);
   TY_TRY(b->f->scope.status);
   for (int slot = 0; slot < b->call.input_count; slot++) {
@@ -219,7 +220,8 @@ static ty_status call_op(ty_frame *f) {
 static ty_status place_listed(binder *b, int inputs) {
   lua_State *L = b->f->L;
   const ty_op *op = b->op;
-  int count = (int)lua_rawlen(L, inputs), last = op->input_count - 1;
+  int count, last = op->input_count - 1;
+  TY_TRY(ty_lua_count(L, inputs, "the list of inputs", &count));
   bool is_variadic = last >= 0 && op->inputs[last].flags & TY_VARIADIC;
   if (op->input_count > MAX_NAMED_INPUTS || (!is_variadic && count > op->input_count))
     return TY_INVALID("takes %d inputs, not %d", op->input_count, count);

@@ -16,7 +16,7 @@ typedef struct compiled {
   /* The upvalues keep these alive. */
   const char *last_key;
   size_t last_key_length;
-  const ty_box *last_request;
+  const ty_lua_request *last_request;
   uint64_t last_epoch;
 } compiled;
 
@@ -113,7 +113,7 @@ static ty_status try_last_request(ty_frame *f) {
   c->key_length = c->tensor_count = 0;
   if (f->scope.device) TY_TRY(spell(f->lua, c, 'd', &f->scope.device, sizeof(void *)));
   for (int index = 1; index <= a->arguments; index++) TY_TRY(spell_value(f->lua, f->L, c, index, 0));
-  if (!a->request || a->request != c->last_request->object || (c->last_epoch != f->lua->epoch && !a->is_just_found) ||
+  if (!a->request || a->request != c->last_request || (c->last_epoch != f->lua->epoch && !a->is_just_found) ||
       c->key_length != c->last_key_length || (c->key_length && memcmp(c->key, c->last_key, c->key_length) != 0) ||
       c->tensor_count != (size_t)a->request->request.feed_count)
     return TY_OK;
@@ -140,8 +140,7 @@ static void find_trace(lua_State *L, compiled *c, int arguments) {
   lua_pushvalue(L, -2);
   for (int index = 1; index <= arguments; index++) lua_pushvalue(L, index);
   lua_call(L, arguments + 1, 2);
-  ty_lua_unbox(L, -2, &ty_lua_request_kind);
-  c->last_request = lua_touserdata(L, -2);
+  c->last_request = ty_lua_unbox(L, -2, &ty_lua_request_kind);
   c->last_key = lua_tolstring(L, -3, &c->last_key_length);
   c->last_epoch = epoch;
   for (int upvalue = LAST_ARRANGER; upvalue >= LAST_KEY; upvalue--) lua_replace(L, lua_upvalueindex(upvalue));
@@ -149,7 +148,7 @@ static void find_trace(lua_State *L, compiled *c, int arguments) {
 
 static int call(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
-  attempt a = {((ty_box *)lua_touserdata(L, lua_upvalueindex(STATE)))->object, .arguments = lua_gettop(L)};
+  attempt a = {ty_lua_use_box(L, lua_upvalueindex(STATE)), .arguments = lua_gettop(L)};
   if (lua->open_tapes || ty_graph_current() || !a.function) { /* its ops belong to what is being recorded */
     lua_pushvalue(L, lua_upvalueindex(ORIGINAL));
     lua_insert(L, 1);
@@ -161,29 +160,23 @@ static int call(lua_State *L) {
     if (tries > 2) ty_lua_check(L, TY_INVALID("compile: tracing the function keeps changing its arguments"));
     a.is_just_found = tries > 0;
     if (tries) find_trace(L, a.function, a.arguments);
+    lua_pushvalue(L, lua_upvalueindex(LAST_REQUEST)); /* which a call from a callback may replace */
     lua_pushvalue(L, lua_upvalueindex(LAST_ARRANGER));
-    a.request = a.function->last_request ? a.function->last_request->object : NULL;
+    a.request = a.function->last_request ? ty_lua_use_box(L, -2) : NULL;
     ty_lua_push_empty_handles(L, a.request ? a.request->request.fetch_count : 0);
     ty_lua_run(L, NULL, try_last_request, &a, 0);
   }
-  int count = lua_gettop(L) - a.arguments - 1;
-  if (!lua_toboolean(L, a.arguments + 1)) return count;
+  int arranger = a.arguments + 2, count = lua_gettop(L) - arranger;
+  if (!lua_toboolean(L, arranger)) return count;
   lua_call(L, count, LUA_MULTRET);
-  return lua_gettop(L) - a.arguments;
-}
-
-static ty_status make_state(ty_frame *f) {
-  compiled *c = ty_allocate(f->lua->runtime, sizeof *c);
-  if (c) *c = (compiled){0};
-  ((ty_box *)lua_touserdata(f->L, f->arguments))->object = c;
-  return c ? TY_OK : TY_OUT_OF_MEMORY;
+  return lua_gettop(L) - arranger + 1;
 }
 
 /* compiled(fn, find_trace). find_trace(key, ...) gives a request, and a function to arrange its results or false. */
 static int new_compiled(lua_State *L) {
   lua_settop(L, 2);
-  ty_lua_push_box(L, &compiled_kind);
-  ty_lua_run(L, "compile", make_state, NULL, 0);
+  ty_box *state = ty_lua_push_box(L, &compiled_kind);
+  state->object = ty_lua_allocate(L, "compile", sizeof(compiled));
   lua_insert(L, 1);
   lua_settop(L, LAST_ARRANGER - STATE + 1);
   ty_lua_push_function(L, call, lua_gettop(L));

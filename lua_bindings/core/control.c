@@ -31,9 +31,9 @@ static int call_body(lua_State *L) {
 
 static void run_function(ty_scope *scope, const ty_frame *f, int function, ty_tensor *const *parameters,
                          ty_tensor **results) {
-  int count = (int)lua_rawlen(f->L, 3);
   bool is_loop = lua_istable(f->L, 3);
-  body_call call = {scope, parameters, results, is_loop ? count : 0, is_loop ? count : TY_MAX_BRANCH_RESULTS};
+  int count = is_loop ? (int)lua_rawlen(f->L, 3) : 0;
+  body_call call = {scope, parameters, results, count, is_loop ? count : TY_MAX_BRANCH_RESULTS};
   ty_scope_check(scope, ty_lua_call_back(f->lua, f->L, TRAMPOLINE, &call, function));
 }
 
@@ -63,11 +63,11 @@ static ty_status make_loop(ty_frame *f) {
 }
 
 static int while_loop(lua_State *L) {
-  luaL_checktype(L, 3, LUA_TTABLE);
+  int count = ty_lua_own_list(L, 3);
   luaL_checktype(L, 4, LUA_TTABLE);
   lua_settop(L, TRAMPOLINE - 1);
   ty_lua_push_function(L, call_body, 0);
-  ty_lua_push_empty_handles(L, (int)lua_rawlen(L, 3));
+  ty_lua_push_empty_handles(L, count);
   ty_lua_run(L, NULL, make_loop, NULL, 0);
   return lua_gettop(L) - TRAMPOLINE;
 }

@@ -3,13 +3,14 @@
 
 #include <string.h>
 
+/* The registry's word is checked, since a device may have ended where no Lua could run to clear it. */
 ty_scripted *ty_lua_scripted(lua_State *L, int index) {
+  ty_link *ring = &ty_lua_of(L)->devices, *link = ring->next;
   lua_pushvalue(L, index);
   lua_rawget(L, LUA_REGISTRYINDEX);
-  ty_scripted *scripted =
-      lua_istable(L, index < 0 ? index - 1 : index) && lua_islightuserdata(L, -1) ? lua_touserdata(L, -1) : NULL;
+  while (link != ring && link != lua_touserdata(L, -1)) link = link->next;
   lua_pop(L, 1);
-  return scripted;
+  return link != ring ? (ty_scripted *)link : NULL;
 }
 
 static ty_device *own_device(lua_State *L, const char *method) {
@@ -53,10 +54,21 @@ static int anchor(lua_State *L) {
   return 0;
 }
 
+/* Copies them where no script can change them. The object will be a key of the registry, so it must be a new one. */
+static void own_callbacks(lua_State *L) {
+  luaL_checktype(L, CALLBACKS, LUA_TTABLE);
+  lua_createtable(L, TY_DELETE, 0);
+  for (int i = TY_OBJECT; i <= TY_DELETE; i++) lua_rawgeti(L, CALLBACKS, i), lua_rawseti(L, -2, i);
+  lua_replace(L, CALLBACKS);
+  bool is_new = lua_rawgeti(L, CALLBACKS, TY_OBJECT) == LUA_TTABLE && lua_rawget(L, LUA_REGISTRYINDEX) == LUA_TNIL;
+  luaL_argcheck(L, is_new, CALLBACKS, "a device needs a table of its own");
+  lua_pop(L, 1);
+}
+
 static int register_device(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
   registration r = {0};
-  luaL_checktype(L, CALLBACKS, LUA_TTABLE);
+  own_callbacks(L);
   lua_settop(L, WANTS_LINES);
   lua_pushcfunction(L, anchor);
   ty_lua_run(L, "register_device", add_device, &r, 0);
@@ -136,12 +148,15 @@ static ty_status read_variable(ty_frame *f) { return ty_lua_tensor(f, 2, "x", 0,
 static int unwrap(lua_State *L) {
   const ty_device *device = own_device(L, "unwrap");
   lua_settop(L, 2);
+  ty_lua_push_handle(L); /* now, because that may run a finalizer which frees the tensor */
   const ty_handle *handle = ty_lua_handle(ty_lua_of(L), L, 2);
   if (handle && !handle->tensor) {
     ty_lua_run(L, "unwrap", read_variable, NULL, 1);
-    handle = lua_touserdata(L, -1);
+    lua_replace(L, 2);
+    handle = ty_lua_cell(L, 2);
   }
   if (handle && ty_tensor_device(handle->tensor) == device) ty_lua_push_payload(L, device, handle->tensor);
+  else lua_pop(L, 1);
   return 1;
 }
 

@@ -159,12 +159,13 @@ static int reference_of(const ty_device *device, const ty_tensor *tensor) {
 
 void ty_lua_push_payload(lua_State *L, const ty_device *device, const ty_tensor *tensor) {
   int reference = reference_of(device, tensor);
-  if (reference) lua_rawgeti(L, LUA_REGISTRYINDEX, reference);
-  else ty_lua_push_retained(L, ty_custom_unwrap(device, tensor));
+  if (reference) lua_rawgeti(L, LUA_REGISTRYINDEX, reference), lua_replace(L, -2);
+  else ty_lua_fill(ty_lua_of(L), ty_lua_cell(L, -1), ty_tensor_retain(ty_custom_unwrap(device, tensor)));
 }
 
 static void perform_release(lua_State *L, const task *t) {
   int reference = reference_of(t->scripted->device, t->tensor);
+  ty_lua_push_handle(L);
   ty_lua_push_payload(L, t->scripted->device, t->tensor);
   if (reference) luaL_unref(L, LUA_REGISTRYINDEX, reference);
   t->scripted->lua->payloads_released = true;
@@ -240,7 +241,12 @@ void ty_lua_collect_devices(ty_lua *lua, lua_State *L) {
 }
 
 void ty_lua_close_devices(ty_lua *lua, lua_State *L) { for_devices(lua, L, close_and_collect); }
-void ty_lua_detach_devices(ty_lua *lua, lua_State *L) { for_devices(lua, L, cut_off); }
+
+bool ty_lua_detach_devices(ty_lua *lua, lua_State *L) {
+  bool has_any = lua->devices.next != &lua->devices;
+  for_devices(lua, L, cut_off);
+  return has_any;
+}
 
 void ty_lua_prepare_devices(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);

@@ -18,7 +18,7 @@ static ty_status give_variable(ty_frame *f) {
   ty_device *device = ty_variable_device(e->variable), *own = NULL;
   if (ty_device_find(f->lua->runtime, &own, ty_device_name(device)) != TY_OK || own != device)
     return TY_INVALID("the variable belongs to another runtime");
-  ty_lua_fill_variable(f->lua, lua_touserdata(f->L, f->arguments), ty_variable_retain(e->variable));
+  ty_lua_fill_variable(f->lua, ty_lua_cell(f->L, f->arguments), ty_variable_retain(e->variable));
   return TY_OK;
 }
 
@@ -26,7 +26,7 @@ static ty_status lend(ty_frame *f) {
   ty_exchange *e = request_of(f->L);
   TY_TRY(
       ty_variable_wrap(f->lua->runtime, &e->variable, e->dtype, e->shape, e->memory.data, e->memory.size, e->access));
-  ty_lua_fill_variable(f->lua, lua_touserdata(f->L, f->arguments), e->variable);
+  ty_lua_fill_variable(f->lua, ty_lua_cell(f->L, f->arguments), e->variable);
   return TY_OK;
 }
 

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define BOX_TYPE "tycho.files"
-
 /* The stack. SUBJECT is the path for load and save, the bytes for decode, and the value for encode. */
 enum { BOX = 1, SUBJECT, SECOND, THIRD };
 
@@ -24,29 +22,29 @@ typedef struct box {
   size_t encoded_size;
 } box;
 
-static int empty_box(lua_State *L) {
-  box *b = luaL_checkudata(L, BOX, BOX_TYPE);
+static void release_box(void *object) {
+  box *b = object;
   ty_free(b->columns);
   ty_contents_release(b->loaded);
   ty_free(b->tensors);
   ty_free(b->metadata);
   ty_free((void *)b->names);
   ty_encoded_release(b->encoded);
-  *b = (box){0};
+  ty_free(b);
+}
+
+static int empty_box(lua_State *L) {
+  ty_box_empty(ty_lua_cell(L, BOX));
   return 0;
 }
 
 static box *run_with_box(lua_State *L, const char *name, int arguments, ty_lua_body *body) {
-  box *b = lua_newuserdata(L, sizeof *b);
-  *b = (box){0};
-  if (luaL_newmetatable(L, BOX_TYPE)) {
-    lua_pushcfunction(L, empty_box);
-    lua_setfield(L, -2, "__gc");
-  }
-  lua_setmetatable(L, -2);
+  static const ty_box_kind kind = {"file", release_box};
+  ty_box *owner = ty_lua_push_box(L, &kind);
+  owner->object = ty_lua_allocate(L, name, sizeof(box));
   lua_insert(L, BOX);
   ty_lua_run_as(L, name, BOX + arguments, body, 0);
-  return lua_touserdata(L, BOX);
+  return owner->object;
 }
 
 /* ---- Options. Each of these leaves *out alone if the value is nil. ---- */
@@ -74,7 +72,7 @@ static ty_status reserve_for_list(ty_frame *f, int index, const char *what, void
   if (lua_isnil(f->L, index)) return TY_OK;
   if (!lua_istable(f->L, index)) return ty_lua_wrong_type(f->L, index, what, "a list");
   TY_TRY(ty_lua_check_list(f->L, index, what));
-  *count = (int)lua_rawlen(f->L, index);
+  TY_TRY(ty_lua_count(f->L, index, what, count));
   return *count ? ty_reserve(f->lua->runtime, items, (size_t)*count, size) : TY_INVALID("%s is empty", what);
 }
 
@@ -123,7 +121,7 @@ static ty_status read_load_options(ty_frame *f, int index, box *b, bool has_path
 }
 
 static ty_status load_body(ty_frame *f) {
-  box *b = lua_touserdata(f->L, BOX);
+  box *b = *ty_lua_box_content(f->L, BOX);
   const char *path;
   TY_TRY(ty_lua_path(f->lua, f->L, SUBJECT, &path));
   TY_TRY(read_load_options(f, SECOND, b, true));
@@ -131,7 +129,7 @@ static ty_status load_body(ty_frame *f) {
 }
 
 static ty_status decode_body(ty_frame *f) {
-  box *b = lua_touserdata(f->L, BOX);
+  box *b = *ty_lua_box_content(f->L, BOX);
   size_t size;
   if (lua_type(f->L, SUBJECT) != LUA_TSTRING) return ty_lua_wrong_type(f->L, SUBJECT, "the bytes", "a string");
   const char *bytes = lua_tolstring(f->L, SUBJECT, &size);
@@ -261,7 +259,7 @@ static ty_status read_save_arguments(ty_frame *f, int value, box *b, bool has_pa
 }
 
 static ty_status save_body(ty_frame *f) {
-  box *b = lua_touserdata(f->L, BOX);
+  box *b = *ty_lua_box_content(f->L, BOX);
   const char *path;
   TY_TRY(ty_lua_path(f->lua, f->L, SUBJECT, &path));
   TY_TRY(read_save_arguments(f, SECOND, b, true));
@@ -269,7 +267,7 @@ static ty_status save_body(ty_frame *f) {
 }
 
 static ty_status encode_body(ty_frame *f) {
-  box *b = lua_touserdata(f->L, BOX);
+  box *b = *ty_lua_box_content(f->L, BOX);
   TY_TRY(ty_lua_text(f->L, SECOND, "the format", &b->options.format));
   TY_TRY(read_save_arguments(f, SUBJECT, b, false));
   return ty_encode(f->lua->runtime, &b->encoded, &b->encoded_size, &b->to_write, &b->options);

@@ -62,7 +62,7 @@ static ty_status walk_back(ty_lua *lua, lua_State *L, ty_tape *tape, int count) 
   ty_tensor_release(result);
   for (int i = 0; i < count && status == TY_OK; i++) {
     lua_rawgeti(L, GRADIENTS, i + 1);
-    ty_lua_fill(lua, lua_touserdata(L, -1), found[i]);
+    ty_lua_fill(lua, ty_lua_cell(L, -1), found[i]);
     lua_pop(L, 1);
   }
   return ty_lua_leave(lua, L, outer, status);
@@ -70,9 +70,8 @@ static ty_status walk_back(ty_lua *lua, lua_State *L, ty_tape *tape, int count) 
 
 static int differentiate(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
-  luaL_checktype(L, SOURCES, LUA_TTABLE);
   luaL_checkany(L, 2);
-  int count = (int)lua_rawlen(L, SOURCES);
+  int count = ty_lua_own_list(L, SOURCES);
   lua_createtable(L, count, 0);
   for (int i = 1; i <= count; i++) ty_lua_push_handle(L), lua_rawseti(L, -2, i);
   lua_newuserdata(L, (size_t)count * sizeof(ty_tensor *));
@@ -96,10 +95,10 @@ static int differentiate(lua_State *L) {
 
 /* ---- attach_gradient(backward, value, arguments...) ---- */
 
-/* A userdata. While the engine holds it the registry has its function under its address, and it under that of
- * `holders`. */
+/* While it lasts the registry has its function under its address. */
 typedef struct rule {
-  ty_lua *lua;
+  ty_link link;
+  ty_lua *lua; /* null once the state has closed */
   int holders;
 } rule;
 
@@ -128,7 +127,7 @@ static int call_rule(lua_State *L) {
 
 static void run_rule(void *context, const ty_backward *back) {
   const rule *r = context;
-  lua_State *L = r->lua->caller;
+  lua_State *L = r->lua ? r->lua->caller : NULL;
   if (!L || !lua_checkstack(L, LUA_MINSTACK)) {
     ty_scope_check(back->scope,
                    ty_fail(TY_FAILED_PRECONDITION, "a rule written in Lua runs only when its state calls"));
@@ -143,12 +142,18 @@ static void run_rule(void *context, const ty_backward *back) {
 /* Clearing a key allocates nothing, so this is safe wherever the engine releases a rule. */
 static void let_go(void *context) {
   rule *r = context;
-  lua_State *L = r->lua->idle_thread;
   if (--r->holders > 0) return;
-  lua_pushnil(L);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, r);
-  lua_pushnil(L);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &r->holders);
+  if (r->lua) {
+    lua_pushnil(r->lua->idle_thread);
+    lua_rawsetp(r->lua->idle_thread, LUA_REGISTRYINDEX, r);
+    ty_link_remove(r->link);
+  }
+  ty_free(r);
+}
+
+bool ty_lua_detach_rules(ty_lua *lua) {
+  for (ty_link *link = lua->rules.next; link != &lua->rules; link = link->next) ((rule *)link)->lua = NULL;
+  return lua->rules.next != &lua->rules;
 }
 
 static ty_status apply_rule(ty_frame *f) {
@@ -171,8 +176,6 @@ static ty_status apply_rule(ty_frame *f) {
 /* Protected, so that the caller's own hold on the rule is let go whatever happens. */
 static int apply_anchored(lua_State *L) {
   rule *r = lua_touserdata(L, 1);
-  lua_pushvalue(L, 1);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &r->holders);
   lua_pushvalue(L, 2);
   lua_rawsetp(L, LUA_REGISTRYINDEX, r);
   lua_remove(L, 2);
@@ -182,12 +185,12 @@ static int apply_anchored(lua_State *L) {
 static int attach_gradient(lua_State *L) {
   luaL_checkany(L, 3);
   ty_lua_push_function(L, apply_anchored, 0);
-  rule *r = lua_newuserdata(L, sizeof *r);
-  *r = (rule){ty_lua_of(L), 1};
-  lua_pushvalue(L, -1);
-  lua_rotate(L, 1, 1); /* one copy stays below the call */
-  lua_rotate(L, 2, 2);
-  bool has_raised = lua_pcall(L, lua_gettop(L) - 2, 1, 0) != LUA_OK;
+  rule *r = ty_lua_allocate(L, "custom_gradient", sizeof *r);
+  *r = (rule){.lua = ty_lua_of(L), .holders = 1};
+  ty_link_insert(&r->lua->rules, &r->link);
+  lua_pushlightuserdata(L, r);
+  lua_rotate(L, 1, 2);
+  bool has_raised = lua_pcall(L, lua_gettop(L) - 1, 1, 0) != LUA_OK;
   let_go(r);
   return has_raised ? lua_error(L) : 1;
 }

@@ -15,7 +15,7 @@ static ty_graph *graph_or_current(lua_State *L, int index) {
 }
 
 static ty_status make_graph(ty_frame *f) {
-  return ty_graph_new(f->lua->runtime, (ty_graph **)&((ty_box *)lua_touserdata(f->L, 1))->object);
+  return ty_graph_new(f->lua->runtime, (ty_graph **)ty_lua_box_content(f->L, 1));
 }
 
 static int new_graph(lua_State *L) {
@@ -82,7 +82,7 @@ static ty_status make_placeholder(ty_frame *f) {
 static int placeholder(lua_State *L) { return ty_lua_run_as(L, "placeholder", 4, make_placeholder, 1); }
 
 ty_status ty_lua_nodes(ty_frame *f, int list, const char *what, ty_node *const **out, int *count) {
-  *count = (int)lua_rawlen(f->L, list);
+  TY_TRY(ty_lua_count(f->L, list, what, count));
   ty_node **nodes = (ty_node **)ty_scope_slots(&f->scope, *count);
   TY_TRY(f->scope.status);
   for (int i = 0; i < *count; i++) {
@@ -96,7 +96,7 @@ ty_status ty_lua_nodes(ty_frame *f, int list, const char *what, ty_node *const *
 }
 
 ty_status ty_lua_tensors(ty_frame *f, int list, const char *what, ty_tensor ***out, int *count) {
-  *count = (int)lua_rawlen(f->L, list);
+  TY_TRY(ty_lua_count(f->L, list, what, count));
   *out = ty_scope_slots(&f->scope, *count);
   TY_TRY(f->scope.status);
   for (int i = 0; i < *count; i++) {
@@ -115,7 +115,7 @@ void ty_lua_push_empty_handles(lua_State *L, int count) {
 
 void ty_lua_fill_results(ty_frame *f, ty_tensor *const *tensors, int count) {
   for (int i = 0; i < count && f->scope.status == TY_OK; i++)
-    ty_lua_fill(f->lua, lua_touserdata(f->L, f->arguments - count + 1 + i), ty_tensor_retain(tensors[i]));
+    ty_lua_fill(f->lua, ty_lua_cell(f->L, f->arguments - count + 1 + i), ty_tensor_retain(tensors[i]));
 }
 
 typedef struct addition {
@@ -135,7 +135,7 @@ static ty_status make_node(ty_frame *f) {
   enum { OP = 2, NAME, DEVICE, INPUTS, ATTRS, CONTROLS, COLOCATED };
   ty_node_def def = {0};
   ty_node **node = (ty_node **)f->context;
-  ty_graph *graph = lua_isnil(f->L, 1) ? ty_graph_current() : ((ty_box *)lua_touserdata(f->L, 1))->object;
+  ty_graph *graph = lua_isnil(f->L, 1) ? ty_graph_current() : *ty_lua_box_content(f->L, 1);
   if (!graph) return TY_INVALID("named: only a tensor in a graph's build has a name");
   TY_TRY(ty_lua_text(f->L, OP, "op", &def.op));
   if (!lua_isnil(f->L, NAME)) TY_TRY(ty_lua_text(f->L, NAME, "the name", &def.name));
@@ -178,9 +178,10 @@ static int list_nodes(lua_State *L) {
   bool only_writers = lua_toboolean(L, 3);
   ty_node *node;
   lua_Integer count = 0;
-  int index = (int)luaL_checkinteger(L, 2) - 1;
+  lua_Integer first = luaL_checkinteger(L, 2);
+  luaL_argcheck(L, first >= 1 && first <= INT32_MAX, 2, "not a position");
   lua_newtable(L);
-  for (; (node = ty_graph_node_at(graph, index)); index++)
+  for (int index = (int)first - 1; (node = ty_graph_node_at(graph, index)); index++)
     if (!only_writers || ty_node_writes(node)) ty_lua_push_node(L, node), lua_rawseti(L, -2, ++count);
   return 1;
 }
@@ -219,7 +220,7 @@ static ty_status make_gradients(ty_frame *f) {
 static int gradients(lua_State *L) {
   for (int index = 1; index <= 3; index++) luaL_checktype(L, index, LUA_TTABLE);
   lua_settop(L, 3);
-  ty_lua_push_empty_handles(L, (int)lua_rawlen(L, 3));
+  ty_lua_push_empty_handles(L, ty_lua_own_list(L, 3));
   ty_lua_run(L, NULL, make_gradients, NULL, 0);
   return lua_gettop(L) - 3;
 }
@@ -256,7 +257,8 @@ static int import(lua_State *L) {
   ty_graph *graphs[] = {graph_at(L, 1), graph_at(L, 2)};
   for (int index = 5; index <= 8; index++) luaL_checktype(L, index, LUA_TTABLE);
   lua_settop(L, 8);
-  ty_lua_push_empty_handles(L, (int)lua_rawlen(L, 8));
+  ty_lua_own_list(L, 5);
+  ty_lua_push_empty_handles(L, ty_lua_own_list(L, 8));
   ty_lua_run(L, NULL, run_import, graphs, 0);
   return lua_gettop(L) - 8;
 }
@@ -279,5 +281,4 @@ const luaL_Reg ty_lua_graph_functions[] = {{"new_graph", new_graph},
                                            {"gradients", gradients},
                                            {"import", import},
                                            {"to_dot", to_dot},
-                                           {"empty_box", ty_lua_empty_box},
                                            {NULL, NULL}};

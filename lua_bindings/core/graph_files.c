@@ -39,20 +39,13 @@ static ty_graph *graph_to_write(lua_State *L) {
 
 static int save_graph(lua_State *L) { return ty_lua_run(L, "save", write_body, &(job){.graph = graph_to_write(L)}, 0); }
 
-/* Frees what the box at that index holds, without waiting for the collector. */
-static void empty(lua_State *L, int index) {
-  lua_pushcfunction(L, ty_lua_empty_box);
-  lua_pushvalue(L, index);
-  lua_call(L, 1, 0);
-}
-
 static int encode_graph(lua_State *L) {
   size_t size = 0;
   job j = {graph_to_write(L), .size = &size};
   j.result = ty_lua_push_box(L, &bytes_kind);
   ty_lua_run(L, "encode", write_body, &j, 0);
   lua_pushlstring(L, j.result->object, size);
-  empty(L, TARGETS + 1);
+  ty_box_empty(j.result);
   return 1;
 }
 
@@ -60,9 +53,7 @@ static int encode_graph(lua_State *L) {
 
 enum { SOURCE = 1, FILE_BOX };
 
-static ty_graph_file **file_in(lua_State *L) {
-  return (ty_graph_file **)&((ty_box *)lua_touserdata(L, FILE_BOX))->object;
-}
+static ty_graph_file **file_in(lua_State *L) { return (ty_graph_file **)ty_lua_box_content(L, FILE_BOX); }
 
 static ty_status load_body(ty_frame *f) {
   const char *path;
@@ -91,7 +82,7 @@ static int read_graph(lua_State *L, const char *name, ty_lua_body *body) {
   graph->object = ty_graph_retain(file->graph);
   push_list(L, file->inputs, file->input_count);
   push_list(L, file->outputs, file->output_count);
-  empty(L, FILE_BOX);
+  ty_box_empty(ty_lua_cell(L, FILE_BOX));
   return 3;
 }
 

@@ -2,11 +2,7 @@
 #include "binding.h"
 
 ty_handle *ty_lua_push_handle(lua_State *L) {
-#if LUA_VERSION_NUM >= 504
-  ty_handle *handle = lua_newuserdatauv(L, sizeof *handle, 0);
-#else
-  ty_handle *handle = lua_newuserdata(L, sizeof *handle);
-#endif
+  ty_handle *handle = ty_lua_push_cell(ty_lua_of(L), L);
   *handle = (ty_handle){.depth = UINT8_MAX};
   lua_pushvalue(L, lua_upvalueindex(TY_METATABLE_UPVALUE));
   lua_setmetatable(L, -2);
@@ -14,11 +10,12 @@ ty_handle *ty_lua_push_handle(lua_State *L) {
 }
 
 ty_handle *ty_lua_handle(const ty_lua *lua, lua_State *L, int index) {
-  ty_handle *handle = lua_touserdata(L, index);
-  if (!handle || !lua_getmetatable(L, index)) return NULL;
+  ty_handle *const *pointer = lua_touserdata(L, index);
+  if (!pointer || !lua_getmetatable(L, index)) return NULL;
   bool is_ours = lua_topointer(L, -1) == lua->metatable;
   lua_pop(L, 1);
   if (!is_ours) return NULL;
+  ty_handle *handle = *pointer;
   if (handle->depth > lua->depth) handle->depth = lua->depth;
   return handle;
 }
@@ -46,15 +43,15 @@ void ty_lua_push_retained(lua_State *L, ty_tensor *tensor) {
   ty_lua_fill(ty_lua_of(L), handle, ty_tensor_retain(tensor));
 }
 
-void ty_lua_push_node(lua_State *L, ty_node *node) {
-  if (ty_node_output(node, 0)) {
-    ty_lua_push_retained(L, ty_node_output(node, 0));
-    return;
-  }
-  ty_handle *handle = ty_lua_push_handle(L);
+static void fill_node(ty_lua *lua, ty_handle *handle, ty_node *node) {
   handle->node = node;
-  enlist(ty_lua_of(L), handle, ty_tensor_shape(NULL));
+  enlist(lua, handle, ty_tensor_shape(NULL));
   ty_graph_retain(ty_node_graph(node));
+}
+
+void ty_lua_push_node(lua_State *L, ty_node *node) {
+  if (ty_node_output(node, 0)) ty_lua_push_retained(L, ty_node_output(node, 0));
+  else fill_node(ty_lua_of(L), ty_lua_push_handle(L), node);
 }
 
 ty_node *ty_lua_node(const ty_handle *handle) {
@@ -70,18 +67,6 @@ static void keep(ty_lua *lua, ty_handle *handle) {
   ty_link_insert(&lua->kept, &handle->link);
 }
 
-/* A handle that is finalized while it is kept must not be freed yet. LuaJIT finalizes only once, so there the registry
- * holds it until it is emptied. */
-#if LUA_VERSION_NUM == 501
-static void spare(lua_State *L, int index) { ty_luajit_anchor(L, index); }
-static void stop_sparing(ty_lua *lua, ty_handle *handle) { ty_luajit_unanchor(lua->idle_thread, handle); }
-#else
-static void spare(lua_State *L, int index) {
-  if (lua_getmetatable(L, index)) lua_setmetatable(L, index); /* so that it is finalized again */
-}
-static void stop_sparing(ty_lua *lua, ty_handle *handle) { (void)lua, (void)handle; }
-#endif
-
 void ty_lua_empty(ty_lua *lua, ty_handle *handle) {
   ty_handle held = *handle;
   if (!held.link.next) return;
@@ -92,7 +77,6 @@ void ty_lua_empty(ty_lua *lua, ty_handle *handle) {
   *handle = (ty_handle){.is_donated = held.is_donated, .depth = UINT8_MAX};
   ty_link_remove(held.link);
   lua->pacing.handles--;
-  if (held.kept) stop_sparing(lua, handle);
   if (held.keeps_variable) held.variable = held.kept;
   else if (held.kept) held.tensor = held.kept;
   ty_tensor_release(held.tensor);
@@ -102,8 +86,12 @@ void ty_lua_empty(ty_lua *lua, ty_handle *handle) {
 
 /* The newest come first, and a deeper function returns before a shallower one, so the rest can wait with the first. */
 void ty_lua_release_kept(ty_lua *lua) {
-  while (lua->kept.next != &lua->kept && ((ty_handle *)lua->kept.next)->depth >= lua->depth)
-    ty_lua_empty(lua, (ty_handle *)lua->kept.next);
+  while (lua->kept.next != &lua->kept && ((ty_handle *)lua->kept.next)->depth >= lua->depth) {
+    ty_handle *handle = (ty_handle *)lua->kept.next;
+    bool is_finalized = handle->is_finalized;
+    ty_lua_empty(lua, handle);
+    if (is_finalized) ty_lua_return_cell(lua, handle);
+  }
 }
 
 void ty_lua_keep_tensor(lua_State *L, int index) {
@@ -148,11 +136,13 @@ int ty_lua_free(lua_State *L) {
 
 /* Scripts cannot reach the metatable, so only the collector calls this, and always with a handle. */
 int ty_lua_finalize(lua_State *L) {
-  ty_handle *handle = lua_touserdata(L, 1);
   ty_lua *lua = ty_lua_of(L);
-  if (!handle || lua_rawlen(L, 1) != sizeof *handle) return 0;
+  if (!lua_touserdata(L, 1) || lua_rawlen(L, 1) != sizeof(ty_handle *)) return 0;
+  ty_handle *handle = ty_lua_cell(L, 1);
   ty_lua_empty(lua, handle);
-  if (handle->kept) spare(L, 1);
+  ty_lua_detach_cell(L, 1);
+  if (handle->kept) handle->is_finalized = true;
+  else ty_lua_return_cell(lua, handle);
   if (lua->devices.next != &lua->devices) ty_lua_collect_devices(lua, L);
   return 0;
 }
@@ -223,11 +213,23 @@ const char *const ty_lua_properties[] = {
     "shape",  "dtype",   "device", "ndim",      "size",           "name",          "op",
     "inputs", "outputs", "attrs",  "consumers", "control_inputs", "colocate_with", NULL};
 
+/* The keeper comes first, and holds the graph should a finalizer free the handle. */
+static int push_node_property(lua_State *L, const char *name) {
+  ty_handle *keeper = ty_lua_push_handle(L);
+  const ty_handle *handle = check_handle(L, name);
+  ty_node *node = ty_lua_node(handle);
+  if (!node) return 0;
+  fill_node(ty_lua_of(L), keeper, node);
+  return ty_lua_push_node_property(L, node, handle->tensor, name);
+}
+
 int ty_lua_push_property(lua_State *L, lua_Integer property) {
+  /* Scripts can change the table that the number is from. */
+  if (property < 0 || property >= (lua_Integer)(sizeof ty_lua_properties / sizeof *ty_lua_properties) - 1) return 0;
   const ty_handle *handle = check_handle(L, ty_lua_properties[property]);
   ty_node *node = ty_lua_node(handle);
   if (property > SIZE || (node && property == DEVICE))
-    return node ? ty_lua_push_node_property(L, node, handle->tensor, ty_lua_properties[property]) : 0;
+    return node ? push_node_property(L, ty_lua_properties[property]) : 0;
   check_live_handle(L, ty_lua_properties[property]);
   if (shape_of(handle)->rank == TY_UNKNOWN && (property == SHAPE || property == NDIM)) return 0;
   ty_shape shape = *shape_of(handle); /* a copy, since making a table can run a finalizer that frees the tensor */

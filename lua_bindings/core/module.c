@@ -2,6 +2,7 @@
 #include "exchange.h"
 #include "host_limits.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -92,6 +93,7 @@ static int build_module(lua_State *L) {
   }
   if (lua->is_sandboxed) ty_runtime_seal(lua->runtime);
   ty_lua_reset_pacing(lua, L);
+  ty_lua_prepare_boxes(L);
   ty_lua_prepare_callbacks(L);
   ty_lua_prepare_devices(L);
 
@@ -135,6 +137,12 @@ static void release_everything(ty_lua *lua, lua_State *L) {
   } while (lua->handles.next != &lua->handles || lua->boxes.next != &lua->boxes);
 }
 
+/* What a host keeps past the state's end may still call this code as it is released. */
+static void stay_loaded(void) {
+  Dl_info about;
+  if (dladdr(ty_lua_properties, &about)) (void)dlopen(about.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 static int close_binding(lua_State *L) {
   ty_lua *lua = lua_touserdata(L, 1);
   lua->depth = 0, lua->is_collecting_devices = false; /* os.exit may have closed the state from inside a callback */
@@ -142,7 +150,8 @@ static int close_binding(lua_State *L) {
   ty_runtime_release(lua->runtime);
   lua->runtime = NULL;
   release_everything(lua, L);
-  ty_lua_detach_devices(lua, L);
+  bool has_devices = ty_lua_detach_devices(lua, L);
+  if (ty_lua_detach_rules(lua) || has_devices) stay_loaded();
   return 0;
 }
 
@@ -152,6 +161,7 @@ void ty_lua_open_core(lua_State *L, ty_runtime *runtime, bool sandbox) {
                   .is_sandboxed = sandbox,
                   .handles = {&lua->handles, &lua->handles},
                   .boxes = {&lua->boxes, &lua->boxes},
+                  .rules = {&lua->rules, &lua->rules},
                   .kept = {&lua->kept, &lua->kept},
                   .devices = {&lua->devices, &lua->devices}};
   lua_newtable(L);

@@ -42,7 +42,6 @@ int ty_lua_push_node_property(lua_State *L, ty_node *node, const ty_tensor *tens
   ty_tensor_node(tensor, &index);
   ty_node_def def = ty_node_describe(node);
   const ty_device *home = ty_tensor_home(tensor);
-  ty_lua_push_node(L, node); /* keeps the graph, should a finalizer free the handle */
   if (strcmp(name, "name") == 0) lua_pushfstring(L, index ? "%s:%d" : "%s", def.name, index);
   else if (strcmp(name, "op") == 0) lua_pushstring(L, def.op);
   else if (strcmp(name, "device") == 0)

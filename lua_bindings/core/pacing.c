@@ -26,6 +26,7 @@ void ty_lua_reset_pacing(ty_lua *lua, lua_State *L) {
   ty_pacing *pacing = &lua->pacing;
   int kilobytes = lua_gc(L, LUA_GCCOUNT, 0);
   size_t heap = kilobytes > 0 ? (size_t)kilobytes << 10 : 0;
+  heap -= heap < pacing->cell_bytes ? heap : pacing->cell_bytes;
   pacing->handle_limit = pacing->handles + LEAST_HANDLES + heap / HEAP_BYTES_PER_HANDLE;
   pacing->settled_bytes = live_bytes(lua);
   pacing->byte_allowance =

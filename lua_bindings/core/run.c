@@ -32,6 +32,16 @@ int ty_lua_run(lua_State *L, const char *name, ty_lua_body *body, const void *co
   }
 }
 
+void *ty_lua_allocate(lua_State *L, const char *name, size_t size) {
+  ty_lua *lua = ty_lua_of(L);
+  if (!lua->runtime) luaL_error(L, "tycho has been closed");
+  void *block = ty_allocate(lua->runtime, size);
+  if (!block && ty_lua_collect(lua, L)) block = ty_allocate(lua->runtime, size);
+  if (block) return memset(block, 0, size);
+  ty_lua_check(L, ty_fail_within(TY_OUT_OF_MEMORY, name));
+  return NULL;
+}
+
 int ty_lua_run_as(lua_State *L, const char *name, int arguments, ty_lua_body *body, int result_count) {
   for (int index = arguments + 1; index <= lua_gettop(L); index++)
     if (!lua_isnil(L, index)) ty_lua_check(L, TY_INVALID("%s: too many arguments", name));

@@ -17,12 +17,11 @@ static const ty_box_kind session_kind = {"session", release_session}, run_kind =
                          profile_kind = {"profile", release_profile};
 const ty_box_kind ty_lua_request_kind = {"request", release_request};
 
-static void **box_content(lua_State *L, int index) { return &((ty_box *)lua_touserdata(L, index))->object; }
-
 /* ---- Sessions ---- */
 
 static ty_status make_session(ty_frame *f) {
-  return ty_session_new(*box_content(f->L, 1), (ty_session **)box_content(f->L, f->arguments), f->context);
+  return ty_session_new(*ty_lua_box_content(f->L, 1), (ty_session **)ty_lua_box_content(f->L, f->arguments),
+                        f->context);
 }
 
 /* new_session(graph, threads, soft_placement, optimize) */
@@ -71,7 +70,7 @@ static ty_status check_members(const ty_graph *graph, ty_node *const *nodes, int
 /* new_request(session, feeds, fetches, targets) */
 static ty_status make_request(ty_frame *f) {
   static const char *const roles[] = {"the feed", "the fetch", "the target"};
-  ty_session *session = *box_content(f->L, 1);
+  ty_session *session = *ty_lua_box_content(f->L, 1);
   ty_node *const *nodes[3];
   ty_tensor **tensors[2];
   int counts[3];
@@ -87,7 +86,7 @@ static ty_status make_request(ty_frame *f) {
   ty_tensor **fetches = memcpy(feeds + counts[0], tensors[1], (size_t)counts[1] * sizeof(void *));
   ty_node **targets = memcpy(fetches + counts[1], nodes[2], (size_t)counts[2] * sizeof(void *));
   *r = (ty_lua_request){ty_session_retain(session), {feeds, counts[0], fetches, counts[1], targets, counts[2]}};
-  *box_content(f->L, f->arguments) = r;
+  *ty_lua_box_content(f->L, f->arguments) = r;
   return TY_OK;
 }
 
@@ -133,7 +132,7 @@ ty_status ty_lua_run_request(ty_frame *f, const ty_lua_request *r, ty_tensor *co
   ty_tensor **results = ty_scope_slots(&f->scope, count);
   TY_TRY(f->scope.status);
   TY_TRY(ty_session_run(r->session, results, &r->request, values, options));
-  for (int i = 0; i < count; i++) ty_lua_fill(f->lua, lua_touserdata(f->L, f->arguments - count + 1 + i), results[i]);
+  for (int i = 0; i < count; i++) ty_lua_fill(f->lua, ty_lua_cell(f->L, f->arguments - count + 1 + i), results[i]);
   return TY_OK;
 }
 
@@ -142,7 +141,7 @@ static ty_status run_whole(ty_frame *f) {
   ty_tensor **values;
   TY_TRY(read_values(f, &values));
   ty_run_options options = {lua_tonumber(f->L, TIMEOUT), NULL,
-                            lua_toboolean(f->L, EXTRA) ? (ty_profile **)box_content(f->L, EXTRA) : NULL};
+                            lua_toboolean(f->L, EXTRA) ? (ty_profile **)ty_lua_box_content(f->L, EXTRA) : NULL};
   return ty_lua_run_request(f, f->context, values, &options);
 }
 
@@ -163,7 +162,7 @@ static ty_status start_run(ty_frame *f) {
   const ty_lua_request *r = f->context;
   ty_tensor **values;
   TY_TRY(read_values(f, &values));
-  return ty_session_start(r->session, (ty_run **)box_content(f->L, f->arguments), &r->request, values,
+  return ty_session_start(r->session, (ty_run **)ty_lua_box_content(f->L, f->arguments), &r->request, values,
                           &(ty_run_options){.timeout = lua_tonumber(f->L, TIMEOUT)});
 }
 
@@ -185,12 +184,18 @@ static int step(lua_State *L) {
   return 1;
 }
 
+/* Of all boxes only a run may be emptied at any time, since the engine lets one that is stepping stop first. */
+static int close_run(lua_State *L) {
+  ty_box_empty(ty_lua_check_box(L, 1, &run_kind));
+  return 0;
+}
+
 static ty_status take_results(ty_frame *f) {
   int count = f->arguments - 1;
   ty_tensor **results = ty_scope_slots(&f->scope, count);
   TY_TRY(f->scope.status);
-  TY_TRY(ty_run_results(*box_content(f->L, 1), results));
-  for (int i = 0; i < count; i++) ty_lua_fill(f->lua, lua_touserdata(f->L, 2 + i), results[i]);
+  TY_TRY(ty_run_results(*ty_lua_box_content(f->L, 1), results));
+  for (int i = 0; i < count; i++) ty_lua_fill(f->lua, ty_lua_cell(f->L, 2 + i), results[i]);
   return TY_OK;
 }
 
@@ -205,7 +210,7 @@ static ty_status explain_plan(ty_frame *f) {
   const ty_lua_request *r = f->context;
   ty_tensor **values;
   TY_TRY(read_values(f, &values));
-  return ty_session_prepare(r->session, (char **)box_content(f->L, f->arguments), &r->request, values);
+  return ty_session_prepare(r->session, (char **)ty_lua_box_content(f->L, f->arguments), &r->request, values);
 }
 
 static int explain(lua_State *L) {
@@ -257,6 +262,7 @@ const luaL_Reg ty_lua_session_functions[] = {{"new_session", new_session},
                                              {"run", run},
                                              {"start", start},
                                              {"step", step},
+                                             {"close_run", close_run},
                                              {"results", results},
                                              {"explain", explain},
                                              {"timings", timings},

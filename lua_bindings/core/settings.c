@@ -158,6 +158,7 @@ static int synchronize(lua_State *L) { return ty_lua_run_as(L, "synchronize", 1,
 static int with_device(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
   ty_device *outer = lua->default_device;
+  luaL_checkany(L, 2);
   ty_lua_check(L, ty_fail_within(ty_lua_device(lua, L, 1, &lua->default_device), "with_device"));
   bool has_raised = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 0) != LUA_OK;
   lua->default_device = outer;

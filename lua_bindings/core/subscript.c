@@ -228,7 +228,7 @@ ty_status ty_lua_pick(ty_frame *f) {
 int ty_lua_index(lua_State *L) {
   if (lua_type(L, 2) != LUA_TSTRING) {
     ty_lua_run_as(L, "subscript", 2, ty_lua_pick, 1);
-    ((ty_handle *)lua_touserdata(L, -1))->is_read_only = true;
+    ((ty_handle *)ty_lua_cell(L, -1))->is_read_only = true;
     return 1;
   }
   return lua_rawget(L, lua_upvalueindex(TY_OWN_UPVALUE)) == LUA_TNUMBER ? ty_lua_push_property(L, lua_tointeger(L, -1))

@@ -183,7 +183,7 @@ static ty_status make_from_bytes(ty_frame *f) {
 }
 
 static ty_status make_variable(ty_frame *f) {
-  ty_handle *handle = lua_touserdata(f->L, 3);
+  ty_handle *handle = ty_lua_cell(f->L, 3);
   if (ty_lua_handle(f->lua, f->L, 1) && lua_isnil(f->L, 2))
     TY_TRY(ty_lua_tensor(f, 1, "the value", 0, TY_NO_DTYPE, f->results));
   else TY_TRY(make_tensor(f));
@@ -283,7 +283,7 @@ typedef enum form { AS_ITEM, AS_TABLE, AS_BYTES } form;
 
 /* No script can reach the handle at the top of the stack, so its resolved tensor outlives any finalizer. */
 static int push_resolved(lua_State *L, form form) {
-  ty_handle *handle = lua_touserdata(L, -1);
+  ty_handle *handle = ty_lua_cell(L, -1);
   const ty_layout *layout;
   ty_lua_check(L, ty_tensor_layout(handle->tensor, &layout));
   size_t width = ty_dtype_size(layout->dtype);

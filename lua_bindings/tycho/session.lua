@@ -200,7 +200,7 @@ end
 --- Abandons the run if it has not finished.
 function Run:close()
   check_run("close", self)
-  core.empty_box(self.box)
+  core.close_run(self.box)
 end
 
 --- Starts a run that `step` advances a slice at a time.

@@ -16,7 +16,7 @@
 ---@field gradients fun(results: tycho.Tensor[], seeds: table, sources: tycho.Tensor[]): ...
 ---@field import fun(graph: userdata, source: userdata, prefix: string?, device: string?, ...: table): ...
 ---@field to_dot fun(graph: userdata): string
----@field empty_box fun(box: userdata)
+---@field close_run fun(run: userdata)
 ---@field list_variables fun(graph: userdata): tycho.Variable[]
 ---@field save_graph fun(graph: userdata, path: string, ...)
 ---@field encode_graph fun(graph: userdata, path: nil, ...): string

@@ -31,12 +31,17 @@ int ty_image_return_copy(lua_State *L) {
   return is_copied ? 1 : lua_error(L);
 }
 
+static int check_range(lua_State *L, int index, lua_Integer most) {
+  lua_Integer number = luaL_checkinteger(L, index);
+  luaL_argcheck(L, number >= 1 && number <= most, index, "out of range");
+  return (int)number;
+}
+
 /* encode_png(pixels, height, width, channels): the bytes of the file, which stb hands over in one piece. */
 static int encode_png(lua_State *L) {
   size_t size;
   const char *pixels = luaL_checklstring(L, 1, &size);
-  int height = (int)luaL_checkinteger(L, 2), width = (int)luaL_checkinteger(L, 3),
-      channels = (int)luaL_checkinteger(L, 4);
+  int height = check_range(L, 2, INT_MAX), width = check_range(L, 3, INT_MAX), channels = check_range(L, 4, 4);
   if (size > MOST_BYTES_TO_WRITE) return ty_image_fail(L, "the image is larger than 512 MiB");
   luaL_argcheck(L, size == (size_t)height * (size_t)width * (size_t)channels, 1, "not of that shape");
   ty_lua_heap heap = ty_lua_heap_of(L);

@@ -166,6 +166,7 @@ int ty_text_bpe(lua_State *L) {
   enum { TOKENS = 1, MERGES, BYTE_IDS, BEFORE, AFTER, UNKNOWN_ID, FUSES, PREFERS_WHOLE };
   for (int i = TOKENS; i <= AFTER; i++) luaL_checktype(L, i, i < BEFORE ? LUA_TTABLE : LUA_TSTRING);
   size_t count = lua_rawlen(L, MERGES) / 3, slots = 1;
+  luaL_argcheck(L, count < INT32_MAX, MERGES, "too long a list");
   while (slots <= 2 * count) slots *= 2;
   lua_settop(L, PREFERS_WHOLE);
   lua_pushvalue(L, TOKENS);

@@ -1,4 +1,4 @@
-/* Splitting and replacing by regular expression. The text is not checked again at each match, which would be quadratic.
+/* Splitting and replacing by regular expression. A text is checked at its first match only, or that would be quadratic.
  */
 #include "text.h"
 
@@ -11,13 +11,22 @@
  * pattern calls back at every step, and a call of split or replace has this many steps in all. */
 enum { FREE_STEPS = 1 << 24, STEPS_FOR_A_BYTE = 1 << 10, STEPS_BETWEEN_LOOKS = 1 << 14 };
 
+/* Lua may free a userdata without finalizing it. So patterns are on a ring, whose head frees what is left on it when
+ * the state closes. */
 typedef struct regex {
+  struct regex *previous, *next;
   pcre2_code *code;
   pcre2_match_data *match;
   pcre2_match_context *context;
   void *machine_code; /* stands for it in Lua's heap */
   ty_lua_heap heap;
 } regex;
+
+/* The userdata. */
+typedef struct holder {
+  regex *pattern;
+  const regex *head; /* has no `next` once it has freed the rest */
+} holder;
 
 typedef struct effort {
   const ty_watch *watch;
@@ -50,14 +59,68 @@ static pcre2_match_context *counting(const regex *r, effort *e) {
   return r->context;
 }
 
-static int release(lua_State *L) {
-  regex *r = luaL_checkudata(L, 1, REGEX_TYPE);
+static void free_regex(regex *r) {
+  ty_lua_heap heap = r->heap;
+  r->previous->next = r->next, r->next->previous = r->previous;
   pcre2_match_context_free(r->context);
   pcre2_match_data_free(r->match);
   pcre2_code_free(r->code);
-  ty_lua_heap_resize(&r->heap, r->machine_code, 0);
-  *r = (regex){0};
+  ty_lua_heap_resize(&heap, r->machine_code, 0);
+  ty_lua_heap_resize(&heap, r, 0);
+}
+
+static int release(lua_State *L) {
+  holder *h = lua_touserdata(L, 1);
+  if (h->pattern && h->head->next) free_regex(h->pattern);
+  h->pattern = NULL;
   return 0;
+}
+
+static int release_all(lua_State *L) {
+  regex *head = lua_touserdata(L, 1);
+  while (head->next != head) free_regex(head->next);
+  head->next = NULL;
+  return 0;
+}
+
+/* The metatable is also the registry's way to the head. */
+void ty_text_prepare_regexes(lua_State *L) {
+  if (lua_getfield(L, LUA_REGISTRYINDEX, REGEX_TYPE) == LUA_TNIL) {
+    lua_newtable(L);
+    lua_pushcfunction(L, release), lua_setfield(L, -2, "__gc");
+    lua_pushboolean(L, false), lua_setfield(L, -2, "__metatable");
+    regex *head = lua_newuserdata(L, sizeof *head);
+    *head = (regex){.previous = head, .next = head};
+    lua_newtable(L);
+    lua_pushcfunction(L, release_all), lua_setfield(L, -2, "__gc");
+    lua_setmetatable(L, -2);
+    lua_setfield(L, -2, "head");
+    lua_setfield(L, LUA_REGISTRYINDEX, REGEX_TYPE);
+  }
+  lua_pop(L, 1);
+}
+
+static regex *push_regex(lua_State *L) {
+  holder *h = lua_newuserdata(L, sizeof *h);
+  luaL_getmetatable(L, REGEX_TYPE);
+  lua_getfield(L, -1, "head");
+  regex *head = lua_touserdata(L, -1);
+  *h = (holder){.head = head};
+  lua_pop(L, 1);
+  lua_setmetatable(L, -2);
+  if (!head->next) luaL_error(L, "tycho has been closed");
+  ty_lua_heap heap = ty_lua_heap_of(L);
+  regex *r = h->pattern = ty_lua_heap_reserve(L, &heap, sizeof *r);
+  *r = (regex){head, head->next, .heap = heap};
+  r->next->previous = r, head->next = r;
+  return r;
+}
+
+/* A finalizer can get hold of one that has been finalized, even in the middle of a function. */
+static const regex *check_regex(lua_State *L) {
+  const holder *h = luaL_checkudata(L, 1, REGEX_TYPE);
+  luaL_argcheck(L, h->pattern && h->head->next, 1, "the pattern has been collected");
+  return h->pattern;
 }
 
 static const char *push_problem(lua_State *L, int code) {
@@ -104,13 +167,7 @@ int ty_text_regex(lua_State *L) {
   uint32_t options = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
   if (!lua_toboolean(L, 2)) options |= PCRE2_AUTO_CALLOUT;
   ty_watch_turn(L, 0);
-  regex *r = lua_newuserdata(L, sizeof *r);
-  *r = (regex){.heap = ty_lua_heap_of(L)};
-  if (luaL_newmetatable(L, REGEX_TYPE)) {
-    lua_pushcfunction(L, release);
-    lua_setfield(L, -2, "__gc");
-  }
-  lua_setmetatable(L, -2);
+  regex *r = push_regex(L);
   int problem = compile(r, pattern, size, options);
   if (problem == PCRE2_ERROR_HEAP_FAILED) return luaL_error(L, "not enough memory");
   if (!problem) return make_machine_code(L, r), 1;
@@ -155,12 +212,13 @@ static void add_span(splitter *s, size_t end, bool is_match) {
   s->end = end, s->ends_in_delimiter = is_delimiter;
 }
 
-static void split_text(splitter *s, const regex *r, const char *text, size_t size) {
-  const size_t *found = pcre2_get_ovector_pointer(r->match);
+static void split_text(splitter *s, const char *text, size_t size) {
   s->text = text, s->start = s->end = 0;
   allow_for_text(&s->effort, size);
-  for (uint32_t options = PCRE2_NO_UTF_CHECK;; options |= PCRE2_NOTEMPTY_ATSTART) {
+  for (uint32_t options = 0;; options = PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY_ATSTART) {
     ty_watch_turn(s->L, ++s->matches);
+    const regex *r = check_regex(s->L);
+    const size_t *found = pcre2_get_ovector_pointer(r->match);
     int result = pcre2_match(r->code, (PCRE2_SPTR)text, size, s->end, options, r->match, counting(r, &s->effort));
     if (result == PCRE2_ERROR_NOMATCH) break;
     if (result < 0) give_up(s->L, &s->effort, result);
@@ -176,7 +234,7 @@ static void split_text(splitter *s, const regex *r, const char *text, size_t siz
 int ty_text_split(lua_State *L) {
   static const char *const behaviors[] = {"Removed",        "Isolated", "Contiguous", "MergedWithPrevious",
                                           "MergedWithNext", NULL};
-  const regex *r = luaL_checkudata(L, 1, REGEX_TYPE);
+  check_regex(L);
   luaL_checktype(L, 2, LUA_TTABLE);
   splitter s = {.L = L, .behavior = luaL_checkoption(L, 3, NULL, behaviors), .is_inverted = lua_toboolean(L, 4)};
   s.effort = begin_effort(L);
@@ -185,7 +243,7 @@ int ty_text_split(lua_State *L) {
   for (lua_Integer i = 1; lua_rawgeti(L, 2, i) == LUA_TSTRING; i++, lua_pop(L, 1)) {
     size_t size;
     const char *text = lua_tolstring(L, -1, &size);
-    split_text(&s, r, text, size);
+    split_text(&s, text, size);
   }
   lua_pop(L, 1);
   return 1;
@@ -193,8 +251,7 @@ int ty_text_split(lua_State *L) {
 
 /* replace(regex, text, replacement): in the replacement, $0 is the match and $$ a dollar sign. */
 int ty_text_replace(lua_State *L) {
-  const uint32_t options = PCRE2_SUBSTITUTE_GLOBAL | PCRE2_SUBSTITUTE_OVERFLOW_LENGTH | PCRE2_NO_UTF_CHECK;
-  const regex *r = luaL_checkudata(L, 1, REGEX_TYPE);
+  const uint32_t options = PCRE2_SUBSTITUTE_GLOBAL | PCRE2_SUBSTITUTE_OVERFLOW_LENGTH;
   size_t size, replacement_size;
   PCRE2_SPTR text = (PCRE2_SPTR)luaL_checklstring(L, 2, &size);
   PCRE2_SPTR replacement = (PCRE2_SPTR)luaL_checklstring(L, 3, &replacement_size);
@@ -205,6 +262,7 @@ int ty_text_replace(lua_State *L) {
   int result = PCRE2_ERROR_NOMEMORY;
   for (int attempt = 0; attempt < 2 && result == PCRE2_ERROR_NOMEMORY; attempt++) {
     PCRE2_UCHAR *bytes = (PCRE2_UCHAR *)luaL_prepbuffsize(&out, room);
+    const regex *r = check_regex(L);
     allow_for_text(&e, size);
     result = pcre2_substitute(r->code, text, size, 0, options, r->match, counting(r, &e), replacement, replacement_size,
                               bytes, &room);

@@ -7,6 +7,7 @@ int luaopen_tycho_text(lua_State *L) {
       {"repair", ty_text_repair}, {"normalize", ty_text_normalize},   {"lower", ty_text_lower},
       {"regex", ty_text_regex},   {"split", ty_text_split},           {"replace", ty_text_replace},
       {"bpe", ty_text_bpe},       {"word_piece", ty_text_word_piece}, {NULL, NULL}};
+  ty_text_prepare_regexes(L);
   luaL_newlib(L, functions);
   return 1;
 }

@@ -10,6 +10,7 @@ int ty_text_repair(lua_State *L);
 int ty_text_normalize(lua_State *L);
 int ty_text_lower(lua_State *L);
 
+void ty_text_prepare_regexes(lua_State *L);
 int ty_text_regex(lua_State *L);
 int ty_text_split(lua_State *L);
 int ty_text_replace(lua_State *L);
