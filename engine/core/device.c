@@ -21,10 +21,25 @@ ty_status ty_device_complete_name(const char *name, char full[TY_MAX_DEVICE_NAME
 
 static bool exists(const ty_device *device) { return device->state <= TY_CLOSED; }
 
-static ty_device *find(const ty_runtime *rt, const char *full_name) {
+static void lock_list(const ty_runtime *rt) {
+  while (atomic_flag_test_and_set_explicit((atomic_flag *)&rt->devices_lock, memory_order_acquire)) sched_yield();
+}
+
+static void unlock_list(const ty_runtime *rt) {
+  atomic_flag_clear_explicit((atomic_flag *)&rt->devices_lock, memory_order_release);
+}
+
+static ty_device *find_listed(const ty_runtime *rt, const char *full_name) {
   for (int i = 0; i < rt->device_count; i++)
     if (exists(rt->devices[i]) && strcmp(rt->devices[i]->name, full_name) == 0) return rt->devices[i];
   return NULL;
+}
+
+static ty_device *find(const ty_runtime *rt, const char *full_name) {
+  lock_list(rt);
+  ty_device *device = find_listed(rt, full_name);
+  unlock_list(rt);
+  return device;
 }
 
 /* Takes a device that has ended out of the list: one of that name, or when the list is full the oldest. */
@@ -42,26 +57,54 @@ static ty_device *reclaim(ty_runtime *rt, const char *full_name) {
   return device;
 }
 
+/* Field by field, since a thread that met the device before it ended may still be asking about its memory. */
+static void begin_life(ty_runtime *rt, ty_device *device, const char *full_name, const ty_device_def *def,
+                       const ty_custom_def *custom, void *context) {
+  ty_device_lock(device);
+  device->def = *def, device->custom = custom ? *custom : (ty_custom_def){0};
+  device->is_host = !custom && !def->allocate;
+  device->context = context;
+  device->registration = ++rt->registrations;
+  device->references++;
+  if (strcmp(device->name, full_name) != 0) {
+    snprintf(device->name, sizeof device->name, "%s", full_name);
+    snprintf(device->kind, sizeof device->kind, "%.*s", (int)strcspn(full_name, ":"), full_name);
+  }
+  for (int id = 0; id <= TY_MAX_OPS; id++) atomic_store_explicit(&device->kernels[id], NULL, memory_order_relaxed);
+  device->memory = (ty_memory){0};
+  device->state = TY_OPEN;
+  ty_device_unlock(device);
+}
+
+/* With the list locked. Takes *spare if no device that has ended gives its place. */
+static ty_status make_place(ty_runtime *rt, ty_device **out, const char *full_name, ty_device **spare) {
+  if (find_listed(rt, full_name)) return ty_fail(TY_ALREADY_EXISTS, "device '%s' already exists", full_name);
+  if ((*out = reclaim(rt, full_name))) return TY_OK;
+  if (rt->device_count == TY_MAX_DEVICES) return TY_INVALID("a runtime has at most %d devices", TY_MAX_DEVICES);
+  *out = *spare, *spare = NULL;
+  **out = (ty_device){.heap = rt->heap, .references = 1, .lock = ATOMIC_FLAG_INIT};
+  return TY_OK;
+}
+
+/* `custom` is null for a physical device. */
 static ty_status add_device(ty_runtime *rt, ty_device **out, const char *name, const ty_device_def *def,
-                            void *context) {
+                            const ty_custom_def *custom, void *context) {
   char full[TY_MAX_DEVICE_NAME];
   TY_TRY(ty_device_complete_name(name, full));
-  if (find(rt, full)) return ty_fail(TY_ALREADY_EXISTS, "device '%s' already exists", full);
-  ty_device *device = reclaim(rt, full);
-  if (rt->device_count == TY_MAX_DEVICES) return TY_INVALID("a runtime has at most %d devices", TY_MAX_DEVICES);
-  if (!device && !(device = ty_allocate(rt, sizeof *device))) return TY_OUT_OF_MEMORY;
-  *device = (ty_device){.def = *def,
-                        .context = context,
-                        .heap = rt->heap,
-                        .registration = ++rt->registrations,
-                        .references = 2,
-                        .lock = ATOMIC_FLAG_INIT};
-  memcpy(device->name, full, strlen(full));
-  memcpy(device->kind, full, strcspn(full, ":"));
-  *out = rt->devices[rt->device_count] = device;
-  rt->device_count++;
-  rt->heap->placement_epoch++;
-  return TY_OK;
+  ty_device *device = NULL, *spare = ty_allocate(rt, sizeof *spare);
+  if (!spare) return TY_OUT_OF_MEMORY;
+  lock_list(rt);
+  ty_status status = make_place(rt, &device, full, &spare);
+  if (status == TY_OK) {
+    begin_life(rt, device, full, def, custom, context);
+    rt->devices[rt->device_count] = device;
+    rt->device_count++;
+    rt->heap->placement_epoch++;
+    if (out) *out = device;
+  }
+  unlock_list(rt);
+  ty_free(spare);
+  return status;
 }
 
 static ty_status check_version(int version) {
@@ -85,10 +128,7 @@ static ty_status add_physical(ty_runtime *rt, const char *name, const ty_device_
   if ((def->begin_capture && !(def->end_capture && def->replay && def->release_capture)) ||
       !def->allocate_pinned != !def->release_pinned)
     return TY_INVALID("device '%s' gives only some of its functions for capture or for pinned memory", name);
-  ty_device *device;
-  TY_TRY(add_device(rt, &device, name, def, context));
-  device->is_host = !def->allocate;
-  return TY_OK;
+  return add_device(rt, NULL, name, def, NULL, context);
 }
 
 ty_status ty_device_register(ty_runtime *rt, const char *name, const ty_device_def *def, void *context) {
@@ -100,19 +140,14 @@ ty_status ty_device_register(ty_runtime *rt, const char *name, const ty_device_d
 static ty_status add_custom(ty_runtime *rt, ty_device **out, const char *name, const ty_custom_def *def,
                             void *context) {
   TY_REQUIRE(rt && name);
-  ty_device *over = def->over ? def->over : ty_runtime_cpu(rt), *device;
+  ty_custom_def custom = *def;
+  ty_device *over = custom.over = def->over ? def->over : ty_runtime_cpu(rt);
   if (over->heap != rt->heap) return TY_INVALID("%s belongs to another runtime", over->name);
   TY_TRY(ty_device_pin(over));
   ty_device_def shared = {.description = def->description, .synchronize = def->synchronize, .destroy = def->destroy};
-  ty_status status = add_device(rt, &device, name, &shared, context);
-  if (status != TY_OK) {
-    ty_device_unpin(over);
-    return status;
-  }
-  device->custom = *def;
-  device->custom.over = over;
-  if (out) *out = device;
-  return TY_OK;
+  ty_status status = add_device(rt, out, name, &shared, &custom, context);
+  if (status != TY_OK) ty_device_unpin(over);
+  return status;
 }
 
 ty_status ty_custom_register(ty_runtime *rt, ty_device **out, const char *name, const ty_custom_def *def,
@@ -128,9 +163,13 @@ void ty_device_remove_newest(ty_runtime *rt, uint64_t registrations) {
 }
 
 ty_device *ty_device_at(const ty_runtime *rt, int index) {
-  for (int i = 0; rt && i < rt->device_count; i++)
-    if (exists(rt->devices[i]) && index-- == 0) return rt->devices[i];
-  return NULL;
+  if (!rt || index == 0) return rt ? ty_runtime_cpu(rt) : NULL;
+  ty_device *found = NULL;
+  lock_list(rt);
+  for (int i = 0; i < rt->device_count && !found; i++)
+    if (exists(rt->devices[i]) && index-- == 0) found = rt->devices[i];
+  unlock_list(rt);
+  return found;
 }
 
 ty_status ty_device_find(const ty_runtime *rt, ty_device **out, const char *name) {

@@ -20,8 +20,9 @@ struct ty_runtime {
   atomic_bool has_other_stops; /* until a thread has swapped one in, an op need not look for it */
 
   ty_device *devices[TY_MAX_DEVICES];
-  atomic_int device_count; /* a GPU may be added while other threads look */
-  uint64_t registrations;
+  atomic_int device_count;
+  atomic_flag devices_lock; /* for the list past the CPU, since any thread may add to it */
+  _Atomic(uint64_t) registrations;
 
   ty_op *ops[TY_MAX_OPS];
   int op_count;

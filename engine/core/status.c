@@ -1,6 +1,7 @@
 /* The last error. It belongs to the calling thread, and setting it allocates nothing. */
 #include "tycho_plugin.h"
 
+#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,7 +21,11 @@ const char *ty_set_error(const char *format, ...) {
   char draft[sizeof message];
   va_list arguments;
   va_start(arguments, format);
+  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* with a decimal comma, lists of numbers make no sense */
+  locale_t hosts = uselocale(plain);
   vsnprintf(draft, sizeof draft, format, arguments);
+  uselocale(hosts);
+  if (plain) freelocale(plain);
   va_end(arguments);
   memcpy(message, draft, strlen(draft) + 1);
   return message;
