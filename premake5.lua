@@ -23,7 +23,7 @@ if machine:find "^x86_64" then
     { name = "avx512", flags = { "-DTY_ISA_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c" } }
 end
 
-local builds = { "release", "debug", "sanitize" }
+local builds = { "release", "debug", "sanitize", "threads" }
 
 workspace "tycho"
   configurations(builds)
@@ -38,6 +38,7 @@ workspace "tycho"
     release = "-O2",
     debug = "-Og",
     sanitize = "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer",
+    threads = "-Og -g1 -fsanitize=thread -DTY_BASELINE_ONLY",
   } do
     in_configuration(name)
       targetdir("build/" .. name)
@@ -63,7 +64,11 @@ project "tycho"
   files { "engine/**.c", "build/generated/onnx.pb-c.c" }
   excludes { "engine/cpu/loops/*.c" }
   includedirs { "engine", "build/generated" }
-  for _, set in ipairs(instruction_sets) do links { "loops_" .. set.name } end
+  for i, set in ipairs(instruction_sets) do
+    if i > 1 then in_configuration "not threads" end
+    links { "loops_" .. set.name }
+  end
+  filter {}
   links { "sleef", "jansson", "zip", "z", "csv", "protobuf-c", "pthread", "m" }
   linkoptions { "-Wl,-soname,libtycho.so.0 -Wl,--no-undefined -Wl,-Bsymbolic-functions -Wl,-z,pack-relative-relocs" }
   postbuildcommands { "ln -sf libtycho.so $(TARGET).0" }
@@ -152,6 +157,18 @@ project "fuzz_replay"
   lua_host()
   links { "z" }
   linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
+
+project "faulty_host"
+  kind "ConsoleApp"
+  files { "spec/faults/host.c" }
+  lua_host()
+  linkoptions { "-Wl,-rpath,'$$ORIGIN'" }
+
+project "unloading_host"
+  kind "ConsoleApp"
+  files { "spec/faults/unloading_host.c" }
+  buildoptions { output_of "pkg-config --cflags lua5.4" }
+  links { "lua5.4", "pthread" }
 
 project "c_specs"
   kind "ConsoleApp"

@@ -5,6 +5,10 @@
 
 #include <stdlib.h>
 
+#if defined __x86_64__ && !defined TY_BASELINE_ONLY
+#define HAS_X86_SETS
+#endif
+
 typedef struct instruction_set {
   const char *name;
   bool is_supported;
@@ -12,13 +16,13 @@ typedef struct instruction_set {
 } instruction_set;
 
 static ty_status choose_instruction_set(instruction_set *out) {
-#ifdef __x86_64__
+#ifdef HAS_X86_SETS
   bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                     __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 #endif
   const instruction_set best_first[] = {
-#ifdef __x86_64__
+#ifdef HAS_X86_SETS
       {"avx512", has_avx512, ty_fill_loops_avx512},
       {"avx2", has_avx2, ty_fill_loops_avx2},
 #endif

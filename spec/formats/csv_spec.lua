@@ -180,20 +180,9 @@ describe("writing CSV", function()
 end)
 
 describe("CSV in a locale with a decimal comma", function()
-  -- localedef warns of the categories left out, and compiles the rest.
-  local function compile_locale(folder)
-    local charmap = { "<code_set_name> ASCII", "<escape_char> /", "CHARMAP" }
-    for code = 0, 127 do
-      table.insert(charmap, ("<U%04X> /x%02x"):format(code, code))
-    end
-    files.write(folder .. "/charmap", table.concat(charmap, "\n") .. "\nEND CHARMAP\n")
-    files.write(folder .. "/source", 'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n')
-    shell.output(("cd %s && localedef -c -f ./charmap -i ./source ./comma 2>&1; test -d comma"):format(folder))
-  end
-
   it("is read and written with points", function()
     files.in_folder(function(folder)
-      compile_locale(folder)
+      files.comma_locale(folder)
       local script = [[
         local ty = require "tycho"
         assert(os.setlocale("comma", "numeric"))

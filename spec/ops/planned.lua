@@ -19,6 +19,8 @@ local function with_gradients(call, tensors)
   return results
 end
 
+planned.with_gradients = with_gradients
+
 local function check_alike(actual, expected)
   if #actual ~= #expected then compare.fail("there are %d results, not %d", #actual, #expected) end
   for i, result in ipairs(actual) do

@@ -22,6 +22,17 @@ function files.in_folder(use)
   return use(folder)
 end
 
+-- Makes the locale "comma", for LOCPATH. localedef warns of the categories left out, and compiles the rest.
+function files.comma_locale(folder)
+  local charmap = { "<code_set_name> ASCII", "<escape_char> /", "CHARMAP" }
+  for code = 0, 127 do
+    table.insert(charmap, ("<U%04X> /x%02x"):format(code, code))
+  end
+  files.write(folder .. "/charmap", table.concat(charmap, "\n") .. "\nEND CHARMAP\n")
+  files.write(folder .. "/source", 'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n')
+  shell.output(("cd %s && localedef -c -f ./charmap -i ./source ./comma 2>&1; test -d comma"):format(folder))
+end
+
 function files.refuses(message, call, ...)
   local ok, problem = pcall(call, ...)
   assert.is_false(ok, "expected the error: " .. message)
