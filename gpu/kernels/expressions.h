@@ -20,6 +20,7 @@
 #define tanh(a) MATH(T, tanh, a)
 #define erf(a) MATH(T, erf, a)
 #define normal_cdf(a) MATH(T, normcdf, a)
+#define gelu(a) pick(a < K(-40), K(0), a * normal_cdf(a))
 
 FUNCTION int64_t signed_quotient(int64_t a, int64_t b) {
   if (b == -1) return (int64_t)(0 - (uint64_t)a);

@@ -52,7 +52,7 @@ static const char *finish(ty_element_loop *loop, int arity, scalar *out, const v
     return i < count && !refusal ? finish(loop, arity, out, operands, scalars, i, count) : refusal;    \
   }
 
-#define LOOP(name, arity, expression) DEFINE_LOOP(loop##name, arity, expression)
+#define LOOP(name, arity, expression) INTERLEAVED DEFINE_LOOP(loop##name, arity, expression)
 #include "cpu/loops/element_rows.h"
 #undef LOOP
 

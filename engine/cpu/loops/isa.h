@@ -22,6 +22,13 @@
 
 #define INLINE static inline __attribute__((always_inline, unused))
 
+/* Has GCC interleave independent chains of steps, which for x86 it otherwise leaves one after another. */
+#ifdef __clang__
+#define INTERLEAVED
+#else
+#define INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
+#endif
+
 /* Each of these is a file here. */
 #define LOOP_FILES(X) \
   X(float32) X(float64) X(int32) X(int64) X(uint64) X(uint8) X(boolean) X(convert) X(moving) X(philox)

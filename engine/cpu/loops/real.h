@@ -54,6 +54,7 @@ INLINE vector with_sign_of(vector magnitude, vector x) { return (vector)((mask)m
 #define vector_tanh SLEEF(tanh, u10)
 #define vector_erf SLEEF(erf, u10)
 INLINE vector normal_cdf(vector x) { return K(0.5) * SLEEF(erfc, u15)(x * K(-M_SQRT1_2)); }
+INLINE vector gelu(vector x) { return pick(x < K(-40), K(0), x * normal_cdf(x)); }
 #endif
 
 /* SLEEF's overflows near the top of the range, where adding 1 changes nothing. */

@@ -1,39 +1,70 @@
 /* softmax and normalization of one contiguous row. */
 
 /* Partial sums in `scalar` cover no more than this many elements. */
-enum { SUM_RUN = 1024, SHORT_ROW = 31 };
+enum { SUM_RUN = 1024, SHORT_ROW = LANES < 16 ? 15 : LANES - 1 };
 
-/* Adds up exp(x - most), and stores each term if `out` is not null. */
-INLINE double sum_powers(scalar *out, const scalar *x, int64_t length, scalar most) {
-  double sum = 0;
+INLINE vector lane_numbers(void) {
+  vector numbers;
+  EACH_LANE numbers[lane] = (scalar)lane;
+  return numbers;
+}
+
+INLINE scalar lane_most(vector v) {
+#pragma GCC unroll 8
+  for (int half = LANES / 2; half; half /= 2) {
+    vector other;
+#pragma GCC unroll 16
+    EACH_LANE other[lane] = v[lane ^ half];
+    v = greater(v, other);
+  }
+  return v[0];
+}
+
+/* Passes over NaN, which reaches the result through the sum. */
+INLINE scalar row_most(const scalar *x, int64_t length) {
+  vector last = greater(load(x + length - LANES), K(-INFINITY)), most[4] = {last, last, last, last};
   int64_t i = 0;
-  while (i + LANES <= length) {
-    vector run = K(0);
+  for (; i + 4 * LANES <= length; i += 4 * LANES)
+    for (int chain = 0; chain < 4; chain++) most[chain] = greater(load(x + i + chain * LANES), most[chain]);
+  for (; i + LANES < length; i += LANES) most[0] = greater(load(x + i), most[0]);
+  return lane_most(greater(greater(most[0], most[1]), greater(most[2], most[3])));
+}
+
+/* Adds up exp(x - most) as far as `end`, in whole vectors, and stores each term if `out` is not null. Meanwhile the next
+ * row is fetched, since the other two passes have nothing to do while they wait. */
+INLINE double sum_powers(scalar *out, const scalar *x, int64_t end, int64_t length, scalar most, vector run) {
+  double sum = 0;
+  for (int64_t i = 0; i < end; run = K(0)) {
 #pragma GCC unroll 2
-    for (int64_t end = ty_min(i + SUM_RUN, length - LANES + 1); i < end; i += LANES) {
+    for (int64_t run_end = ty_min(i + SUM_RUN, end); i < run_end; i += LANES) {
+      __builtin_prefetch(x + length + i, 0, 2);
+      if (out) __builtin_prefetch(out + length + i, 1, 2);
       vector power = exp_to_one(load(x + i) - most);
       if (out) store(out + i, power);
       run += power;
     }
     sum += lane_sum(run);
   }
-  if (i == length) return sum;
-  vector power = exp_to_one(load_some(x + i, length - i, -INFINITY) - most);
-  if (out) store_some(out + i, power, length - i);
-  return sum + lane_sum(power);
+  return sum + (end ? 0 : lane_sum(run));
 }
 
-static void softmax_row(scalar *out, const scalar *x, int64_t length, ty_softmax_form form) {
-  scalar most = (scalar)fold_line(TY_REDUCE_MAX, x, length, 1, 0, 0);
-  if (form == TY_MASKED_SOFTMAX && most == -INFINITY) {
-    memset(out, 0, (size_t)length * sizeof *out);
-  } else if (form == TY_LOG_SOFTMAX) {
-    scalar log_sum = (scalar)__builtin_log(sum_powers(NULL, x, length, most));
-#pragma omp simd
-    for (int64_t i = 0; i < length; i++) out[i] = (x[i] - most) - log_sum;
+/* The last vector ends with the row, so it may overlap the one before. It is read first, in case `out` is x. */
+INTERLEAVED static void softmax_row(scalar *out, const scalar *x, int64_t length, ty_softmax_form form) {
+  scalar most = row_most(x, length);
+  if (form == TY_MASKED_SOFTMAX && most == -INFINITY) most = 0;
+  int64_t last = length - LANES, end = (last + LANES - 1) & -LANES;
+  vector shifted = load(x + last) - most, power = exp_to_one(shifted);
+  vector counted = pick(lane_numbers() >= K(end - last), power, K(0));
+  if (form == TY_LOG_SOFTMAX) {
+    scalar log_sum = (scalar)__builtin_log(sum_powers(NULL, x, end, length, most, counted));
+    for (int64_t i = 0; i < end; i += LANES) store(out + i, (load(x + i) - most) - log_sum);
+    store(out + last, shifted - log_sum);
   } else {
-    scalar scale = (scalar)(1 / sum_powers(out, x, length, most));
-    for (int64_t i = 0; i < length; i++) out[i] *= scale;
+    double sum = sum_powers(out, x, end, length, most, counted);
+    scalar scale = sum == 0 ? 0 : (scalar)(1 / sum);
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < end; i += LANES) store(out + i, load(out + i) * scale);
+    store(out + last, power * scale);
   }
 }
 
