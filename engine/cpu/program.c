@@ -135,19 +135,19 @@ void ty_run_epilogue(const ty_launch *launch, size_t own_size, int64_t first, in
 }
 
 /* Items are cache lines, so that no two threads write to one. */
-static void run_lines(const ty_launch *launch, int64_t begin, int64_t end) {
-  const ty_loops *loops = ty_loops_of(launch);
+static inline void run_lines(const ty_launch *launch, int64_t begin, int64_t end) {
+  const ty_program_state *st = launch->state;
   const ty_layout *out = launch->outputs;
-  unsigned scalars = ((const ty_program_state *)launch->state)->scalars;
+  int64_t offset = begin ? begin * LINE * ty_width(out->dtype) : 0;
   const void *operands[3];
   double converted[3];
   for (int slot = 0; slot < launch->input_count; slot++) {
     const ty_layout *input = &launch->inputs[slot];
-    if (scalars >> slot & 1) loops->convert[input->dtype][out->dtype](&converted[slot], input->data, 1);
-    operands[slot] = scalars >> slot & 1 ? (char *)&converted[slot] : ty_element_at(input, begin * LINE);
+    bool is_scalar = st->scalars >> slot & 1;
+    if (is_scalar) ty_loops_of(launch)->convert[input->dtype][out->dtype](&converted[slot], input->data, 1);
+    operands[slot] = is_scalar ? (char *)&converted[slot] : (char *)input->data + offset;
   }
-  loops->typed[out->dtype].element[launch->program->steps->op->element->code](
-      ty_element_at(out, begin * LINE), operands, scalars, ty_min(end * LINE, ty_count(&out->shape)) - begin * LINE);
+  st->loop((char *)out->data + offset, operands, st->scalars, ty_min(end * LINE, st->count) - begin * LINE);
 }
 
 static void run_one_loop(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
@@ -156,7 +156,7 @@ static void run_one_loop(const void *context, int64_t begin, int64_t end, ty_wor
 }
 
 static ty_status run_in_one_loop(const ty_launch *launch) {
-  int64_t lines = ty_ceil_div(ty_count(&launch->outputs->shape), LINE);
+  int64_t lines = (((const ty_program_state *)launch->state)->count + LINE - 1) / LINE;
   if (lines > FEW_LINES) return ty_parallel(launch, lines, 0.2 * LINE, run_one_loop, launch);
   if (lines) run_lines(launch, 0, lines);
   return TY_OK;

@@ -35,7 +35,9 @@ enum { TY_PROGRAM_ARENA = 32768 };
 
 typedef struct ty_program_state {
   ty_program_form form;
-  unsigned scalars;                       /* for TY_ONE_LOOP */
+  unsigned scalars; /* this and the next two are for TY_ONE_LOOP */
+  ty_element_loop *loop;
+  int64_t count;
   int8_t gathered[TY_MAX_PROGRAM_INPUTS]; /* each input's block, or -1 */
   int block_size;
   ty_tiling tiling;

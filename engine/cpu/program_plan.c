@@ -88,6 +88,8 @@ static bool is_one_loop(ty_launch *launch, ty_program_state *st) {
     if (input->shape.rank == 0 && !ty_is_half(input->dtype)) st->scalars |= 1U << slot;
     else if (input->dtype != out->dtype || !fills(input, out) || !ty_layout_same_strides(input, out)) return false;
   }
+  st->loop = ty_loops_of(launch)->typed[out->dtype].element[step->op->element->code];
+  st->count = ty_count(&out->shape);
   launch->reusable[0] = ((1U << launch->input_count) - 1) & ~st->scalars;
   return true;
 }

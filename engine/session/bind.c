@@ -53,10 +53,16 @@ static ty_status set_up(ty_run *run, const ty_plan *plan) {
   ty_region *memory = &run->memory;
   int packed = 0;
   for (int i = 0; i < plan->count; i++) packed += plan->instructions[i]->packed != NULL;
+  run->only_computes = true;
+  for (int i = 0; i < plan->count; i++)
+    run->only_computes &= ty_runs_kernel(plan->instructions[i]) || plan->instructions[i]->kind >= TY_LABEL;
+  for (int i = 0; i < plan->feed_count; i++) run->only_computes &= !ty_device_is_custom(plan->key.feeds[i].home);
+  for (int i = 0; i < plan->result_count; i++) run->only_computes &= !ty_is_dynamic(plan->results[i]);
   TY_TAKE(memory, run->launches, plan->count);
   TY_TAKE(memory, run->packed, packed);
   TY_TAKE(memory, run->feed_data, plan->feed_count);
   TY_TAKE(memory, run->feeds, plan->feed_count);
+  TY_TAKE(memory, run->held_feeds, plan->feed_count);
   TY_TAKE(memory, run->result_data, plan->result_count);
   TY_TAKE(memory, run->results, plan->result_count);
   TY_TAKE(memory, run->variable_data, plan->variable_count);
@@ -188,7 +194,12 @@ ty_status ty_run_bind(ty_run *run, ty_tensor *const *values) {
   const ty_plan *plan = run->plan;
   ty_runtime *rt = run->memory.runtime;
   for (int i = 0; i < plan->feed_count; i++) {
-    TY_TRY(ty_packed_on(rt, &run->feeds[i], values[i], ty_device_of(plan->feeds[i])));
+    ty_device *device = ty_device_of(plan->feeds[i]);
+    const ty_buffer *buffer = values[i]->buffer;
+    bool is_borrowed = run->only_computes && !run->is_sliced && buffer && buffer->device == device &&
+                       !buffer->is_revoked && ty_layout_is_packed(&values[i]->layout);
+    if (!is_borrowed) TY_TRY(ty_packed_on(rt, &run->held_feeds[i], values[i], device));
+    run->feeds[i] = is_borrowed ? values[i] : run->held_feeds[i];
     run->feed_data[i] = run->feeds[i]->layout.data;
   }
   for (int i = 0; i < plan->result_count; i++) {
@@ -213,14 +224,14 @@ ty_status ty_check_span(const ty_span *span, const ty_layout *layout) {
 
 static void release_all(ty_tensor **tensors, size_t count) {
   for (size_t i = 0; i < count; i++) {
-    ty_tensor_release(tensors[i]);
+    if (tensors[i]) ty_tensor_release(tensors[i]);
     tensors[i] = NULL;
   }
 }
 
 void ty_run_unbind(ty_run *run) {
   const ty_plan *plan = run->plan;
-  release_all(run->feeds, (size_t)plan->feed_count);
+  release_all(run->held_feeds, (size_t)plan->feed_count);
   release_all(run->results, (size_t)plan->result_count);
   release_all(run->dynamic, (size_t)plan->dynamic_count);
   for (int i = 0; i < plan->stack_count; i++)

@@ -5,6 +5,7 @@
 #define TY_SESSION_PLAN_H
 
 #include "graph/graph.h"
+#include "session/key.h"
 
 typedef struct ty_instruction ty_instruction;
 
@@ -142,8 +143,7 @@ struct ty_plan {
   int constant_count;
 
   /* For the session's cache. */
-  int64_t *key;
-  int key_length;
+  ty_plan_key key;
   ty_run *idle_runs;
 };
 

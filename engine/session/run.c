@@ -25,7 +25,7 @@ static ty_status execute(ty_run *run, const ty_instruction *instruction) {
   }
 }
 
-static ty_status explain_failure(ty_status status, const ty_instruction *instruction) {
+static __attribute__((cold)) ty_status explain_failure(ty_status status, const ty_instruction *instruction) {
   if (instruction->kind == TY_KERNEL)
     ty_fail(status, "%s: %s (on %s)", ty_instruction_label(instruction), ty_error_message(), instruction->device->name);
   return instruction->node ? ty_fail(status, "node '%s': %s", instruction->node->name, ty_error_message()) : status;
@@ -45,7 +45,7 @@ static ty_status advance(ty_run *run, double seconds) {
   while (run->position < plan->count) {
     const ty_instruction *instruction = plan->instructions[run->position++];
     if (instruction->position <= plan->first_write && instruction->kind != TY_LABEL) TY_TRY(check_stop(run));
-    if (instruction->position >= plan->first_write && !ty_runs_kernel(instruction))
+    if (!run->only_computes && instruction->position >= plan->first_write && !ty_runs_kernel(instruction))
       ty_stop_swap((ty_stop_in_force){run->memory.runtime, NULL});
     ty_status status = execute(run, instruction);
     if (status == TY_OK && run->profile && !ty_device_is_host(instruction->device))
@@ -63,6 +63,13 @@ static ty_status advance(ty_run *run, double seconds) {
   return TY_OK;
 }
 
+static void finish(ty_run *run) {
+  ty_run_unbind(run);
+  if (run->profile) ty_profile_release(run->profile);
+  run->profile = NULL;
+  ty_session_return_run(run);
+}
+
 void ty_run_release(ty_run *run) {
   if (!run) return;
   run->is_released = run->is_stepping;
@@ -70,41 +77,46 @@ void ty_run_release(ty_run *run) {
     run->stop.is_cancelled = true;
     return;
   }
-  ty_run_unbind(run);
-  ty_profile_release(run->profile);
-  run->profile = NULL;
-  ty_session_return_run(run);
+  ty_session *session = run->session;
+  finish(run);
+  ty_session_release(session);
 }
 
-/* Planning is under the caller's `stop`, since there is no run yet. */
-static ty_status start_under(const ty_stop *stop, ty_session *session, ty_run **out, const ty_request *request,
-                             ty_tensor *const *values, const ty_run_options *options, bool is_sliced) {
-  ty_run *run;
-  TY_TRY(ty_session_take_run(session, &run, request, values));
+static inline ty_status describe_stop(ty_stop *stop, ty_session *session, const ty_run_options *options) {
+  if (options && !(options->timeout >= 0)) return TY_INVALID("the timeout may not be negative");
+  double deadline = options && options->timeout > 0 ? ty_now() + options->timeout : INFINITY;
+  *stop = (ty_stop){deadline, false, deadline < INFINITY, ty_stop_of(session->graph->runtime), &session->cancellations, session->cancellations};
+  return TY_OK;
+}
+
+static inline ty_status begin(ty_run *run, const ty_stop *stop, ty_tensor *const *values, const ty_run_options *options,
+                       bool is_sliced) {
   run->position = 0;
   run->is_sliced = is_sliced;
   run->failure = TY_OK;
-  run->stop = *stop;
+  atomic_init(&run->stop.deadline, TY_RELAXED(&stop->deadline)); /* field by field, as they were just written */
+  atomic_init(&run->stop.is_cancelled, false);
+  atomic_init(&run->stop.is_expected, TY_RELAXED(&stop->is_expected));
+  run->stop.outer = stop->outer;
+  run->stop.cancellations = &run->session->cancellations;
+  run->stop.earlier_cancellations = stop->earlier_cancellations;
   run->buffers = options ? options->buffers : NULL;
   run->wanted_profile = options ? options->profile : NULL;
-  ty_status status = ty_graph_check_untracked(session->graph, request, values);
-  if (status == TY_OK) status = ty_run_bind(run, values);
-  if (status == TY_OK && run->wanted_profile) status = ty_profile_new(&run->profile, session, run->plan);
-  if (status == TY_OK) *out = run;
-  else ty_run_release(run);
-  return status;
+  TY_TRY(ty_graph_check_untracked(run->session->graph, &run->plan->key.request, values));
+  TY_TRY(ty_run_bind(run, values));
+  return run->wanted_profile ? ty_profile_new(&run->profile, run->session, run->plan) : TY_OK;
 }
 
-static ty_status start(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values,
-                       const ty_run_options *options, bool is_sliced) {
-  TY_REQUIRE(session);
-  if (options && !(options->timeout >= 0)) return TY_INVALID("the timeout may not be negative");
-  ty_runtime *rt = session->graph->runtime;
-  double deadline = options && options->timeout > 0 ? ty_now() + options->timeout : INFINITY;
-  ty_stop stop = {
-      deadline, false, deadline < INFINITY, ty_stop_of(rt), &session->cancellations, session->cancellations};
-  ty_stop_in_force around = ty_stop_swap((ty_stop_in_force){rt, &stop});
-  ty_status status = start_under(&stop, session, out, request, values, options, is_sliced);
+/* Gives a run that holds its session. Planning and binding are under `stop` too. */
+static ty_status start(const ty_stop *stop, ty_session *session, ty_run **run, const ty_request *request,
+                       ty_tensor *const *values, const ty_run_options *options, bool is_sliced) {
+  ty_stop_in_force around = ty_stop_swap((ty_stop_in_force){session->graph->runtime, stop});
+  ty_status status = *run ? TY_OK : ty_session_take_run(session, run, request, values);
+  if (status == TY_OK) {
+    ty_session_retain(session);
+    status = begin(*run, stop, values, options, is_sliced);
+    if (status != TY_OK) ty_run_release(*run);
+  }
   ty_stop_swap(around);
   return status;
 }
@@ -112,16 +124,20 @@ static ty_status start(ty_session *session, ty_run **out, const ty_request *requ
 ty_status ty_session_start(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values,
                            const ty_run_options *options) {
   TY_REQUIRE(out);
-  return start(session, out, request, values, options, true);
+  ty_stop stop;
+  TY_TRY(ty_session_check_request(session, request, values));
+  TY_TRY(describe_stop(&stop, session, options));
+  ty_run *run = ty_session_take_spare(session, &stop, request, values);
+  TY_TRY(start(&stop, session, &run, request, values, options, true));
+  *out = run;
+  return TY_OK;
 }
 
-static ty_status run_slice(ty_run *run, double seconds) {
+static inline ty_status run_slice(ty_run *run, double seconds) {
   TY_TRY(ty_run_lock_variables(run));
-  ty_interceptor *interceptors = ty_interceptor_swap(NULL);
   run->is_stepping = true;
   run->failure = advance(run, seconds == seconds ? seconds : 0);
   run->is_stepping = false;
-  ty_interceptor_swap(interceptors);
   ty_run_unlock_variables(run);
   return run->failure;
 }
@@ -135,7 +151,9 @@ ty_status ty_run_step(ty_run *run, bool *is_done, double seconds) {
   for (int i = 0; i < run->plan->feed_count; i++) TY_TRY(ty_tensor_layout(run->feeds[i], &layout));
   run->stop.outer = ty_stop_of(run->memory.runtime);
   ty_stop_in_force around = ty_stop_swap((ty_stop_in_force){run->memory.runtime, &run->stop});
+  ty_interceptor *interceptors = ty_interceptor_swap(NULL);
   ty_status status = run->position < run->plan->count ? run_slice(run, seconds) : TY_OK;
+  ty_interceptor_swap(interceptors);
   ty_stop_swap(around);
   *is_done = status == TY_OK && run->position == run->plan->count;
   if (run->is_released) ty_run_release(run);
@@ -167,13 +185,28 @@ ty_status ty_run_results(ty_run *run, ty_tensor **results) {
   return TY_OK;
 }
 
+/* A small plan takes less time than setting this thread up for what it might dispatch, so one that cannot goes without. */
+static ty_status compute(ty_run *run, ty_tensor **results, const ty_stop *stop, ty_tensor *const *values,
+                         const ty_run_options *options) {
+  ty_status status = begin(run, stop, values, options, false);
+  if (status == TY_OK) status = run_slice(run, INFINITY);
+  if (status == TY_OK && options) status = ty_run_results(run, results);
+  for (int i = 0; i < run->plan->result_count && status == TY_OK && !options; i++)
+    results[i] = run->results[i], run->results[i] = NULL;
+  finish(run);
+  return status;
+}
+
 ty_status ty_session_run(ty_session *session, ty_tensor **results, const ty_request *request, ty_tensor *const *values,
                          const ty_run_options *options) {
-  TY_REQUIRE(request && (results || (options && options->buffers) || request->fetch_count <= 0));
-  ty_run *run;
-  bool is_done;
-  TY_TRY(start(session, &run, request, values, options, false));
-  ty_status status = ty_run_step(run, &is_done, INFINITY);
+  ty_stop stop;
+  TY_TRY(ty_session_check_request(session, request, values));
+  TY_REQUIRE(results || (options && options->buffers) || request->fetch_count == 0);
+  TY_TRY(describe_stop(&stop, session, options));
+  ty_run *run = ty_session_take_spare(session, &stop, request, values);
+  if (run && run->only_computes && stop.deadline == INFINITY) return compute(run, results, &stop, values, options);
+  TY_TRY(start(&stop, session, &run, request, values, options, false));
+  ty_status status = ty_run_step(run, &(bool){false}, INFINITY);
   if (status == TY_OK) status = ty_run_results(run, results);
   ty_run_release(run);
   return status;

@@ -1,5 +1,4 @@
-/* A session and its cache of plans. A plan's key is the request, the feeds' dtypes, shapes and devices, and the
- * settings that planning looks at. */
+/* A session and its cache of plans. */
 #include "session/session.h"
 
 #include "session/planner.h"
@@ -15,10 +14,25 @@ static void free_idle_runs(ty_plan *plan) {
   }
 }
 
+static __attribute__((noinline)) void return_to_plan(ty_session *session, ty_run *run) {
+  if (!run) return;
+  pthread_mutex_lock(&session->lock);
+  run->next = run->plan->idle_runs;
+  run->plan->idle_runs = run;
+  ty_plan_release(session, run->plan);
+  pthread_mutex_unlock(&session->lock);
+}
+
+static void evict_spare(ty_session *session) {
+  session->evictions++;
+  return_to_plan(session, atomic_exchange(&session->spare, NULL));
+}
+
 /* The next run makes its arena and its packed operands again. One in progress holds its own. */
 static void shed(void *context) {
   ty_session *session = context;
   if (pthread_mutex_trylock(&session->lock) != 0) return;
+  evict_spare(session);
   for (int i = 0; i < session->plan_count; i++) free_idle_runs(session->plans[i]);
   for (ty_packed *packed = session->packed; packed; packed = packed->next) {
     if (!packed->buffer || !ty_is_held_once(&packed->buffer->references)) continue;
@@ -64,6 +78,7 @@ void ty_session_cancel(ty_session *session) {
 }
 
 static void drop_plans(ty_session *session) {
+  evict_spare(session);
   while (session->plan_count) {
     ty_plan *plan = session->plans[--session->plan_count];
     free_idle_runs(plan);
@@ -91,42 +106,15 @@ void ty_session_release(ty_session *session) {
 
 /* ---- The cache ---- */
 
-/* Writes a key, measures it, or compares it with one that exists. */
-typedef struct key_cursor {
-  int64_t *words;
-  int length, capacity;
-  bool writes, differs;
-} key_cursor;
-
-static inline void put(key_cursor *key, int64_t word) {
-  if (key->writes) key->words[key->length] = word;
-  else key->differs |= key->length >= key->capacity || key->words[key->length] != word;
-  key->length++;
-}
-
-static key_cursor spell_key(key_cursor key, const ty_runtime *rt, const ty_request *request, ty_tensor *const *values) {
-  put(&key, 8 * (int64_t)rt->threads + 4L * ty_stop_is_expected(ty_stop_of(rt)) + 2L * rt->forwarding +
-                (rt->heap->limit != 0));
-  put(&key, (int64_t)request->feed_count << 32 | request->fetch_count);
-  for (int i = 0; i < request->feed_count; i++) {
-    const ty_layout *layout = &values[i]->layout;
-    put(&key, (intptr_t)request->feeds[i]);
-    put(&key, ty_tensor_home(values[i]) == ty_runtime_cpu(rt) ? 0 : (intptr_t)ty_tensor_home(values[i]));
-    put(&key, 16L * layout->dtype + layout->shape.rank);
-    for (int axis = 0; axis < layout->shape.rank; axis++) put(&key, layout->shape.dims[axis]);
-  }
-  for (int i = 0; i < request->fetch_count; i++) put(&key, (intptr_t)request->fetches[i]);
-  for (int i = 0; i < request->target_count; i++) put(&key, (intptr_t)request->targets[i]);
-  return key;
+static int present_settings(const ty_session *session) {
+  return ty_key_settings(session->graph->runtime, NULL);
 }
 
 /* With the lock held. Moves the plan to the front. */
 static ty_plan *find_plan(ty_session *session, const ty_request *request, ty_tensor *const *values) {
   for (int i = 0; i < session->plan_count; i++) {
     ty_plan *plan = session->plans[i];
-    key_cursor key =
-        spell_key((key_cursor){plan->key, .capacity = plan->key_length}, session->graph->runtime, request, values);
-    if (key.differs || key.length != plan->key_length) continue;
+    if (!ty_key_matches(&plan->key, present_settings(session), request, values)) continue;
     for (; i > 0; i--) session->plans[i] = session->plans[i - 1];
     return session->plans[0] = plan;
   }
@@ -135,16 +123,14 @@ static ty_plan *find_plan(ty_session *session, const ty_request *request, ty_ten
 
 /* With the lock held. Takes over the plan. */
 static ty_status cache_plan(ty_session *session, ty_plan *plan, const ty_request *request, ty_tensor *const *values) {
-  const ty_runtime *rt = session->graph->runtime;
-  plan->key_length = spell_key((key_cursor){0}, rt, request, values).length;
-  plan->key = ty_region_take(&plan->memory, (size_t)plan->key_length * sizeof *plan->key);
-  ty_status status = plan->key ? ty_share_packed(session, plan) : TY_OUT_OF_MEMORY;
+  ty_status status = ty_key_make(&plan->key, &plan->memory, present_settings(session), request, values);
+  if (status == TY_OK) status = ty_share_packed(session, plan);
   if (status == TY_OK && session->is_closed) status = ty_fail(TY_FAILED_PRECONDITION, "the session is closed");
   if (status != TY_OK) {
     ty_plan_release(session, plan);
     return status;
   }
-  spell_key((key_cursor){plan->key, .writes = true}, rt, request, values);
+  evict_spare(session);
   if (session->plan_count == TY_MAX_PLANS) ty_plan_release(session, session->plans[--session->plan_count]);
   for (int i = session->plan_count++; i > 0; i--) {
     session->plans[i] = session->plans[i - 1];
@@ -154,7 +140,7 @@ static ty_status cache_plan(ty_session *session, ty_plan *plan, const ty_request
   return TY_OK;
 }
 
-static ty_status check_request(const ty_session *session, const ty_request *request, ty_tensor *const *values) {
+ty_status ty_session_check_request(const ty_session *session, const ty_request *request, ty_tensor *const *values) {
   TY_REQUIRE(session && request && request->feed_count >= 0 && request->fetch_count >= 0 && request->target_count >= 0);
   TY_REQUIRE((!request->feed_count || (request->feeds && values)) && (request->fetches || !request->fetch_count) &&
              (request->targets || !request->target_count));
@@ -176,7 +162,7 @@ static ty_status plan_for(ty_session *session, ty_plan **out, const ty_request *
 }
 
 ty_status ty_session_prepare(ty_session *session, char **text, const ty_request *request, ty_tensor *const *values) {
-  TY_TRY(check_request(session, request, values));
+  TY_TRY(ty_session_check_request(session, request, values));
   ty_plan *plan;
   pthread_mutex_lock(&session->lock);
   ty_status status = plan_for(session, &plan, request, values);
@@ -185,31 +171,40 @@ ty_status ty_session_prepare(ty_session *session, char **text, const ty_request 
   return status;
 }
 
-ty_status ty_session_take_run(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values) {
-  TY_TRY(check_request(session, request, values));
+ty_status ty_session_take_run(ty_session *session, ty_run **out, const ty_request *request,
+                                ty_tensor *const *values) {
   ty_plan *plan;
   ty_run *run = NULL;
   pthread_mutex_lock(&session->lock);
+  return_to_plan(session, atomic_exchange(&session->spare, NULL));
   ty_status status = plan_for(session, &plan, request, values);
   if (status == TY_OK && (run = plan->idle_runs)) plan->idle_runs = run->next;
   else if (status == TY_OK) status = ty_run_new(&run, plan);
   if (status == TY_OK) {
     plan->references++;
-    run->session = ty_session_retain(session);
+    run->session = session;
+    run->evictions = session->evictions;
     *out = run;
   }
   pthread_mutex_unlock(&session->lock);
   return status;
 }
 
+ty_run *ty_session_take_spare(ty_session *session, const ty_stop *stop, const ty_request *request,
+                              ty_tensor *const *values) {
+  const ty_runtime *rt = session->graph->runtime;
+  ty_run *run = atomic_exchange(&session->spare, NULL);
+  if (run && run->evictions == session->evictions && session->placement_epoch == rt->heap->placement_epoch &&
+      ty_key_matches(&run->plan->key, ty_key_settings(rt, stop), request, values))
+    return run;
+  return_to_plan(session, run);
+  return NULL;
+}
+
 void ty_session_return_run(ty_run *run) {
   ty_session *session = run->session;
-  ty_plan *plan = run->plan;
-  pthread_mutex_lock(&session->lock);
-  run->next = plan->idle_runs;
-  plan->idle_runs = run;
-  if (plan->references > 1) plan->references--;
-  else ty_plan_release(session, plan);
-  pthread_mutex_unlock(&session->lock);
-  ty_session_release(session);
+  unsigned evictions = run->evictions;
+  ty_run *displaced = atomic_exchange(&session->spare, run);
+  if (displaced) return_to_plan(session, displaced);
+  if (evictions != session->evictions) return_to_plan(session, atomic_exchange(&session->spare, NULL));
 }

@@ -10,10 +10,15 @@ struct ty_session {
   atomic_uint cancellations;
   ty_keeper keeper;
 
+  /* The latest run, which still holds its plan, so that the same request again needs no lock. `evictions` goes up before
+   * plans leave the cache, and a run that began earlier than that is not left here. */
+  _Atomic(ty_run *) spare;
+  atomic_uint evictions;
+
   /* The lock guards the rest, and each plan's idle runs. It is never held while a kernel runs, but for packing. */
   pthread_mutex_t lock;
   bool is_closed;
-  uint64_t placement_epoch;     /* the runtime's, when the plans were made */
+  _Atomic uint64_t placement_epoch; /* the runtime's, when the plans were made */
   ty_plan *plans[TY_MAX_PLANS]; /* the latest used first */
   int plan_count;
   ty_packed *packed;
@@ -52,9 +57,10 @@ typedef struct ty_stack {
 
 /* Everything that one run of a plan changes. It goes back to the plan afterwards, so the next run allocates nothing. */
 struct ty_run {
-  ty_session *session; /* held while the run is active */
+  ty_session *session;
   ty_plan *plan;
   ty_run *next;
+  unsigned evictions; /* its session's, when it was taken from the plan */
   ty_region memory;
   ty_buffer **arenas;
   ty_launch *launches; /* one for each instruction */
@@ -62,10 +68,11 @@ struct ty_run {
   ty_held_packed *packed;
   int patch_count, packed_count;
   bool writes_variables, is_sliced;
+  bool only_computes; /* it dispatches nothing and calls nothing back, so its caller's references will last */
   bool is_stepping, is_released; /* a device's callback may reach the run that called it */
 
   char **feed_data, **result_data, **variable_data;
-  ty_tensor **feeds, **results, **dynamic;
+  ty_tensor **feeds, **held_feeds, **results, **dynamic; /* a feed is held unless it is borrowed */
   ty_held_variable *variables;
   ty_stack *stacks;
   ty_recording *recordings;
@@ -79,7 +86,10 @@ struct ty_run {
 
 /* ---- session.c ---- */
 
-/* An active run of the right plan, or its return. */
+ty_status ty_session_check_request(const ty_session *session, const ty_request *request, ty_tensor *const *values);
+
+/* For a checked request: the latest run if it serves, or null; any run of the right plan; and the return of either. */
+ty_run *ty_session_take_spare(ty_session *session, const ty_stop *stop, const ty_request *request, ty_tensor *const *values);
 ty_status ty_session_take_run(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values);
 void ty_session_return_run(ty_run *run);
 void ty_plan_release(ty_session *session, ty_plan *plan);
