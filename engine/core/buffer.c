@@ -78,7 +78,7 @@ static ty_buffer *create_exactly(ty_device *device, size_t size) {
 
 /* Called with the lock held. */
 static void hand_out(ty_buffer *buffer, size_t size) {
-  ty_memory *memory = &buffer->device->memory;
+  volatile ty_memory *memory = &buffer->device->memory; /* or two counts become one vector, whose load stalls */
   atomic_init(&buffer->references, 1);
   buffer->size = size;
   memory->buffers++;
