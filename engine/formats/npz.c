@@ -82,7 +82,7 @@ static zip_int64_t serve_stream(void *context, void *data, zip_uint64_t length, 
 
 /* libzip makes room for the members that a directory claims before it reads it, which is less than the file's size. */
 static ty_status open_archive(archive *a, int flags) {
-  ty_allowance for_claims = {a->stream->rt};
+  ty_allowance for_claims = {.rt = a->stream->rt};
   TY_TRY(ty_allow(&for_claims, (size_t)a->stream->size));
   zip_error_t error;
   zip_error_init(&error);
@@ -144,7 +144,7 @@ static ty_status load_member(archive *a, zip_uint64_t index, ty_loaded *loaded) 
 static ty_status read_npz(ty_stream *stream, ty_loaded *loaded, const ty_file_options *options) {
   (void)options;
   if (stream->size == 0) return TY_DAMAGED("not a zip archive: it is empty");
-  archive a = {stream, {stream->rt}};
+  archive a = {stream, .allowance.rt = stream->rt};
   ty_status status = open_archive(&a, ZIP_RDONLY);
   if (status == TY_OK) status = ty_allow(&a.allowance, INFLATE_ROOM);
   for (zip_int64_t i = 0; status == TY_OK && i < zip_get_num_entries(a.zip, 0); i++)
@@ -224,7 +224,7 @@ static ty_status add_member(archive *a, new_member *m, const ty_named_tensor *na
 }
 
 static ty_status write_archive(ty_stream *stream, new_member *members, const ty_contents *contents, bool compress) {
-  archive a = {stream, {stream->rt}};
+  archive a = {stream, .allowance.rt = stream->rt};
   ty_status status = open_archive(&a, ZIP_CREATE | ZIP_TRUNCATE);
   if (status == TY_OK && compress) status = ty_allow(&a.allowance, DEFLATE_ROOM);
   for (int i = 0; status == TY_OK && i < contents->tensor_count; i++)

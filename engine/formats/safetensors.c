@@ -54,7 +54,7 @@ static size_t give_text(void *into, size_t room, void *context) {
 }
 
 static ty_status read_header(ty_reader *reader, ty_allowance *allowance, json_t **header) {
-  header_text text = {reader, allowance};
+  header_text text = {reader, .allowance = allowance};
   json_error_t error;
   TY_TRY(ty_read(reader, &text.left, sizeof text.left, "the length of the header"));
   if (text.left > LONGEST_HEADER)
@@ -155,7 +155,7 @@ static ty_status read_safetensors(ty_stream *stream, ty_loaded *loaded, const ty
   (void)options;
   ty_reader reader = ty_reader_of_stream(stream);
   json_t *header = NULL;
-  ty_allowance allowance = {stream->rt};
+  ty_allowance allowance = {.rt = stream->rt};
   ty_status status = read_header(&reader, &allowance, &header);
   if (status == TY_OK) status = take_metadata(header, loaded);
   if (status == TY_OK) status = read_tensors(&reader, loaded, header);
@@ -244,7 +244,7 @@ static size_t room_to_describe(const ty_contents *contents) {
 
 static ty_status write_safetensors(ty_stream *stream, const ty_contents *contents, const ty_file_options *options) {
   (void)options;
-  ty_allowance allowance = {stream->rt};
+  ty_allowance allowance = {.rt = stream->rt};
   TY_TRY(ty_allow(&allowance, room_to_describe(contents)));
   json_t *header = json_object();
   ty_status status = describe(header, contents);

@@ -15,12 +15,12 @@ static ty_tensor *saved_and_loaded(ty_scope *s) {
   const ty_metadata metadata = {"key", "value"};
   const char *names[] = {"a", "b \"quoted\""};
   if (strcmp(writing.format, "safetensors") == 0) contents.metadata = &metadata, contents.metadata_count = 1;
-  if (strcmp(writing.format, "npy") == 0) contents = (ty_contents){x};
+  if (strcmp(writing.format, "npy") == 0) contents = (ty_contents){.tensor = x};
   if (strcmp(writing.format, "csv") == 0) contents = (ty_contents){x, .column_names = names, .column_count = 2};
   void *bytes = NULL;
   size_t size;
   if (is_sound(s) && ty_scope_check(s, ty_encode(s->runtime, &bytes, &size, &contents, &writing)) &&
-      ty_scope_check(s, ty_decode(s->runtime, &loaded, bytes, size, &(ty_file_options){writing.format})))
+      ty_scope_check(s, ty_decode(s->runtime, &loaded, bytes, size, &(ty_file_options){.format = writing.format})))
     result = ty_tensor_retain(loaded->tensor ? loaded->tensor : ty_contents_find(loaded, "x"));
   ty_encoded_release(bytes);
   ty_contents_release(loaded);
@@ -28,7 +28,11 @@ static ty_tensor *saved_and_loaded(ty_scope *s) {
 }
 
 SPEC("every format is written and read, whichever allocation fails") {
-  const ty_file_options all[] = {{"safetensors"}, {"npy"}, {"npz"}, {"npz", .compress = true}, {"csv"}};
+  const ty_file_options all[] = {{.format = "safetensors"},
+                                 {.format = "npy"},
+                                 {.format = "npz"},
+                                 {.format = "npz", .compress = true},
+                                 {.format = "csv"}};
   for (int i = 0; i < LENGTH(all); i++) {
     writing = all[i];
     assert_close(AS(TY_FLOAT32, saved_and_loaded(s)), OP("transpose", VARIED(2, 3)));
@@ -48,7 +52,7 @@ static ty_tensor *idx_from_a_pipe(ty_scope *s) {
   close(ends[1]);
   snprintf(path, sizeof path, "/dev/fd/%d", ends[0]);
   ty_contents *loaded = NULL;
-  ty_scope_check(s, ty_load(s->runtime, &loaded, path, &(ty_file_options){"idx"}));
+  ty_scope_check(s, ty_load(s->runtime, &loaded, path, &(ty_file_options){.format = "idx"}));
   ty_tensor *result = loaded ? ty_tensor_retain(loaded->tensor) : NULL;
   ty_contents_release(loaded);
   close(ends[0]);
@@ -67,7 +71,8 @@ SPEC("a pipe that stays silent is given up at the deadline") {
   snprintf(path, sizeof path, "/dev/fd/%d", ends[0]);
   ty_contents *loaded;
   ty_runtime_set_deadline(rt, ty_now() + 0.02);
-  assert_status(TY_DEADLINE_EXCEEDED, "deadline exceeded", ty_load(rt, &loaded, path, &(ty_file_options){"csv"}));
+  assert_status(TY_DEADLINE_EXCEEDED, "deadline exceeded",
+                ty_load(rt, &loaded, path, &(ty_file_options){.format = "csv"}));
   close(ends[0]);
   close(ends[1]);
 }
@@ -76,9 +81,10 @@ SPEC("every format stops when the runtime is cancelled") {
   const char *const formats[] = {"safetensors", "npy", "npz", "csv"};
   ty_tensor *x = VARIED(2, 3);
   for (int i = 0; i < LENGTH(formats); i++) {
-    ty_contents contents = i % 2 ? (ty_contents){x} : (ty_contents){.tensors = TY_LIST(ty_named_tensor, {"x", x})},
+    ty_contents contents =
+                    i % 2 ? (ty_contents){.tensor = x} : (ty_contents){.tensors = TY_LIST(ty_named_tensor, {"x", x})},
                 *loaded;
-    ty_file_options options = {formats[i]};
+    ty_file_options options = {.format = formats[i]};
     void *bytes, *unused;
     size_t size;
     assert_ok(ty_encode(rt, &bytes, &size, &contents, &options));
@@ -109,10 +115,10 @@ static void encode_model(ty_scope *s, void **bytes, size_t *size) {
   ty_tensor *weight = VARIED(2, 40), *y = NULL;
   if (is_sound(s) && ty_scope_check(s, ty_graph_new(s->runtime, &graph)) && ty_scope_check(s, ty_graph_begin(graph))) {
     ty_tensor *hidden = OP("softmax", OP("matmul", ty_placeholder(s, "x", TY_FLOAT32, TY_SHAPE(-1, 2)), weight));
-    ty_while_loop(s, &(ty_loop_def){is_small, grow, hidden, &hidden, 1}, &y);
+    ty_while_loop(s, &(ty_loop_def){is_small, grow, hidden, &hidden, .count = 1}, &y);
     ty_graph_end(graph);
   }
-  if (is_sound(s)) ty_scope_check(s, ty_graph_encode(graph, bytes, size, &(ty_graph_part){&y, 1}));
+  if (is_sound(s)) ty_scope_check(s, ty_graph_encode(graph, bytes, size, &(ty_graph_part){&y, .output_count = 1}));
   ty_graph_release(graph);
 }
 
@@ -130,7 +136,8 @@ static ty_tensor *model_saved_and_run(ty_scope *s) {
   if (bytes && is_imported) hide_key(bytes, size, "tycho.version"), hide_key(bytes, size, "tycho.graph");
   if (is_sound(s) && ty_scope_check(s, ty_graph_decode(s->runtime, &file, bytes, size)) &&
       ty_scope_check(s, ty_session_new(file->graph, &session, NULL)))
-    ty_scope_check(s, ty_session_run(session, &y, &(ty_request){file->inputs, 1, file->outputs, 1}, &x, NULL));
+    ty_scope_check(
+        s, ty_session_run(session, &y, &(ty_request){file->inputs, 1, file->outputs, .fetch_count = 1}, &x, NULL));
   ty_session_release(session);
   ty_graph_file_release(file);
   ty_encoded_release(bytes);

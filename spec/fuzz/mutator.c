@@ -40,7 +40,7 @@ typedef struct field {
 static bool pick_field(field *picked, const uint8_t *at, const uint8_t *end) {
   long total = 0;
   while (at < end) {
-    field f = {at};
+    field f = {.start = at};
     uint64_t size = 0;
     if (!take_varint(&at, end, &f.tag) || f.tag >> 3 == 0) return false;
     int type = (int)(f.tag & 7);

@@ -27,7 +27,7 @@ static ty_tensor *value_for(ty_runtime *rt, const ty_tensor *input) {
 
 static void run(ty_runtime *rt, const ty_graph_file *file) {
   ty_tensor *values[MOST_FEEDS] = {0}, *results[MOST_FETCHES] = {0};
-  ty_request request = {file->inputs, file->input_count, file->outputs, file->output_count};
+  ty_request request = {file->inputs, file->input_count, file->outputs, .fetch_count = file->output_count};
   ty_session *session;
   if (request.feed_count > MOST_FEEDS || request.fetch_count > MOST_FETCHES) return;
   if (!accepted(ty_session_new(file->graph, &session, NULL))) return;

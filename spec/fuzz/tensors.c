@@ -10,7 +10,8 @@ static void require_same_bytes(ty_runtime *rt, const void *bytes, size_t size, c
   void *again = NULL;
   size_t size_again = 0;
   ty_status status = ty_decode(rt, &contents, bytes, size, options);
-  if (status == TY_OK) status = ty_encode(rt, &again, &size_again, contents, &(ty_file_options){options->format});
+  if (status == TY_OK)
+    status = ty_encode(rt, &again, &size_again, contents, &(ty_file_options){.format = options->format});
   require(status == TY_OK || is_at_a_limit(status), "what was saved loads");
   require(status != TY_OK || (size == size_again && memcmp(bytes, again, size) == 0), "it loads as it was saved");
   ty_encoded_release(again);
@@ -20,15 +21,15 @@ static void require_same_bytes(ty_runtime *rt, const void *bytes, size_t size, c
 static void save_and_reload(ty_runtime *rt, const ty_contents *contents, const ty_file_options *options) {
   void *bytes;
   size_t size;
-  if (!accepted(ty_encode(rt, &bytes, &size, contents, &(ty_file_options){options->format}))) return;
+  if (!accepted(ty_encode(rt, &bytes, &size, contents, &(ty_file_options){.format = options->format}))) return;
   require_same_bytes(rt, bytes, size, options);
   ty_encoded_release(bytes);
 }
 
 void fuzz_tensors(ty_runtime *rt, const char *name, const uint8_t *bytes, size_t size) {
   ty_contents *contents;
-  if (!accepted(ty_decode(rt, &contents, bytes, size, &(ty_file_options){name}))) return;
-  save_and_reload(rt, contents, &(ty_file_options){strcmp(name, "idx") == 0 ? "npy" : name});
+  if (!accepted(ty_decode(rt, &contents, bytes, size, &(ty_file_options){.format = name}))) return;
+  save_and_reload(rt, contents, &(ty_file_options){.format = strcmp(name, "idx") == 0 ? "npy" : name});
   ty_contents_release(contents);
 }
 
@@ -60,6 +61,6 @@ void fuzz_csv(ty_runtime *rt, const char *name, const uint8_t *bytes, size_t siz
   const char *dtype = ty_dtype_name(ty_tensor_dtype(contents->tensor));
   if (ty_shape_count(ty_tensor_shape(contents->tensor)))
     save_and_reload(rt, &(ty_contents){.tensor = contents->tensor},
-                    &(ty_file_options){name, .delimiter = ',', .header = TY_HEADER_ABSENT, .dtype = dtype});
+                    &(ty_file_options){.format = name, .delimiter = ',', .header = TY_HEADER_ABSENT, .dtype = dtype});
   ty_contents_release(contents);
 }

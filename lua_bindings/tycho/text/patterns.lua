@@ -11,7 +11,7 @@ patterns.WORD = [[\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}]]
 -- PCRE2's own \s also takes U+180E.
 local TRANSLATIONS = { s = [[\p{White_Space}]], S = [[\P{White_Space}]], v = [[\x0b]] }
 
-local LONGEST_PATTERN = 8192
+local LONGEST_PATTERN, SHORT_TEXT = 8192, 64
 
 local UNTRANSLATED = {
   "\\[bBhHVwWQ]", -- other sets of characters, or another meaning
@@ -51,7 +51,7 @@ function patterns.compile(pattern) return compile(pattern, true) end
 --- Matches a text as it is.
 ---@param text string
 ---@return userdata
-function patterns.literal(text) return patterns.compile((text:gsub("[%^$.|?*+()%[%]{}\\]", "\\%0"))) end
+function patterns.literal(text) return compile(text:gsub("[%^$.|?*+()%[%]{}\\]", "\\%0"), #text <= SHORT_TEXT) end
 
 --- The pattern of a Split or a Replace.
 ---@param step table
