@@ -6,7 +6,9 @@
 #include <string.h>
 #include <tensorflow/c/c_api.h>
 #include <tensorflow/c/eager/c_api.h>
-#include <tensorflow/c/eager/c_api_experimental.h>
+
+/* From eager/c_api_experimental.h, which only C++ can read. */
+void TFE_OpReset(TFE_Op *op, const char *name, const char *device, TF_Status *status);
 
 /* A ConfigProto with intra_op_parallelism_threads (2) at 1 and inter_op_parallelism_threads (5) at -1. */
 static const char on_caller[] = "\x10\x01\x28\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01";
