@@ -181,6 +181,9 @@ static ty_status add_node(ty_graph *graph, const ty_call *call, const ty_layout 
   node->graph = graph;
   node->id = root->next_node_id++;
   node->kind = kind_of(call->op);
+  const ty_node *forward = node->kind == TY_RECALL_NODE ? ty_node_of(call->inputs[0]) : NULL;
+  if (node->kind == TY_RECALL_NODE && (!forward || forward->graph != graph->mirror))
+    return TY_INVALID("only the gradient of a loop or branch has anything to recall");
   TY_TRY(copy_call(&root->memory, &node->record.call));
   TY_TRY(copy_def(graph, node, def));
   node->writes = writes(node);

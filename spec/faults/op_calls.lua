@@ -1,17 +1,9 @@
 -- Gives a list of small sound calls from the table of cases: `most` at most for each op, in float32 if it has that.
 local Call = require "spec.ops.call"
-local array = require "spec.ops.reference.array"
 local inputs = require "spec.ops.inputs"
 local runner = require "spec.ops.runner"
 
 local LARGEST = 1000
-
-local function is_small(case)
-  for _, value in pairs(case) do
-    if inputs.is_input(value) and array.count(value.shape) > LARGEST then return false end
-  end
-  return true
-end
 
 return function(most)
   local calls = {}
@@ -19,7 +11,9 @@ return function(most)
     local before = #calls
     for _, case in ipairs(runner.cases[op]) do
       local dtype = case.dtypes:match "float32" or case.dtypes:match "%S+"
-      if #calls - before < most and is_small(case) then calls[#calls + 1] = Call.new(op, case, dtype) end
+      if #calls - before < most and inputs.are_small(case, LARGEST) then
+        calls[#calls + 1] = Call.new(op, case, dtype)
+      end
     end
     assert(#calls > before, op .. " has no small case")
   end

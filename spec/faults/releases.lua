@@ -56,12 +56,14 @@ local function play()
   end
 end
 
--- A device's last callbacks hand over more.
+-- A resumed scene and a device's last callbacks hand over more.
 local function settled_buffers()
-  for _ = 1, 8 do
+  repeat
     let_go(#held)
-    collectgarbage()
-  end
+    for _ = 1, 5 do
+      collectgarbage()
+    end
+  until #held == 0
   return ty.memory().buffers
 end
 

@@ -85,6 +85,8 @@ describe("The binding survives", function()
       refuses("not a position", core.list_nodes, ty.graph().box, 1 << 31)
       refuses("a table of its own", core.add_device, { "tycho.box" }, "thief", "cpu", "")
       refuses("a table of its own", core.add_device, { ty.register_device "first" }, "second", "cpu", "")
+      refuses("anything to recall", ty.compile(core.internal_ops.recall), 1)
+      refuses("anything to recall", ty.compile(core.internal_ops.recall), ty.ones { 2 })
       core.methods.shape = 1000
       assert(ty.ones { 2 }.shape == nil)
 

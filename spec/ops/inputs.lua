@@ -15,6 +15,13 @@ function inputs.is_input(value)
   return getmetatable(value) == Input
 end
 
+function inputs.are_small(case, largest)
+  for _, value in pairs(case) do
+    if inputs.is_input(value) and array.count(value.shape) > largest then return false end
+  end
+  return true
+end
+
 -- Stands for the dtype under test as the value of an option.
 inputs.DTYPE = {}
 

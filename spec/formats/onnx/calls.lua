@@ -9,13 +9,6 @@ local calls = { ops = runner.ops }
 
 local LARGEST = 600
 
-local function is_small(case)
-  for _, value in pairs(case) do
-    if inputs.is_input(value) and array.count(value.shape) > LARGEST then return false end
-  end
-  return true
-end
-
 -- Gives the graph, its outputs and its feeds by name. With `is_dynamic` the length of each first axis is unknown.
 local function as_graph(call, is_dynamic)
   local g, feeds = ty.graph(), {}
@@ -34,7 +27,7 @@ end
 -- Calls `use(label, graph, outputs, feeds, eager results)` for the op's small cases in those of the dtypes they list.
 function calls.each(op, dtypes, use)
   for _, case in ipairs(runner.cases[op]) do
-    for dtype in (is_small(case) and case.dtypes or ""):gmatch "%S+" do
+    for dtype in (inputs.are_small(case, LARGEST) and case.dtypes or ""):gmatch "%S+" do
       local call = (" " .. dtypes .. " "):find(" " .. dtype .. " ") and Call.new(op, case, dtype, "cpu")
       local results = call and call:run(call:tensors "packed")
       for _, is_dynamic in ipairs(call and results[1].size <= 10 * LARGEST and { false, true } or {}) do
