@@ -13,6 +13,7 @@ void ty_blas_multiply(const ty_product *product, ty_poller *poller) { (void)prod
 #else
 
 #include <cblas.h>
+#include <dlfcn.h>
 #include <limits.h>
 
 static int64_t leading_stride(const ty_matrix *matrix) { return matrix->step == 1 ? matrix->row_stride : matrix->step; }
@@ -38,9 +39,16 @@ static void multiply(const ty_product *p, bool accumulates) {
   else GEMM(cblas_dgemm, double);
 }
 
+/* BLIS keeps its buffers for the next call, and would lose them if it were unloaded along with Tycho. */
+static void keep_library_loaded(void) {
+  Dl_info library;
+  if (dladdr(cblas_sgemm, &library)) (void)dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 /* A call cannot be interrupted, so each takes only as much of the depth as the library would pack at once. */
 void ty_blas_multiply(const ty_product *p, ty_poller *poller) {
   enum { DEPTH_BLOCK = 256 };
+  keep_library_loaded();
   for (int64_t first = 0; first < p->depth && !ty_poll_now(poller); first += DEPTH_BLOCK)
     multiply(&(ty_product){ty_matrix_from(p->a, 0, first), ty_matrix_from(p->b, first, 0), p->c, p->rows, p->columns,
                            ty_min(DEPTH_BLOCK, p->depth - first)},
