@@ -57,6 +57,6 @@ static inline void *ty_lua_heap_resize(const ty_lua_heap *heap, void *block, siz
 static inline void *ty_lua_heap_reserve(lua_State *L, const ty_lua_heap *heap, size_t size) {
   void *block = ty_lua_heap_resize(heap, NULL, size);
   if (!block) lua_gc(L, LUA_GCCOLLECT, 0), block = ty_lua_heap_resize(heap, NULL, size);
-  if (!block) luaL_error(L, "not enough memory");
+  if (!block) luaL_error(L, "not enough memory"), __builtin_unreachable();
   return block;
 }

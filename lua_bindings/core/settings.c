@@ -180,7 +180,8 @@ static int seed(lua_State *L) { return ty_lua_run_as(L, "seed", 1, set_seed, 0);
 
 static int random_state(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
-  ty_lua_fill_variable(lua, ty_lua_push_handle(L), ty_variable_retain(ty_runtime_random_state(lua->runtime)));
+  ty_handle *handle = ty_lua_push_handle(L);
+  ty_lua_fill_variable(lua, handle, ty_variable_retain(ty_runtime_random_state(lua->runtime)));
   return 1;
 }
 

@@ -45,7 +45,7 @@ describe("A script", function()
     end)
   end
 
-  for _, sweep in ipairs { { "ops", "runtime", 3 }, { "scenes", "runtime", 1 }, { "scenes", "lua", 7 } } do
+  for _, sweep in ipairs { { "ops", "runtime", 3 }, { "scenes", "runtime", 1 }, { "scenes", "lua", 1 } } do
     local subjects, allocator, stride = table.unpack(sweep)
     it(("gets clean errors from %s, whichever of the %s's allocations fails"):format(subjects, allocator), function()
       local arguments = ("%s %s %d"):format(subjects, allocator, os.getenv "TYCHO_SEEDS" and 1 or stride)

@@ -78,6 +78,7 @@ static int refusing(lua_State *L) {
 static void tick(int signal) {
   (void)signal;
   if (!is_timed) return;
+  /* NOLINTNEXTLINE(bugprone-signal-handler): it is one atomic store */
   if (++ticks >= TICKS_UNTIL_OVERDUE) ty_runtime_set_cancelled(runtime, true);
   if (ticks == TICKS_UNTIL_HUNG) abort();
 }

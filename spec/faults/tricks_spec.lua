@@ -32,6 +32,7 @@ describe("The binding survives", function()
       for depth = 185, 200 do
         for _ = 1, 10 do ty.ones { 3 } ty.graph() require "tycho_text".regex "a" end
         deep(depth)
+        collectgarbage()
       end
       assert(ty.ones { 3 }:sum():item() == 3)
     ]]

@@ -108,7 +108,7 @@ static regex *push_regex(lua_State *L) {
   *h = (holder){.head = head};
   lua_pop(L, 1);
   lua_setmetatable(L, -2);
-  if (!head->next) luaL_error(L, "tycho has been closed");
+  if (!head->next) luaL_error(L, "tycho has been closed"), __builtin_unreachable();
   ty_lua_heap heap = ty_lua_heap_of(L);
   regex *r = h->pattern = ty_lua_heap_reserve(L, &heap, sizeof *r);
   *r = (regex){head, head->next, .heap = heap};
