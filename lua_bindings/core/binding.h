@@ -11,10 +11,20 @@
 
 #define TY_INVALID(...) ty_fail(TY_INVALID_ARGUMENT, __VA_ARGS__)
 
-/* What has been made since the last collection. */
+typedef struct ty_amount {
+  size_t handles, bytes;
+} ty_amount;
+
+typedef enum ty_collector { TY_NOT_YET_SEEN, TY_INCREMENTAL, TY_GENERATIONAL } ty_collector;
+
 typedef struct ty_pacing {
-  size_t handles, handle_limit;
-  size_t unchecked_bytes, settled_bytes, byte_allowance;
+  size_t handles, handle_limit, unchecked_bytes;
+  ty_amount allowance, settled, at_last_look; /* the second is from when the whole heap was last collected */
+  bool is_heap_large;
+  ty_collector collector;
+  double next_young_collection, last_young_seconds;
+  double progress; /* how many allowances have been used in this cycle */
+  size_t steps, steps_per_cycle;
   size_t cell_bytes; /* part of the Lua heap, but no work for the collector */
 } ty_pacing;
 

@@ -1,8 +1,10 @@
-/* Lua's collector cannot see tensor memory, and its finalizers fall behind. So the binding collects when handles or
- * tensor bytes have grown by an allowance since the last time. A collection takes time in proportion to the Lua heap,
- * and so the allowances are in proportion to it too: a small script reuses warm buffers, and a large host pays a
- * bounded share. */
+/* Lua's collector cannot see tensor memory, and its finalizers fall behind. So the binding has it go over the whole heap
+ * whenever handles or tensor bytes have grown by an allowance, which is in proportion to that heap as the work is. On a
+ * large heap it does better than one long pause: a generational collector is asked for young collections meanwhile, and
+ * an incremental one is taken through its cycle in steps. */
 #include "binding.h"
+
+#include <math.h>
 
 enum {
   LEAST_HANDLES = 1000,
@@ -12,14 +14,31 @@ enum {
   SMALL_HEAP = 4 << 20,
   SMALL_HEAP_FACTOR = 16, /* more for the first part of the heap, where it costs little memory */
   HEAP_FACTOR = 2,
-  LIVE_DIVISOR = 16
+  LIVE_DIVISOR = 16,
+  WORK_PER_YOUNG_COLLECTION = 8, /* times as long as the shorter of the last two took */
+  NANOSECONDS_PER_HANDLE = 500,
+  HEAP_BYTES_PER_STEP = 1 << 20, /* a first guess */
+  MOST_ALLOWANCES = 2            /* by then the steps have fallen behind */
 };
 
-static size_t live_bytes(const ty_lua *lua) {
-  size_t live = 0;
+static ty_amount amount_in_use(const ty_lua *lua) {
+  ty_amount amount = {lua->pacing.handles, 0};
   ty_device *device;
-  for (int i = 0; (device = ty_device_at(lua->runtime, i)); i++) live += ty_device_memory(device).live;
-  return live;
+  for (int i = 0; (device = ty_device_at(lua->runtime, i)); i++) amount.bytes += ty_device_memory(device).live;
+  return amount;
+}
+
+static double share_of_allowance(const ty_pacing *pacing, ty_amount from, ty_amount to) {
+  double handles = ((double)to.handles - (double)from.handles) / (double)pacing->allowance.handles;
+  double bytes = ((double)to.bytes - (double)from.bytes) / (double)(pacing->allowance.bytes + from.bytes / LIVE_DIVISOR);
+  return handles > bytes ? handles : bytes;
+}
+
+static void plan_next_look(ty_lua *lua) {
+  ty_pacing *pacing = &lua->pacing;
+  pacing->at_last_look = amount_in_use(lua);
+  pacing->handle_limit = pacing->handles + (pacing->is_heap_large ? LEAST_HANDLES : pacing->allowance.handles);
+  pacing->unchecked_bytes = 0;
 }
 
 void ty_lua_reset_pacing(ty_lua *lua, lua_State *L) {
@@ -27,32 +46,92 @@ void ty_lua_reset_pacing(ty_lua *lua, lua_State *L) {
   int kilobytes = lua_gc(L, LUA_GCCOUNT, 0);
   size_t heap = kilobytes > 0 ? (size_t)kilobytes << 10 : 0;
   heap -= heap < pacing->cell_bytes ? heap : pacing->cell_bytes;
-  pacing->handle_limit = pacing->handles + LEAST_HANDLES + heap / HEAP_BYTES_PER_HANDLE;
-  pacing->settled_bytes = live_bytes(lua);
-  pacing->byte_allowance =
-      LEAST_BYTES + SMALL_HEAP_FACTOR * (heap < SMALL_HEAP ? heap : SMALL_HEAP) + HEAP_FACTOR * heap;
-  pacing->unchecked_bytes = 0;
+  pacing->is_heap_large = heap > SMALL_HEAP;
+  pacing->allowance.handles = LEAST_HANDLES + heap / HEAP_BYTES_PER_HANDLE;
+  pacing->allowance.bytes =
+      LEAST_BYTES + SMALL_HEAP_FACTOR * (pacing->is_heap_large ? SMALL_HEAP : heap) + HEAP_FACTOR * heap;
+  pacing->steps_per_cycle = 1 + (pacing->steps > heap / HEAP_BYTES_PER_STEP ? pacing->steps : heap / HEAP_BYTES_PER_STEP);
+  pacing->steps = 0, pacing->progress = 0;
+  plan_next_look(lua);
+  pacing->settled = pacing->at_last_look;
+}
+
+/* Lua tells its mode only when it is set. Going back to the generational one is itself a full collection. */
+static ty_collector collect_and_find_mode(lua_State *L) {
+#ifdef LUA_GCGEN
+  if (lua_gc(L, LUA_GCINC, 0, 0, 0) == LUA_GCGEN) {
+    lua_gc(L, LUA_GCGEN, 0, 0);
+    return TY_GENERATIONAL;
+  }
+#endif
+  lua_gc(L, LUA_GCCOLLECT, 0);
+  return TY_INCREMENTAL;
+}
+
+static bool may_collect(lua_State *L) {
+  return lua_gc(L, LUA_GCISRUNNING, 0) == 1; /* not if the host has stopped it, or inside a finalizer */
 }
 
 bool ty_lua_collect(ty_lua *lua, lua_State *L) {
-  if (lua_gc(L, LUA_GCISRUNNING, 0) != 1) return false; /* stopped by the host, or inside a finalizer */
-  lua_gc(L, LUA_GCCOLLECT, 0);
+  if (!may_collect(L)) return false;
+  lua->pacing.collector = collect_and_find_mode(L);
   if (lua->payloads_released) lua_gc(L, LUA_GCCOLLECT, 0); /* they may have held tensors */
   lua->payloads_released = false;
   ty_lua_reset_pacing(lua, L);
   return true;
 }
 
+/* Each of these two is false if it has not kept the growth within bounds. */
+static bool collect_young(ty_lua *lua, lua_State *L) {
+  ty_pacing *pacing = &lua->pacing;
+  double start = ty_now(), handles = (double)pacing->handles;
+  if (start >= pacing->next_young_collection) {
+    lua_gc(L, LUA_GCSTEP, (size_t)0);
+    /* Waiting saves only the part of its time that does not go on the dead handles themselves. */
+    double end = ty_now(), fixed = end - start - 1e-9 * NANOSECONDS_PER_HANDLE * (handles - (double)pacing->handles);
+    pacing->next_young_collection = end + WORK_PER_YOUNG_COLLECTION * fmin(fixed, pacing->last_young_seconds);
+    pacing->last_young_seconds = fixed;
+  }
+  return share_of_allowance(pacing, pacing->settled, amount_in_use(lua)) < 1;
+}
+
+/* What dies after a cycle's marking waits for the next, so most of the steps come late. They also speed up if the guess
+ * at their number was low. */
+static bool collect_in_steps(ty_lua *lua, lua_State *L) {
+  ty_pacing *pacing = &lua->pacing;
+  pacing->progress += share_of_allowance(pacing, pacing->at_last_look, amount_in_use(lua));
+  if (pacing->progress >= MOST_ALLOWANCES) return false;
+  double square = pacing->progress * pacing->progress;
+  while ((double)pacing->steps < square * square * (double)pacing->steps_per_cycle) {
+    pacing->steps++;
+    if (lua_gc(L, LUA_GCSTEP, (size_t)0) != 1) continue;
+    ty_lua_reset_pacing(lua, L);
+    break;
+  }
+  return true;
+}
+
 static bool has_outgrown_bytes(ty_lua *lua) {
   ty_pacing *pacing = &lua->pacing;
-  size_t live = live_bytes(lua);
+  size_t live = amount_in_use(lua).bytes, *before = &pacing->at_last_look.bytes;
   pacing->unchecked_bytes = 0;
-  if (live < pacing->settled_bytes) pacing->settled_bytes = live;
-  return live - pacing->settled_bytes > pacing->byte_allowance + pacing->settled_bytes / LIVE_DIVISOR;
+  if (live < *before) *before = live;
+  if (live < pacing->settled.bytes) pacing->settled.bytes = live;
+  if (!pacing->is_heap_large) return live - *before > pacing->allowance.bytes + *before / LIVE_DIVISOR;
+  return live - *before > LEAST_BYTES;
+}
+
+static void look(ty_lua *lua, lua_State *L) {
+  const ty_pacing *pacing = &lua->pacing;
+  if (!may_collect(L)) return;
+  bool is_kept_down = pacing->is_heap_large && pacing->collector != TY_NOT_YET_SEEN &&
+                      (pacing->collector == TY_GENERATIONAL ? collect_young : collect_in_steps)(lua, L);
+  if (is_kept_down) plan_next_look(lua);
+  else ty_lua_collect(lua, L);
 }
 
 void ty_lua_collect_if_due(ty_lua *lua, lua_State *L) {
   const ty_pacing *pacing = &lua->pacing;
   if (pacing->handles > pacing->handle_limit || (pacing->unchecked_bytes > CHECK_INTERVAL && has_outgrown_bytes(lua)))
-    ty_lua_collect(lua, L);
+    look(lua, L);
 }

@@ -19,6 +19,18 @@ describe("Throwaway tensors", function()
         print(most_heap < 2048, ty.memory().peak < 16 << 20)
       ]]):format(mode))
     end)
+
+    it(("T6: stay bounded beside a large Lua heap, whose collector stays %s"):format(mode), function()
+      expect.prints(("true\ttrue\t%s\n"):format(mode), ([[
+        collectgarbage "%s"
+        local world, recent, small, most_buffers = {}, {}, ty.ones { 16 }, 0
+        for i = 1, 60000 do world[i] = { i } end
+        for _ = 1, 500000 do local _ = small + small end
+        most_buffers = ty.memory().buffers
+        for i = 1, 1500 do recent[i %% 8] = ty.ones { 1 << 18 } end
+        print(most_buffers < 250000, ty.memory().peak < 256 << 20, collectgarbage "incremental")
+      ]]):format(mode))
+    end)
   end
 
   it("T6: stay bounded when they are subscripts, variables, gradients or errors", function()
