@@ -79,11 +79,26 @@ static void access_value(assembler *a, enum opcode opcode, int reg, int value, b
   }
 }
 
+enum direction { RIGHT = 2, LEFT = 6 };
+
+static void shift_into_spare(assembler *a, int x, enum direction direction, int bits) {
+  on_registers(a, 1, true, 0x72 + a->is_double, direction, SPARE, x);
+  EMIT(a, (uint8_t)bits);
+}
+
 /* Sets SPARE to the sign bit, or to all the others. */
 static void sign_mask(assembler *a, bool is_inverted) {
-  on_registers(a, 1, true, 0x76, SPARE, SPARE, SPARE);                              /* all ones */
-  on_registers(a, 1, true, 0x72 + a->is_double, is_inverted ? 2 : 6, SPARE, SPARE); /* shift right or left */
-  EMIT(a, is_inverted ? 1 : a->is_double ? 63 : 31);
+  on_registers(a, 1, true, 0x76, SPARE, SPARE, SPARE); /* all ones */
+  shift_into_spare(a, SPARE, is_inverted ? RIGHT : LEFT, is_inverted ? 1 : a->is_double ? 63 : 31);
+}
+
+/* Below NEARLY_SUBNORMAL all of the exponent's bits are 0 but the last three. */
+static void fade(assembler *a, int out, int x, int y) {
+  shift_into_spare(a, x, LEFT, 1);
+  shift_into_spare(a, SPARE, RIGHT, a->is_double ? 56 : 27);
+  if (a->is_double) on_registers(a, 1, true, 0x70, SPARE, 0, SPARE), EMIT(a, 0xa0); /* into both halves */
+  on_registers(a, 2, true, 0x0a, SPARE, x, SPARE);                                  /* x where that is not 0 */
+  arithmetic(a, MUL, out, SPARE, y);
 }
 
 /* The instruction gives y if either is NaN, so only a NaN in x is left to keep. */
@@ -104,6 +119,7 @@ static bool emit_op(assembler *a, int element, int out, int x, int y) {
   case TY_ELEMENT_sqrt: arithmetic(a, SQRT, out, 0, x); break;
   case TY_ELEMENT_minimum: extreme(a, MIN, out, x, y); break;
   case TY_ELEMENT_maximum: extreme(a, MAX, out, x, y); break;
+  case TY_ELEMENT_fade: fade(a, out, x, y); break;
   case TY_ELEMENT_neg: sign_mask(a, false), arithmetic(a, XOR, out, x, SPARE); break;
   case TY_ELEMENT_abs: sign_mask(a, true), arithmetic(a, AND, out, x, SPARE); break;
   case TY_ELEMENT_relu: arithmetic(a, XOR, SPARE, SPARE, SPARE), arithmetic(a, MAX, out, SPARE, x); break;

@@ -3,6 +3,7 @@
 
 #define K(constant) ((T)(constant))
 #define pick(condition, if_true, if_false) ((condition) ? (T)(if_true) : (T)(if_false))
+#define NEARLY_SUBNORMAL K(sizeof(T) == sizeof(float) ? 0x1p-119 : 0x1p-1015)
 
 #define floor(a) MATH(T, floor, a)
 #define ceil(a) MATH(T, ceil, a)

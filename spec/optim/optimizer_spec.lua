@@ -112,6 +112,23 @@ describe("an optimizer", function()
     t.holds(2.4, b)
   end)
 
+  it("lets idle state reach zero, where rounding alone would leave it subnormal", function()
+    for _, dtype in ipairs { "float32", "float64" } do
+      for _, wrap in ipairs { ty.compile, function(fn) return fn end } do
+        local weight = ty.variable(ty.ones({ 37 }, { dtype = dtype }))
+        local adam, sgd = optim.Adam({ w = weight }), optim.SGD({ w = weight }, { momentum = 0.9 })
+        local step = wrap(function(gradient) return adam:step { w = gradient }, sgd:step { w = gradient } end)
+        local tiny = dtype == "float32" and 1e-34 or 1e-304
+        local states = { adam.slots.w.exp_avg, sgd.slots.w.momentum_buffer }
+        for _, state in ipairs(states) do state:assign(-tiny) end
+        step(ty.zeros_like(weight))
+        for _, state in ipairs(states) do assert.near(-0.9, state:item(1) / tiny, 1e-6) end
+        for _ = 1, 60 do step(ty.zeros_like(weight)) end
+        for _, state in ipairs(states) do assert.is_false(state:ne(0):any():item()) end
+      end
+    end
+  end)
+
   it("clips and schedules", function()
     local function loss() return (w * ty.tensor { 3, 40 }):sum() end
     local optimizer = optim.SGD(w, { lr = 2, clip_value = 4, clip_norm = 1, schedule = optim.exponential_decay(0.5) })

@@ -79,6 +79,7 @@ INLINE vector floor_mod(vector a, vector b) {
   return pick((rest != K(0)) & ((rest < K(0)) != (b < K(0))), rest + b, rest);
 }
 
+#define NEARLY_SUBNORMAL K(BY_WIDTH(0x1p-119, 0x1p-1015))
 #define sqrt vector_sqrt
 #define floor vector_floor
 #define ceil vector_ceil

@@ -1,6 +1,7 @@
 --- The update rules, which are PyTorch's. Each temporary is donated to the op that uses it, so a step leaves no
 --- parameter-sized garbage.
 local ty = require "tycho"
+local core = require "tycho_core"
 local check = require "tycho.check"
 local numbers = require "tycho.numbers"
 local Optimizer = require "tycho.optim.optimizer"
@@ -14,6 +15,15 @@ local rules = {}
 ---@return tycho.Tensor
 local function add_scaled(a, factor, b)
   return a + (b * factor):donate()
+end
+
+--- factor * state + news, in a new tensor. State that gets no more news reaches 0 without lingering among the subnormals.
+---@param state tycho.Tensor
+---@param factor number
+---@param news tycho.Tensor
+---@return tycho.Tensor
+local function renewed(state, factor, news)
+  return core.internal_ops.fade(state, factor):donate() + news
 end
 
 --- Runs an update on the gradient plus decay * parameter.
@@ -41,7 +51,7 @@ function rules.SGD(parameters, options)
   local function update(parameter, gradient, slots, scalars)
     local direction, velocity = gradient, slots.momentum_buffer
     if velocity then
-      velocity:assign(add_scaled(gradient, momentum, velocity):donate())
+      velocity:assign(renewed(velocity, momentum, gradient):donate())
       direction = given.nesterov and add_scaled(gradient, momentum, velocity):donate() or velocity
     end
     parameter:assign_add((direction * scalars.stride):donate())
@@ -72,8 +82,8 @@ local function adam_rule(name, given)
 
   function rule.update(parameter, gradient, slots, scalars)
     local mean, square = slots.exp_avg, slots.exp_avg_sq
-    mean:assign_add(((gradient - mean):donate() * (1 - beta1)):donate())
-    square:assign(add_scaled(((gradient * (1 - beta2)):donate() * gradient):donate(), beta2, square):donate())
+    mean:assign(renewed(mean, beta1, (gradient * (1 - beta1)):donate()):donate())
+    square:assign(renewed(square, beta2, ((gradient * (1 - beta2)):donate() * gradient):donate()):donate())
     local spread = ty.sqrt(square):donate() + scalars.eps
     parameter:assign_add(((mean / spread:donate()):donate() * scalars.stride):donate())
   end

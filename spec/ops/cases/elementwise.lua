@@ -70,7 +70,7 @@ return {
   binary("floor_div mod", NUMBERS, any, nonzero),
   binary("pow", NUMBERS, positive, positive),
   binary("band bor bxor", INTEGERS .. " bool", wide, wide),
-  binary("relu_gradient gelu_gradient", ALL, any, any),
+  binary("relu_gradient gelu_gradient fade", ALL, any, any),
 
   { ops = "add mul div atan2 minimum maximum eq ne lt le gt ge", dtypes = ALL, { edges { 12, 1 }, edges { 12 } } },
   { ops = "sub", dtypes = NUMBERS, { edges { 12, 1 }, edges { 12 } } },

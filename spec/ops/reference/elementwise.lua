@@ -99,6 +99,7 @@ for name, scalar in pairs {
   erf = special.erf,
   sigmoid = special.sigmoid,
   softplus = function(a) return a > 0 and a + special.log1p(math.exp(-a)) or special.log1p(math.exp(a)) end,
+  fade = function(a, b) return a * b end,
   relu_gradient = function(a, b) return a <= 0 and 0 or b end,
 } do
   define(name, dtypes.real, rounded(scalar))
