@@ -144,6 +144,16 @@ static ty_tensor *model_saved_and_run(ty_scope *s) {
   return ty_scope_adopt(s, y);
 }
 
+SPEC("a model is not loaded once the deadline has passed") {
+  void *bytes = NULL;
+  size_t size = 0;
+  ty_graph_file *file;
+  encode_model(s, &bytes, &size);
+  ty_runtime_set_deadline(rt, ty_now());
+  assert_status(TY_DEADLINE_EXCEEDED, "deadline exceeded", ty_graph_decode(rt, &file, bytes, size));
+  ty_encoded_release(bytes);
+}
+
 SPEC("a graph is saved and loaded, whichever allocation fails") { fail_each_allocation(rt, s, model_saved_and_run); }
 
 SPEC("a model is imported, whichever allocation fails") {

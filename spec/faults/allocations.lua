@@ -1,6 +1,6 @@
 -- faulty_host allocations.lua SUBJECTS ALLOCATOR STRIDE fails each allocation in turn, or every so many, once and from
--- then on. The subjects are "ops" or "scenes", and the allocator is "runtime" or "lua". A buffer that is left
--- over is noticed here, and any other block by the host.
+-- then on. The subjects are "ops", "scenes" or "readers", and the allocator is "runtime" or "lua". A buffer that is
+-- left over is noticed here, and any other block by the host.
 local subjects, allocator, stride = ...
 local host = require "host"
 local ty = require "tycho"
@@ -55,7 +55,7 @@ local function sweep(subject)
       local has_refused, succeeded = attempt(subject, mode, turn * tonumber(stride) + 1, expected)
       if not has_refused then break end
       failures = failures + (succeeded and 0 or 1)
-      if subjects == "scenes" and turn % ATTEMPTS_PER_COLLECTION == 0 then collectgarbage() end
+      if subjects ~= "ops" and turn % ATTEMPTS_PER_COLLECTION == 0 then collectgarbage() end
     end
   end
   return failures
@@ -71,7 +71,7 @@ if subjects == "ops" then
     list[#list + 1] = { name = call.op .. " compiled", run = function() return ty.compile(run)() end }
   end
 else
-  for name, scene in pairs(require "spec.faults.scenes") do
+  for name, scene in pairs(require("spec.faults." .. subjects)) do
     list[#list + 1] = { name = name, run = function() return { scene(function() end) } end }
   end
 end

@@ -2,6 +2,7 @@
 -- those seeds in place of the usual few, and refuses every allocation where the usual run takes a sample.
 local lfs = require "lfs"
 local files = require "spec.support.files"
+local pictures = require "spec.image.pictures"
 local shell = require "spec.support.shell"
 local tiny = require "spec.models.tiny"
 
@@ -33,6 +34,8 @@ local function write_models(folder)
   end
 end
 
+local function write_jpeg(folder) files.write(folder .. "/a.jpeg", pictures.jpeg(pictures.exif("<", 6))) end
+
 describe("A script", function()
   for seed = tonumber(first), tonumber(last) do
     it(("cannot crash its host with any function, whatever it passes (seed %d)"):format(seed), function()
@@ -45,11 +48,14 @@ describe("A script", function()
     end)
   end
 
-  for _, sweep in ipairs { { "ops", "runtime", 3 }, { "scenes", "runtime", 1 }, { "scenes", "lua", 1 } } do
+  for _, sweep in ipairs {
+    { "ops", "runtime", 3 }, { "scenes", "runtime", 1 }, { "scenes", "lua", 1 },
+    { "readers", "runtime", 1 }, { "readers", "lua", 1 },
+  } do
     local subjects, allocator, stride = table.unpack(sweep)
     it(("gets clean errors from %s, whichever of the %s's allocations fails"):format(subjects, allocator), function()
       local arguments = ("%s %s %d"):format(subjects, allocator, os.getenv "TYCHO_SEEDS" and 1 or stride)
-      assert.is_true(tonumber(run("allocations", arguments):match "(%d+) clean failures") > 100)
+      assert.is_true(tonumber(run("allocations", arguments, write_jpeg):match "(%d+) clean failures") > 100)
     end)
   end
 end)

@@ -74,7 +74,7 @@ static uint8_t *mutate_field(uint8_t *to, field f) {
 }
 
 static uint8_t *mutate_message(uint8_t *to, const uint8_t *bytes, size_t size) {
-  field f = {0};
+  field f = {bytes, bytes, bytes, 0};
   if (pick_field(&f, bytes, bytes + size)) {
     to = mutate_field(mempcpy(to, bytes, (size_t)(f.start - bytes)), f);
     return mempcpy(to, f.end, (size_t)(bytes + size - f.end));

@@ -36,7 +36,7 @@ void fuzz_tensors(ty_runtime *rt, const char *name, const uint8_t *bytes, size_t
 /* The first bytes of a CSV input choose the options, and zero is each one's default. */
 enum { DELIMITER, DECIMAL, THOUSANDS, HEADER, SKIP, DTYPE, COLUMN_COUNT, COLUMNS, OPTION_BYTES = COLUMNS + 2 };
 
-static char one_of(const char *marks, uint8_t choice) { return choice ? marks[choice % strlen(marks)] : '\0'; }
+static char one_of(const char *marks, uint8_t choice) { return marks[choice ? choice % strlen(marks) : strlen(marks)]; }
 
 void fuzz_csv(ty_runtime *rt, const char *name, const uint8_t *bytes, size_t size) {
   if (size < OPTION_BYTES) return;

@@ -38,8 +38,10 @@ static void *resize(void *block, size_t size) {
 #define STBI_ONLY_JPEG
 #define STBI_NO_STDIO
 #define STBI_NO_LINEAR
-#define STB_IMAGE_STATIC
+#ifndef __clang_analyzer__
+#define STB_IMAGE_STATIC /* a host may have its own */
 #define STB_IMAGE_IMPLEMENTATION
+#endif
 #pragma GCC diagnostic ignored "-Wunused-function" /* it declares those of the other formats too */
 #include <stb/stb_image.h>
 

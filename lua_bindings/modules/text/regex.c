@@ -131,6 +131,7 @@ static const char *push_problem(lua_State *L, int code) {
 
 static int give_up(lua_State *L, const effort *e, int code) {
   if (e->stopped) return luaL_error(L, "%s", e->stopped);
+  if (code == PCRE2_ERROR_NOMEMORY) return luaL_error(L, "not enough memory");
   return luaL_error(L, "the tokenizer's pattern cannot be matched on this text: %s", push_problem(L, code));
 }
 

@@ -8,9 +8,11 @@ local field = reading.field
 
 local PUNCTUATION = [[\p{P}$+<=>^`|~]]
 local GPT2_WORD = [['s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+]]
+local BEHAVIORS =
+  { Removed = true, Isolated = true, Contiguous = true, MergedWithPrevious = true, MergedWithNext = true }
 
 local function splitter(regex, behavior, invert)
-  if not pcall(native.split, regex, {}, behavior) then reading.refuse("the behavior %s is not supported", behavior) end
+  if not BEHAVIORS[behavior] then reading.refuse("the behavior %s is not supported", behavior) end
   return function(pieces) return native.split(regex, pieces, behavior, invert) end
 end
 

@@ -35,6 +35,7 @@ static ty_onnx_value *place_of(const ty_onnx_frame *frame, const char *name) {
 }
 
 ty_status ty_onnx_bind(ty_onnx_frame *frame, const char *name, ty_tensor *tensor) {
+  TY_TRY(ty_runtime_check(frame->importer->source->stream->rt));
   if (!name || !*name) return TY_OK;
   ty_onnx_value *value = place_of(frame, name);
   if (value->name) return TY_DAMAGED("the value '%s' is given twice", name);
@@ -59,6 +60,7 @@ ty_tensor *ty_onnx_fetch(ty_scope *s, const ty_onnx_frame *frame, const char *na
 
 ty_status ty_onnx_note(ty_onnx_importer *importer, ty_status status) {
   if (status != TY_UNIMPLEMENTED) return status;
+  TY_TRY(ty_runtime_check(importer->source->stream->rt));
   ty_printer *lacks = &importer->lacks;
   ty_text line;
   snprintf(line.chars, sizeof line.chars, "\n%.180s\n", ty_error_message());

@@ -51,6 +51,7 @@ static void import_call(ty_scope *s, const ty_onnx_node *n, ty_onnx_frame *frame
   ty_onnx_body body = {function->node, function->n_node};
   for (int i = 0; i < n->attribute_count; i++) {
     const char *name = n->attributes[i].name;
+    if (!ty_scope_check(s, ty_runtime_check(s->runtime))) return;
     if (!EXPECT(declares(frame->caller, n->attribute_count, function, name), "the function has no attribute '%s'",
                 name))
       return;

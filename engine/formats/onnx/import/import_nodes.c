@@ -38,7 +38,7 @@ static void find_row(ty_scope *s, ty_onnx_node *n) {
 static void resolve_attributes(ty_scope *s, ty_onnx_node *n) {
   const ty_onnx_node *caller = n->frame->caller;
   ty_scope_check(s, ty_reserve(s->runtime, &n->attributes, n->proto->n_attribute, sizeof *n->attributes));
-  for (size_t i = 0; i < n->proto->n_attribute && s->status == TY_OK; i++) {
+  for (size_t i = 0; i < n->proto->n_attribute && ty_scope_check(s, ty_runtime_check(s->runtime)); i++) {
     const Onnx__AttributeProto *value = n->proto->attribute[i];
     const char *name = ty_onnx_text(value->name), *reference = ty_onnx_text(value->ref_attr_name);
     if (*reference && EXPECT(caller, "'%s' refers to a function's attribute outside a function", name))
