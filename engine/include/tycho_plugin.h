@@ -100,9 +100,9 @@ static inline int64_t ty_piece_end(ty_poller *poller, int64_t first, int64_t cou
   return ty_poll(poller, (double)length * nanoseconds) ? first : first + length;
 }
 
-/* Loops over `count` items of that many nanoseconds each, in pieces from `first` up to `end`, until it must stop. */
-#define TY_EACH_PIECE(poller, first, end, count, nanoseconds) \
-  for (int64_t first = 0, end; (end = ty_piece_end(poller, first, count, nanoseconds)) > first; first = end)
+/* Loops over `count` items of `each` nanoseconds, in pieces from `first` up to `end`, until it must stop. */
+#define TY_EACH_PIECE(poller, first, end, count, each) \
+  for (int64_t first = 0, end; (end = ty_piece_end(poller, first, count, each)) > first; first = end) /* NOLINT */
 
 /* ---- Files ---- */
 
