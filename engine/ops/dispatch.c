@@ -1,6 +1,7 @@
 /* The one path that every op takes. The stack of interceptors belongs to the calling thread. */
 #include "ops/dispatch.h"
 
+#include "core/variable.h"
 #include "ops/compose.h"
 
 #include <string.h>
@@ -107,6 +108,14 @@ static ty_status send(const ty_call *call, const ty_layout *inferred, ty_tensor 
   return first ? first->intercept(first, call, inferred, outputs) : call->runtime->execute(call, inferred, outputs);
 }
 
+/* A call that ran out of memory may be tried again, and must then get the same numbers. */
+static void give_back_key(ty_variable *state, ty_tensor *key, uint64_t version_after_drawing) {
+  pthread_mutex_lock(&state->lock);
+  if (key->buffer && !state->is_changing && state->version == version_after_drawing)
+    ty_variable_replace(state, ty_tensor_retain(key));
+  pthread_mutex_unlock(&state->lock);
+}
+
 /* The key is the last input. It is drawn only for a call that has passed its checks. */
 static ty_status send_with_key(const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
   ty_tensor *inputs[TY_FEW];
@@ -116,8 +125,11 @@ static ty_status send_with_key(const ty_call *call, const ty_layout *inferred, t
   keyed.inputs = inputs;
   ty_scope scope;
   ty_scope_open(&scope, call->runtime);
-  inputs[call->input_count - 1] = ty_next_random_key(&scope);
-  if (scope.status == TY_OK) ty_scope_check(&scope, send(&keyed, inferred, outputs));
+  ty_variable *state = call->runtime->random_state;
+  uint64_t version = state->version + 1;
+  ty_tensor *key = inputs[call->input_count - 1] = ty_next_random_key(&scope);
+  if (key) ty_scope_check(&scope, send(&keyed, inferred, outputs));
+  if (key && scope.status == TY_OUT_OF_MEMORY) give_back_key(state, key, version);
   return ty_scope_close(&scope, NULL, NULL);
 }
 

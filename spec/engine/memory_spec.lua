@@ -76,6 +76,20 @@ describe("memory_limit", function()
     ]])
   end)
 
+  it("N6: leaves the random numbers as they would be without it", function()
+    expect.prints("true\n", [[
+      local function total()
+        local sum = 0
+        ty.seed(1)
+        for _ = 1, 20 do sum = sum + ty.rand({ 1 << 16 }):item(1) end
+        return sum
+      end
+      local unlimited = total()
+      ty.configure { memory_limit = 700 << 10 }
+      print(total() == unlimited)
+    ]])
+  end)
+
   it("refuses what cannot fit, keeps a tensor whose write it refused, and can be lifted", function()
     expect.prints("true\ttrue\t1.0\n0.0\n", [[
       local function is_refused(fn) return select(2, pcall(fn)):find "out of memory" ~= nil end
