@@ -44,7 +44,24 @@ static bool arrange_transposition(ty_walk *walk) {
   return false;
 }
 
+static ty_block as_block(const ty_layout *layout) {
+  int rank = layout->shape.rank;
+  return (ty_block){layout->data, rank == 2 && layout->shape.dims[0] > 1 ? layout->strides[0] : 0,
+                    rank > 0 && layout->shape.dims[rank - 1] > 1 ? layout->strides[rank - 1] : 0};
+}
+
+bool ty_copy_few(const ty_loops *loops, const ty_layout *to, const ty_layout *from) {
+  int rank = to->shape.rank;
+  int64_t count = ty_count(&to->shape), columns = rank ? to->shape.dims[rank - 1] : 1;
+  if (rank > 2 || from->shape.rank > rank || count > TY_FEW_TO_COPY) return false;
+  ty_block out = as_block(to), in = as_block(from);
+  if (out.row_stride == columns * out.step && in.row_stride == columns * in.step) columns = count;
+  if (count) loops->moving[ty_width(to->dtype)].copy(out, in, columns == count ? 1 : to->shape.dims[0], columns);
+  return true;
+}
+
 ty_status ty_cpu_copy(const ty_launch *launch, const ty_layout *to, const ty_layout *from) {
+  if (ty_copy_few(ty_loops_of(launch), to, from)) return TY_OK;
   copy_job job;
   job.moving = ty_moving(launch, to->dtype), job.to = to, job.from = from;
   int order[TY_MAX_RANK];

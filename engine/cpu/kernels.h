@@ -28,6 +28,8 @@ static inline ty_status ty_check_row(int64_t length, int64_t longest) {
   X(program, "fused") \
   X(update_slice, "update_slice") \
   X(concat, "concat") \
+  X(fill, "full", "zeros", "ones", "zeros_like", "ones_like") \
+  X(pad, "pad") \
   X(range, "range") \
   X(random, "rand", "randn", "randint") \
   X(multinomial, "multinomial") \
@@ -107,6 +109,11 @@ void ty_copy_block(const ty_launch *launch, ty_dtype dtype, ty_block to, ty_bloc
 static inline void ty_clear(void *bytes, size_t size, ty_poller *poller) {
   TY_EACH_PIECE (poller, first, end, (int64_t)size, 0.1) memset((char *)bytes + first, 0, (size_t)(end - first));
 }
+
+enum { TY_FEW_TO_COPY = 1024 };
+
+/* The next for that few elements on at most two axes, which need no plan. False if they are more. */
+bool ty_copy_few(const ty_loops *loops, const ty_layout *to, const ty_layout *from);
 
 /* Copies between layouts of one dtype, broadcasting `from`. */
 ty_status ty_cpu_copy(const ty_launch *launch, const ty_layout *to, const ty_layout *from);

@@ -1,5 +1,6 @@
-/* Small float arithmetic, straight to its loop. The dispatcher's checks and a kernel's preparation take ten times as
- * long as such an op. This gives what they would, or declines, and then they give the result or the error. */
+/* Small float arithmetic, copies and conversions, straight to their loops. The dispatcher's checks and a kernel's
+ * preparation take ten times as long as such an op. This gives what they would, or declines, and then they give the
+ * result or the error. */
 #include "core/runtime.h"
 #include "core/tensor.h"
 #include "cpu/cpu.h"
@@ -44,22 +45,45 @@ static void run_test(const ty_loops *loops, ty_dtype dtype, ty_element_loop *loo
   }
 }
 
-bool ty_cpu_shortcut(const ty_call *call, ty_tensor **out) {
-  const ty_element_row *row = (const ty_element_row *)call->op->element;
-  ty_device *cpu = ty_runtime_cpu(call->runtime);
-  if (row->domain > TY_TEST || call->input_count != call->op->input_count || call->output_count != 1 || call->donated ||
-      (call->device && call->device != cpu))
-    return false;
-  const ty_layout *layout = common_layout(call, cpu);
-  if (!layout || (layout->dtype != TY_FLOAT32 && layout->dtype != TY_FLOAT64)) return false;
-  int64_t count = dense_count(layout);
+static const ty_loops *loops_of(const ty_device *cpu) { return &((const ty_cpu *)cpu->context)->loops; }
+
+/* A tensor with the shape and strides of a dense layout, or null. */
+static ty_tensor *allocate_like(const ty_call *call, const ty_layout *layout, int64_t count, ty_dtype dtype) {
   ty_buffer *buffer;
   if (count == 0 || count > MOST_ELEMENTS || ty_runtime_check(call->runtime) != TY_OK ||
-      ty_buffer_new(cpu, &buffer, (size_t)(count * (row->domain == TY_TEST ? 1 : ty_width(layout->dtype)))) != TY_OK)
-    return false;
-  *out = ty_first_tensor(buffer, layout);
+      ty_buffer_new(ty_runtime_cpu(call->runtime), &buffer, (size_t)(count * ty_width(dtype))) != TY_OK)
+    return NULL;
+  ty_tensor *tensor = ty_first_tensor(buffer, layout);
+  tensor->layout.dtype = dtype;
+  return tensor;
+}
 
-  const ty_loops *loops = &((const ty_cpu *)cpu->context)->loops;
+static ty_tensor *copy(const ty_call *call, const ty_loops *loops, const ty_layout *layout) {
+  int64_t count = ty_count(&layout->shape);
+  bool is_few = layout->shape.rank <= 2 && count <= TY_FEW_TO_COPY;
+  ty_tensor *out = is_few ? allocate_like(call, layout, count, layout->dtype) : NULL;
+  if (out) ty_layout_pack(&out->layout), ty_copy_few(loops, &out->layout, layout);
+  return out;
+}
+
+/* clone's result is row-major, and astype's lies as its input does. */
+static ty_tensor *convert(const ty_call *call, const ty_loops *loops, const ty_layout *layout) {
+  int64_t dtype = call->attrs[0].integer;
+  bool is_clone = call->op->element->code == TY_ELEMENT_clone;
+  if (is_clone && (dtype == TY_NO_DTYPE || dtype == layout->dtype)) return copy(call, loops, layout);
+  if (!ty_dtype_is_valid(dtype) || (is_clone && !ty_layout_is_packed(layout))) return NULL;
+  ty_convert_loop *loop = loops->convert[layout->dtype][dtype];
+  int64_t count = dense_count(layout);
+  ty_tensor *out = loop ? allocate_like(call, layout, count, (ty_dtype)dtype) : NULL;
+  if (out) loop(out->layout.data, layout->data, count);
+  return out;
+}
+
+static ty_tensor *compute(const ty_call *call, const ty_loops *loops, const ty_layout *layout, bool is_test) {
+  if (layout->dtype != TY_FLOAT32 && layout->dtype != TY_FLOAT64) return NULL;
+  int64_t count = dense_count(layout);
+  ty_tensor *out = allocate_like(call, layout, count, is_test ? TY_BOOL : layout->dtype);
+  if (!out) return NULL;
   const void *operands[3] = {NULL};
   double numbers[3];
   unsigned scalars = 0;
@@ -69,12 +93,22 @@ bool ty_cpu_shortcut(const ty_call *call, ty_tensor **out) {
     if (input->is_number) loops->convert[input->layout.dtype][layout->dtype](&numbers[slot], input->layout.data, 1);
     scalars |= (unsigned)input->is_number << slot;
   }
-  ty_element_loop *loop = loops->typed[layout->dtype].element[row->described.code];
-  if (row->domain == TY_TEST) {
-    (*out)->layout.dtype = TY_BOOL;
-    run_test(loops, layout->dtype, loop, buffer->data, operands, scalars, count);
-  } else {
-    loop(buffer->data, operands, scalars, count);
-  }
-  return true;
+  ty_element_loop *loop = loops->typed[layout->dtype].element[call->op->element->code];
+  if (is_test) run_test(loops, layout->dtype, loop, out->layout.data, operands, scalars, count);
+  else loop(out->layout.data, operands, scalars, count);
+  return out;
+}
+
+bool ty_cpu_shortcut(const ty_call *call, ty_tensor **out) {
+  ty_domain domain = ((const ty_element_row *)call->op->element)->domain;
+  const ty_device *cpu = ty_runtime_cpu(call->runtime);
+  if (domain == TY_BITS || domain == TY_SELECT || call->input_count != call->op->input_count ||
+      call->output_count != 1 || call->donated || (call->device && call->device != cpu))
+    return false;
+  const ty_layout *layout = common_layout(call, cpu);
+  ty_tensor *result = !layout                ? NULL
+                      : domain == TY_CONVERT ? convert(call, loops_of(cpu), layout)
+                                             : compute(call, loops_of(cpu), layout, domain == TY_TEST);
+  if (result) *out = result;
+  return result != NULL;
 }

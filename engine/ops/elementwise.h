@@ -4,7 +4,7 @@
 
 #include "tycho_plugin.h"
 
-/* The dtypes that an op takes and gives, as elementwise.def describes them. Those before TY_TEST keep a float dtype. */
+/* The dtypes that an op takes and gives, as elementwise.def describes them. */
 typedef enum ty_domain { TY_REALS, TY_NUMERIC, TY_GENERAL_VALUES, TY_TEST, TY_BITS, TY_SELECT, TY_CONVERT } ty_domain;
 
 /* What an op's `element` is the start of. */

@@ -6,6 +6,7 @@
 ty_status ty_copy(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_dtype dtype) {
   ty_call call = {rt, ty_op_find(rt, "clone"), &tensor, 1, 1, .attrs = &(ty_attr){.integer = dtype}};
   ty_layout inferred;
+  if (rt->shortcut(&call, out)) return TY_OK;
   TY_TRY(ty_infer(&call, &inferred));
   return rt->execute(&call, &inferred, out);
 }
