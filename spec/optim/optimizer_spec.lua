@@ -116,10 +116,10 @@ describe("an optimizer", function()
     for _, dtype in ipairs { "float32", "float64" } do
       for _, wrap in ipairs { ty.compile, function(fn) return fn end } do
         local weight = ty.variable(ty.ones({ 37 }, { dtype = dtype }))
-        local adam, sgd = optim.Adam({ w = weight }), optim.SGD({ w = weight }, { momentum = 0.9 })
-        local step = wrap(function(gradient) return adam:step { w = gradient }, sgd:step { w = gradient } end)
+        local first, second = optim.Adam({ w = weight }), optim.SGD({ w = weight }, { momentum = 0.9 })
+        local step = wrap(function(gradient) return first:step { w = gradient }, second:step { w = gradient } end)
         local tiny = dtype == "float32" and 1e-34 or 1e-304
-        local states = { adam.slots.w.exp_avg, sgd.slots.w.momentum_buffer }
+        local states = { first.slots.w.exp_avg, second.slots.w.momentum_buffer }
         for _, state in ipairs(states) do state:assign(-tiny) end
         step(ty.zeros_like(weight))
         for _, state in ipairs(states) do assert.near(-0.9, state:item(1) / tiny, 1e-6) end

@@ -17,7 +17,7 @@ local function add_scaled(a, factor, b)
   return a + (b * factor):donate()
 end
 
---- factor * state + news, in a new tensor. State that gets no more news reaches 0 without lingering among the subnormals.
+--- factor * state + news, in a new tensor. Idle state reaches 0, and does not linger among the subnormals.
 ---@param state tycho.Tensor
 ---@param factor number
 ---@param news tycho.Tensor
