@@ -1,8 +1,8 @@
 /* One kernel call: prepare it, give it its inputs in the form it asks for, find buffers for its results, and run it. */
 #include "eager/execute.h"
 
-/* In elements. */
-enum { BRIEF_WORK = 1 << 18, DWARFS_A_COPY = 16 };
+/* In elements. Writing a part only moves them, which takes less time than computing them. */
+enum { BRIEF_WORK = 1 << 18, BRIEF_PART = 1 << 20, DWARFS_A_COPY = 16 };
 
 /* Each slot's tensor: the inputs, then the outputs. A slot owns its tensor unless that is the caller's own input. */
 typedef struct run {
@@ -73,7 +73,8 @@ static bool is_spent(const run *r, int slot, uint32_t allowed) {
 /* Work on a caller's buffer cannot stop, since halfway would leave neither the input nor the result. */
 static bool may_run_to_the_end(const ty_launch *launch) {
   int64_t count = ty_count(&launch->outputs->shape), work = launch->in_place_work ? launch->in_place_work : count;
-  return work <= BRIEF_WORK || (work / DWARFS_A_COPY <= count && !ty_stop_is_expected(launch->stop));
+  if (work <= (launch->in_place_work ? BRIEF_PART : BRIEF_WORK)) return true;
+  return work / DWARFS_A_COPY <= count && !ty_stop_is_expected(launch->stop);
 }
 
 /* An input among `allowed` whose buffer can be taken over, or null. TY_NO_DTYPE asks for scratch space. */

@@ -46,7 +46,7 @@ static ty_status copy_launch(ty_run *run, const ty_instruction *instruction) {
   }
   if (instruction->scratch) launch->scratch = ty_run_address(run, instruction->scratch);
   if (instruction->packed) run->packed[run->packed_count++].instruction = instruction;
-  return TY_OK;
+  return instruction->is_journaled ? ty_journal_add(&run->journal, &run->memory, launch) : TY_OK;
 }
 
 static ty_status set_up(ty_run *run, const ty_plan *plan) {
@@ -100,6 +100,7 @@ ty_status ty_run_new(ty_run **out, ty_plan *plan) {
 
 void ty_run_free(ty_run *run) {
   ty_drop_recordings(run);
+  ty_journal_free(&run->journal);
   for (int i = 0; run->variables && i < run->plan->variable_count; i++) ty_tensor_release(run->variables[i].value);
   for (int i = 0; run->stacks && i < run->plan->stack_count; i++) ty_free(run->stacks[i].tensors);
   for (int i = 0; i < run->packed_count; i++) ty_buffer_release(run->packed[i].buffer);

@@ -2,6 +2,7 @@
  * with, which is how results and variables are made in place. A kernel's output takes over an input that dies there.
  * What is left shares its device's arena by liveness. */
 #include "ops/elementwise.h"
+#include "session/journal.h"
 #include "session/planner.h"
 
 enum { WORTH_WRITING_EARLY = 64 << 10, BRIEF_WORK = 1 << 20, WORK_PER_WRITTEN_ELEMENT = 12 };
@@ -82,9 +83,10 @@ static int output_in(const ty_instruction *instruction, const ty_storage *storag
   return output;
 }
 
-/* The positions of the latest instructions that take long, and that may refuse their input or be stopped. */
+/* The positions of the latest instructions that take long, that may refuse their input or be stopped, and that may call
+ * a script back. */
 typedef struct hazards {
-  int heavy, fallible;
+  int heavy, fallible, calling_back;
 } hazards;
 
 static bool divides_integers(const ty_program *program) {
@@ -110,6 +112,14 @@ static bool may_refuse(const ty_instruction *instruction) {
   return false;
 }
 
+static bool may_call_back(const ty_instruction *instruction) {
+  if (instruction->kind != TY_EAGER || !instruction->call.op) return false;
+  EACH_STORAGE(storage, instruction) {
+    if (ty_device_is_custom(storage->device)) return true;
+  }
+  return ty_device_is_custom(instruction->device);
+}
+
 /* In operations on one element; infinite for a kernel whose work its result does not show. */
 static double work_of(const ty_instruction *instruction) {
   const ty_launch *launch = &instruction->launch;
@@ -132,6 +142,11 @@ static int earliest_write(const ty_planner *p) {
   return position;
 }
 
+static bool can_be_undone(const ty_instruction *write, const ty_storage *variable) {
+  return write->kind == TY_KERNEL && write->device == ty_runtime_cpu(write->call.runtime) &&
+         ty_journal_takes(&write->launch) && ty_storage_of(write->inputs[0]) == variable;
+}
+
 static bool can_vanish(const ty_instruction *move, int end_of_moves, hazards latest) {
   const ty_value *from = move->inputs[0], *to = move->outputs[0];
   const ty_storage *source = ty_storage_of(from), *destination = ty_storage_of(to);
@@ -142,7 +157,7 @@ static bool can_vanish(const ty_instruction *move, int end_of_moves, hazards lat
     return false;
   /* A run cannot stop once it has written a variable, so counters and the like wait for the end. */
   if (destination->kind == TY_VARIABLE_STORAGE &&
-      (writer->position < latest.fallible ||
+      (writer->position < (can_be_undone(writer, destination) ? latest.calling_back : latest.fallible) ||
        (destination->size < WORTH_WRITING_EARLY && writer->position < latest.heavy)))
     return false;
   /* A loop's test is written before its way out, and the destination must survive that. */
@@ -152,25 +167,27 @@ static bool can_vanish(const ty_instruction *move, int end_of_moves, hazards lat
 }
 
 /* The destination may be moved on in turn, and must then be known by the instruction that really writes it. */
-static void vanish(const ty_instruction *move) {
+static void vanish(const ty_instruction *move, hazards latest) {
   ty_storage *source = ty_storage_of(move->inputs[0]), *destination = ty_storage_of(move->outputs[0]);
+  source->writer->is_journaled = destination->kind == TY_VARIABLE_STORAGE && source->writer->position < latest.fallible;
   if (destination->writer == move) destination->writer = source->writer;
   source->merged = destination;
 }
 
 static ty_status remove_moves(ty_planner *p) {
   ty_plan *plan = p->plan;
-  hazards latest = {-1, earliest_write(p)};
+  hazards latest = {-1, earliest_write(p), -1};
   for (int i = 0, end_of_moves = 0, stretch = 0; i < plan->count; i++) {
     ty_instruction *instruction = plan->instructions[i];
     instruction->stretch = stretch += instruction->kind >= TY_LABEL;
     if (instruction->kind == TY_KERNEL && instruction->kernel->takes_epilogue) latest.heavy = i;
     if (may_refuse(instruction) && i > latest.fallible) latest.fallible = i;
+    if (may_call_back(instruction)) latest.calling_back = i;
     TY_TRY(ty_poll_planning(p));
     while (end_of_moves <= i || (end_of_moves < plan->count && plan->instructions[end_of_moves]->kind == TY_MOVE))
       end_of_moves++;
     instruction->is_needed = instruction->kind != TY_MOVE || !can_vanish(instruction, end_of_moves, latest);
-    if (!instruction->is_needed) vanish(instruction);
+    if (!instruction->is_needed) vanish(instruction, latest);
     EACH_STORAGE(storage, instruction) storage->latest = i;
   }
   int kept = 0;

@@ -89,6 +89,7 @@ struct ty_instruction {
   ty_launch launch;
   ty_value *scratch;
   ty_packed *packed;
+  bool is_journaled;             /* it writes a variable early, and can be undone */
   int recorded_count, recording; /* for the first of the kernels that are replayed as one */
 
   ty_instruction *target; /* of a jump; for a pop, its push; for a check, its kernel */
@@ -133,7 +134,7 @@ struct ty_plan {
   ty_region memory;
   ty_instruction **instructions;
   int count;
-  int first_write;       /* from this position on it changes variables, with no jump left to take; or `count` */
+  int first_write;       /* from this position on it changes variables for good, with no jump left; or `count` */
   ty_arena_size *arenas; /* the CPU's first */
   int arena_count;
   int feed_count, result_count, dynamic_count, stack_count, variable_count, recording_count;

@@ -109,7 +109,7 @@ static ty_status bind_outside(ty_planner *p) {
   for (int i = plan->count - 1; i >= 0; i--) {
     const ty_instruction *instruction = plan->instructions[i];
     TY_TRY(ty_poll_planning(p));
-    for (int k = 0; k < instruction->call.output_count; k++)
+    for (int k = 0; k < instruction->call.output_count && !instruction->is_journaled; k++)
       if (ty_storage_of(instruction->outputs[k])->kind == TY_VARIABLE_STORAGE) plan->first_write = i;
     for (int slot = 0; slot < instruction->call.input_count; slot++) {
       ty_storage *storage = instruction->inputs[slot] ? ty_storage_of(instruction->inputs[slot]) : NULL;

@@ -13,6 +13,7 @@ static ty_status execute(ty_run *run, const ty_instruction *instruction) {
   case TY_KERNEL:
   case TY_MOVE:
     if (instruction->recorded_count && !run->profile) return ty_run_recorded(run, instruction);
+    if (instruction->is_journaled) TY_TRY(ty_journal_record(&run->journal));
     return instruction->kernel->run(&run->launches[instruction->position]);
   case TY_TRANSFER: return transfer(run, instruction->outputs[0], instruction->inputs[0]);
   case TY_JUMP_UNLESS:
@@ -91,7 +92,7 @@ static inline ty_status describe_stop(ty_stop *stop, ty_session *session, const 
 
 static inline ty_status begin(ty_run *run, const ty_stop *stop, ty_tensor *const *values, const ty_run_options *options,
                        bool is_sliced) {
-  run->position = 0;
+  run->position = run->journal.count = 0;
   run->is_sliced = is_sliced;
   run->failure = TY_OK;
   atomic_init(&run->stop.deadline, TY_RELAXED(&stop->deadline)); /* field by field, as they were just written */
@@ -136,7 +137,9 @@ ty_status ty_session_start(ty_session *session, ty_run **out, const ty_request *
 static inline ty_status run_slice(ty_run *run, double seconds) {
   TY_TRY(ty_run_lock_variables(run));
   run->is_stepping = true;
+  if (run->journal.count) ty_journal_redo(&run->journal);
   run->failure = advance(run, seconds == seconds ? seconds : 0);
+  if (run->failure != TY_OK || run->position < run->plan->count) ty_journal_undo(&run->journal, run->failure == TY_OK);
   run->is_stepping = false;
   ty_run_unlock_variables(run);
   return run->failure;

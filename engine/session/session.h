@@ -1,6 +1,7 @@
 #ifndef TY_SESSION_SESSION_H
 #define TY_SESSION_SESSION_H
 
+#include "session/journal.h"
 #include "session/plan.h"
 
 struct ty_session {
@@ -76,6 +77,7 @@ struct ty_run {
   ty_held_variable *variables;
   ty_stack *stacks;
   ty_recording *recordings;
+  ty_journal journal;
 
   int position;
   ty_stop stop;

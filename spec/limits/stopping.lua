@@ -84,8 +84,30 @@ promise("A small write to a large variable is still made in place", function()
   local variable = large_variable()
   variable[1] = 1 -- parts it from the tensor that it was made of
   local before = ty.memory().forwarded
-  assert(not host.watch(function() variable[7] = 1 end, {}))
-  assert(ty.memory().forwarded == before + 1)
+  assert(not host.watch(function() variable[7], variable[{ { 1, 1 << 19 } }] = 1, 2 end, {}))
+  assert(ty.memory().forwarded == before + 2)
+end)
+
+promise("A plan's small writes before long work are made in place, and undone if it stops", function()
+  local keys, values = ty.variable(ty.zeros { 4, 1024, 256 }), ty.variable(ty.zeros { 1024, 1024 })
+  local x = ty.ones { 256, 256 }
+  local step = ty.compile(function(y, position)
+    keys:assign_slice(y[{ { 1, 2 } }], position, 2)
+    values[position] = 1
+    host.lent[{ { 9, 2, -7 } }] = -1
+    return y:matmul(y):sum() + keys:sum() + values:sum()
+  end)
+  local position, lent = ty.tensor(1, { dtype = "int64" }), host.lent:sum():item()
+  local polls, failure = 0
+  repeat
+    assert(keys:sum():item() == 0 and values:sum():item() == 0 and host.lent:sum():item() == lent)
+    polls = polls + 1 + polls // 8
+    failure = host.watch(function() step(x, position) end, { polls = polls })
+  until not failure
+  assert(keys:sum():item() == 4 * 2 * 256 and values:sum():item() == 1024 and host.lent:item(9) == -1)
+  local graph = ty.graph()
+  local total = graph:build(function() return keys:assign_slice(1, 5, 2):matmul(x):sum() end)
+  assert(ty.session(graph):explain({}, total):find "update_slice of variable 1[^\n]* in variable 1")
 end)
 
 promise("A small op reads the clock once", function()
