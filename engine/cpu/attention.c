@@ -80,7 +80,7 @@ static ty_status prepare(ty_launch *launch) {
 
   int64_t panel = ty_panel_of(launch, dtype), width = ty_width(dtype);
   ty_matrix plain = {NULL, dtype, 0, 1};
-  ty_product largest = {plain, plain, plain, st->block, st->value_width, ty_max(st->keys, st->width)};
+  ty_product largest = {plain, plain, plain, st->block, st->value_width, .depth = ty_max(st->keys, st->width)};
   st->key_block = ty_round_up(ty_max(st->value_width, 4 * panel), panel);
   ty_plan_workspace(&st->workspace, &largest, st->key_block);
   st->worker_size = st->workspace.size;
@@ -109,7 +109,7 @@ static void find_scores(const state *st, const ty_workspace *w, const block *b) 
         ty_matrix_from(b->scaled, row, 0).data, (const void *[3]){ty_matrix_from(b->at[Q], row, 0).data, &st->scale},
         1U << 1, st->width);
   ty_matrix keys = ty_transposed(b->at[K]);
-  ty_product p = {b->scaled, keys, b->scores, b->rows, b->visible, st->width};
+  ty_product p = {b->scaled, keys, b->scores, b->rows, b->visible, .depth = st->width};
   ty_method method = ty_choose_method(&p, w->panel);
   for (int64_t first = 0; first < b->visible && w->poller->reason == TY_OK; first += p.columns) {
     p.b = ty_matrix_from(keys, 0, first), p.c = ty_matrix_from(b->scores, 0, first);
@@ -157,7 +157,7 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker
     if (b.visible == 0 || b.rows <= 0) continue;
     find_scores(st, &w, &b);
     weigh_scores(st, &w, &b);
-    ty_product p = {b.scores, b.at[V], b.at[OUT], b.rows, st->value_width, b.visible};
+    ty_product p = {b.scores, b.at[V], b.at[OUT], b.rows, st->value_width, .depth = b.visible};
     ty_multiply(&w, &p, ty_choose_method(&p, w.panel));
   }
 }

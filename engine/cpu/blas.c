@@ -51,7 +51,7 @@ void ty_blas_multiply(const ty_product *p, ty_poller *poller) {
   keep_library_loaded();
   for (int64_t first = 0; first < p->depth && !ty_poll_now(poller); first += DEPTH_BLOCK)
     multiply(&(ty_product){ty_matrix_from(p->a, 0, first), ty_matrix_from(p->b, first, 0), p->c, p->rows, p->columns,
-                           ty_min(DEPTH_BLOCK, p->depth - first)},
+                           .depth = ty_min(DEPTH_BLOCK, p->depth - first)},
              first > 0);
 }
 

@@ -42,6 +42,13 @@ typedef struct ty_tile_step {
   int64_t a, b;
 } ty_tile_step;
 
+/* The commonest epilogues, which a tile of floats does in this order before it stores its sums. */
+typedef struct ty_finish {
+  const void *bias;   /* one value a column, or null */
+  const void *addend; /* lies as c does, or null */
+  bool rectifies;
+} ty_finish;
+
 /* c[row][column] is the sum over the steps of a[row][step.a] * b[step.b + column], where b's columns come in panels of
  * TY_TILE_VECTORS vectors and the last vector is read whole. The offsets let one tile read matrices and images alike.
  */
@@ -56,7 +63,8 @@ typedef struct ty_tile {
   int64_t c_stride, columns;
   int rows;
   bool accumulates; /* starts from c */
-  const void *bias; /* otherwise from one value a row, or from zero if null */
+  const void *bias; /* otherwise from zero or, with `steps`, from these: one value a row */
+  ty_finish finish;
 } ty_tile;
 
 /* Nanoseconds, for polling. */
@@ -89,15 +97,26 @@ typedef struct ty_sort_item {
   int64_t index;
 } ty_sort_item;
 
-/* One row times each of `count` others. For float32 those may be float16 or bfloat16, or int8 with a scale for each
- * TY_SCALED_GROUP elements. */
+/* Each of a few rows times each of `count` others. For float32 those may be float16 or bfloat16, or int8 with a scale
+ * for each TY_SCALED_GROUP elements. The last vector read ends with the depth, so a short one reaches back before it.
+ */
 typedef struct ty_dots {
   void *out;
   const void *row, *others;
   ty_dtype others_dtype;
   int64_t stride, count, depth;
   const float *scales;
+  int64_t rows, row_stride, out_stride;
 } ty_dots;
+
+/* A run of products that are too small for vectors. The results follow each other, packed. */
+typedef struct ty_tiny_products {
+  void *c;
+  const void *a, *b;
+  ty_tile_step next_product, next_term;
+  int64_t next_row, next_column; /* of a, and of b */
+  int64_t count, rows, columns, depth;
+} ty_tiny_products;
 
 enum { TY_SCALED_GROUP = 32, TY_WINOGRAD_POINTS = 16 };
 
@@ -118,6 +137,7 @@ typedef struct ty_typed_loops {
   /* Floats and int64. */
   void (*tile)(const ty_tile *tile);
   void (*dots)(const ty_dots *dots);
+  void (*tiny_products)(const ty_tiny_products *products);
 
   /* Floats. `out` may be x. */
   void (*softmax)(void *out, const void *x, int64_t rows, int64_t length, ty_softmax_form form);

@@ -9,7 +9,10 @@ enum {
   LARGEST_WIDENED = 1 << 16,  /* the elements of a weight that is packed once: a narrow one, */
   LARGEST_STREAMED = 1 << 18, /* one for a single row, */
   LARGEST_PACKED = 1 << 20,   /* and any other */
-  BLAS_SIDE = 1536            /* below this the tile is as fast */
+  SHALLOW = 64,               /* such a product is bound by writing its result, which goes faster in long rows */
+  TINY_PRODUCT = 128,
+  TINY_DEPTH = 16,
+  BLAS_SIDE = 1536 /* below this the tile is as fast */
 };
 
 typedef struct state {
@@ -19,6 +22,7 @@ typedef struct state {
   ty_walk batches;
   int64_t panel, task_rows, task_columns, across, down, tasks;
   ty_workspace_plan workspace;
+  ty_finish_plan finish;
 } state;
 
 /* The matrices, and the batch axes with what remains of each operand. */
@@ -54,6 +58,9 @@ static void describe(const ty_launch *launch, state *st) {
  * as fast where it lies. */
 static ty_method choose_method(const ty_launch *launch, const state *st, bool may_pack_once) {
   const ty_product *p = &st->product;
+  if (p->depth <= TINY_DEPTH && p->rows * p->columns <= TINY_PRODUCT / ty_max(p->depth, 1) &&
+      p->a.dtype == p->c.dtype && p->b.dtype == p->c.dtype)
+    return TY_PLAIN_LOOP;
   ty_method method = ty_choose_method(p, st->panel);
   if (method == TY_PACKED_TILE && p->b.row_stride == 1 && 3 * p->rows <= ty_min(p->columns, p->depth))
     method = TY_TRANSPOSED_TILE;
@@ -68,8 +75,9 @@ static ty_method choose_method(const ty_launch *launch, const state *st, bool ma
 static void plan_tasks(const ty_launch *launch, state *st) {
   const ty_product *p = &st->product;
   int64_t batches = ty_walk_count(&st->batches, 0), widest = COLUMN_BLOCK_BYTES / ty_width(p->c.dtype);
-  if (st->method == TY_STREAMING_TILE || st->method == TY_BLAS) widest *= 4;
-  if (st->method == TY_TRANSPOSED_TILE) widest *= 2;
+  if (st->method == TY_DOT_PRODUCTS) widest *= 8;
+  else if (st->method == TY_TRANSPOSED_TILE) widest *= 2;
+  else if (st->method == TY_STREAMING_TILE || st->method == TY_BLAS || p->depth <= SHALLOW) widest *= 4;
   if (st->method == TY_PACKED_TILE && p->depth) widest = ty_min(widest, ty_round_up(ty_packed_columns(p), st->panel));
   st->across = ty_ceil_div(p->columns, widest);
   bool transposes = st->method == TY_TRANSPOSED_TILE;
@@ -79,7 +87,7 @@ static void plan_tasks(const ty_launch *launch, state *st) {
   /* Every thread gets the same number of tasks. Splitting the longer side repeats the least packing. */
   while (st->method != TY_BLAS && batches * st->across * st->down % launch->threads &&
          batches * st->across * st->down < 8L * launch->threads &&
-         (double)p->rows * (double)p->columns * (double)p->depth > 4e5) {
+         (double)p->rows * (double)p->columns * (double)p->depth > (p->rows == 1 ? 1e5 : 4e5)) {
     if (p->rows / st->down > p->columns / st->across) st->down++;
     else st->across++;
   }
@@ -99,26 +107,27 @@ static ty_status prepare(ty_launch *launch) {
   for (int slot = 0; slot < 2; slot++)
     if (dtype != TY_FLOAT32 || !ty_is_half(launch->inputs[slot].dtype)) ty_want_dtype(&launch->inputs[slot], dtype);
   const ty_shape *a = &launch->inputs[0].shape;
-  if (ty_count(a) <= TY_TILE_ROWS * a->dims[a->rank - 1])
+  if (ty_count(a) <= TY_FEW_ROWS * a->dims[a->rank - 1])
     ty_want_dtype(&launch->inputs[0], dtype); /* for dot products */
   st->tasks = 0;
   if (ty_count(&launch->outputs->shape) == 0) return TY_OK;
 
-  TY_TRY(ty_prepare_epilogue(launch));
   describe(launch, st);
   const ty_product *p = &st->product;
   bool may_pack_once = ty_has_bit(launch->constant, 1) && launch->inputs[1].shape.rank == 2 &&
                        launch->inputs[1].dtype == given && !st->is_swapped && p->depth > 0;
   st->panel = ty_panel_of(launch, dtype);
   st->method = choose_method(launch, st, may_pack_once);
+  bool finishes = ty_can_finish(st->method) && p->depth > 0 && !st->is_swapped;
+  TY_TRY(ty_prepare_finish(launch, &st->finish, finishes ? p->columns : 0));
   bool packs_once = st->method == TY_PREPACKED_TILE;
   plan_tasks(launch, st);
   launch->packed_input = packs_once ? 1U << 1 : 0;
   if (packs_once) ty_scratch_take(&launch->packed_size, p->depth * ty_round_up(p->columns, st->panel), ty_width(dtype));
-  if (st->method == TY_DOT_PRODUCTS || st->method == TY_BLAS) return TY_OK;
+  if (st->method == TY_DOT_PRODUCTS || st->method == TY_PLAIN_LOOP || st->method == TY_BLAS) return TY_OK;
 
   int64_t packed_columns = packs_once ? 0 : st->method == TY_STREAMING_TILE ? st->panel : st->task_columns;
-  ty_product task = {p->a, p->b, p->c, st->task_rows, st->task_columns, p->depth};
+  ty_product task = {p->a, p->b, p->c, st->task_rows, st->task_columns, .depth = p->depth};
   if (st->method == TY_TRANSPOSED_TILE) ty_plan_transposed(&st->workspace, &task, st->panel);
   else ty_plan_workspace(&st->workspace, p, packed_columns);
   ty_scratch_take(&launch->scratch_size, ty_workers(launch, st->tasks), (int64_t)st->workspace.size);
@@ -138,21 +147,43 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker
     ty_product p = st->product;
     p.a.data = ty_element_at(&launch->inputs[st->is_swapped], offsets[st->is_swapped]);
     p.b.data = ty_element_at(&launch->inputs[!st->is_swapped], offsets[!st->is_swapped]);
-    p.c.data = ty_element_at(launch->outputs, batch * p.rows * p.columns);
-    p = (ty_product){ty_matrix_from(p.a, row, 0),
-                     ty_matrix_from(p.b, 0, column),
-                     ty_matrix_from(p.c, row, column),
-                     ty_min(st->task_rows, p.rows - row),
-                     ty_min(st->task_columns, p.columns - column),
-                     p.depth};
+    int64_t first = (batch * p.rows + row) * p.columns;
+    p.a = ty_matrix_from(p.a, row, 0), p.c.data = ty_element_at(launch->outputs, first);
+    p.rows = ty_min(st->task_rows, p.rows - row), p.finish = ty_finish_at(launch, &st->finish, first);
+    ty_keep_columns(&p, column, ty_min(st->task_columns, p.columns - column));
     if (st->method == TY_PREPACKED_TILE)
       ty_multiply_prepacked(&w, &p, (char *)launch->packed + column * p.depth * ty_width(p.c.dtype),
                             st->product.columns);
     else if (st->method == TY_BLAS) ty_blas_multiply(&p, w.poller);
     else ty_multiply(&w, &p, st->method);
-    int64_t first = (batch * st->product.rows + row) * p.c.row_stride + column;
-    if (launch->program) ty_run_epilogue(launch, sizeof *st, first, p.rows, p.c.row_stride, p.columns, w.poller);
+    if (st->finish.leaves_steps)
+      ty_run_epilogue(launch, sizeof *st, first + column, p.rows, p.c.row_stride, p.columns, w.poller);
   }
+}
+
+/* Each task is one product, and those along the innermost batch axis go together. */
+static void run_tiny_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
+  const ty_launch *launch = context;
+  const state *st = launch->state;
+  const ty_product *p = &st->product;
+  int a = st->is_swapped, b = !a;
+  int64_t size = p->rows * p->columns, length = st->batches.dims[0], offsets[2] = {0};
+  ty_tiny_products t = {.next_product = {st->batches.strides[a][0], st->batches.strides[b][0]},
+                        {p->a.step, p->b.row_stride},
+                        p->a.row_stride,
+                        p->b.step,
+                        0,
+                        p->rows,
+                        p->columns,
+                        p->depth};
+  for (int64_t task = begin; task < end; task += t.count) {
+    ty_walk_offsets(&st->batches, 0, task, offsets);
+    t.a = ty_element_at(&launch->inputs[a], offsets[a]), t.b = ty_element_at(&launch->inputs[b], offsets[b]);
+    t.c = ty_element_at(launch->outputs, task * size), t.count = ty_min(end - task, length - task % length);
+    ty_loops_of(launch)->typed[p->c.dtype].tiny_products(&t);
+  }
+  if (st->finish.leaves_steps)
+    ty_run_epilogue(launch, sizeof *st, begin * size, 1, 0, (end - begin) * size, &worker->poller);
 }
 
 static ty_status run(const ty_launch *launch) {
@@ -165,6 +196,9 @@ static ty_status run(const ty_launch *launch) {
       ty_run_epilogue(launch, sizeof *st, 0, 1, 0, ty_count(&launch->outputs->shape), &poller);
     return ty_poller_status(&poller);
   }
+  if (st->method == TY_PLAIN_LOOP)
+    return ty_parallel(launch, st->tasks, 5 + (double)(p->rows * p->columns * (p->depth + 2)) / 2, run_tiny_tasks,
+                       launch);
   double task_time =
       100 + (double)st->task_columns * (double)p->depth * (0.1 + 0.022 * (double)ty_min(st->task_rows, p->rows));
   return ty_parallel(launch, st->tasks, task_time, run_tasks, launch);

@@ -14,9 +14,10 @@ enum {
   PANEL_ROWS = 256,
   LONGEST_SUM = 2048,
   LONGEST_DOT = 1 << 17,
+  DOTS_AT_ONCE = 1 << 20, /* multiplications between polls */
   DOT_COLUMNS = 4,
-  DOT_ROWS = 3,
-  NARROW_DOT_ROWS = 6 /* packing a narrow b costs more, since it is widened too */
+  SHORT_DOT = 128, /* below this, adding up the lanes costs too much for more than a few rows */
+  SHORT_DOT_ROWS = 3
 };
 
 static bool gathers_rows(const ty_product *p) {
@@ -34,11 +35,15 @@ static int64_t deepest_block(const ty_product *p) {
 static int64_t packing_depth(const ty_product *p) { return even_blocks(p->depth, deepest_block(p)); }
 static int64_t group_rows(const ty_product *p) { return only_widens(p) ? WIDENED_ROWS : ROW_GROUP; }
 
+static bool suits_dots(const ty_product *p, int64_t panel) {
+  if (p->a.dtype != p->c.dtype || p->a.step != 1 || p->b.row_stride != 1 || p->depth < panel / TY_TILE_VECTORS)
+    return false;
+  return p->rows <= SHORT_DOT_ROWS || (p->depth >= SHORT_DOT && (p->rows <= TY_FEW_ROWS || p->columns <= DOT_COLUMNS));
+}
+
 ty_method ty_choose_method(const ty_product *p, int64_t panel) {
   bool is_wide = p->b.dtype == p->c.dtype;
-  if (p->a.dtype == p->c.dtype && p->rows <= (is_wide ? DOT_ROWS : NARROW_DOT_ROWS) && p->a.step == 1 &&
-      p->b.row_stride == 1)
-    return TY_DOT_PRODUCTS;
+  if (suits_dots(p, panel)) return TY_DOT_PRODUCTS;
   bool is_small = p->b.row_stride * p->depth <= SMALL_MATRIX && p->columns % panel == 0;
   return is_wide && p->b.step == 1 && (p->rows <= TY_TILE_ROWS || is_small) ? TY_STREAMING_TILE : TY_PACKED_TILE;
 }
@@ -96,8 +101,9 @@ static void pack_panels(const ty_workspace *w, char *panels, int64_t panel_strid
  * must stop. */
 static bool sweep_rows(const ty_workspace *w, const ty_product *p, int64_t first, ty_tile *tile) {
   void (*multiply)(const ty_tile *) = w->loops->typed[p->c.dtype].tile;
-  bool gathers = gathers_rows(p);
+  bool gathers = gathers_rows(p), finishes = first + tile->depth == p->depth;
   double time = ty_tile_time(tile);
+  tile->finish = (ty_finish){0};
   for (int64_t top = 0; top < p->rows; top += group_rows(p)) {
     int64_t rows = ty_min(group_rows(p), p->rows - top);
     ty_matrix a = ty_matrix_from(p->a, top, first), gathered = {w->group, p->c.dtype, deepest_block(p) + ROW_GAP, 1};
@@ -108,6 +114,7 @@ static bool sweep_rows(const ty_workspace *w, const ty_product *p, int64_t first
       tile->rows = ty_strip_rows(rows - row);
       for (int i = 0; i < tile->rows; i++) tile->a[i] = a.data + (row + i) * a.row_stride * width;
       tile->c = p->c.data + (top + row) * p->c.row_stride * width;
+      if (finishes) tile->finish = ty_finish_from(p, top + row, 0);
       if (ty_poll(w->poller, time)) return false;
       multiply(tile);
       tile->ahead = (const char *)tile->ahead + tile->depth * tile->ahead_step;
@@ -151,7 +158,7 @@ void ty_multiply_prepacked(const ty_workspace *w, const ty_product *p, const cha
   ty_product part = *p;
   for (int64_t column = 0; column < p->columns; column += tile.columns) {
     tile.columns = is_by_panels ? ty_min(w->panel, p->columns - column) : p->columns;
-    part.c = ty_matrix_from(p->c, 0, column);
+    part.c = ty_matrix_from(p->c, 0, column), part.finish = ty_finish_from(p, 0, column);
     for (int64_t first = 0; first < p->depth; first += block) {
       tile.depth = ty_min(block, p->depth - first);
       tile.accumulates = first > 0;
@@ -165,15 +172,13 @@ void ty_multiply_prepacked(const ty_workspace *w, const ty_product *p, const cha
 /* The last few columns are packed, because the tile would read past them. */
 static void multiply_streaming(const ty_workspace *w, ty_product p) {
   ty_product edge = p;
-  edge.columns = p.columns % w->panel;
-  p.columns -= edge.columns;
-  edge.b = ty_matrix_from(p.b, 0, p.columns);
-  edge.c = ty_matrix_from(p.c, 0, p.columns);
+  p.columns &= -w->panel;
+  ty_keep_columns(&edge, p.columns, edge.columns - p.columns);
   if (p.columns) multiply_on_tile(w, &p, true, p.columns);
   if (edge.columns) multiply_on_tile(w, &edge, false, edge.columns);
 }
 
-/* For at most DOT_COLUMNS others. Each further stretch of the depth is summed apart, and added. */
+/* For one row and at most DOT_COLUMNS others. Each further stretch of the depth is summed apart, and added. */
 static void take_long_dots(const ty_workspace *w, ty_dots dots) {
   const ty_typed_loops *loops = &w->loops->typed[w->dtype];
   ty_dots part = dots;
@@ -187,22 +192,19 @@ static void take_long_dots(const ty_workspace *w, ty_dots dots) {
   }
 }
 
-/* Several rows take few columns at once, so that each row finds them in cache. */
 static void multiply_by_dots(const ty_workspace *w, const ty_product *p) {
-  int64_t at_once = p->rows > 1 ? DOT_COLUMNS
-                    : p->columns * p->depth <= LONGEST_DOT
-                        ? p->columns
-                        : ty_round_up(ty_ceil_div(LONGEST_DOT, p->depth), DOT_COLUMNS);
-  for (int64_t column = 0; column < p->columns; column += at_once) {
-    ty_dots dots = {.others = ty_matrix_from(p->b, 0, column).data,
-                    p->b.dtype,
-                    p->b.step,
-                    ty_min(at_once, p->columns - column),
-                    p->depth,
-                    NULL};
-    if (ty_poll(w->poller, 0.2 * (double)(p->rows * dots.count * (p->depth + 16)))) return;
-    for (int64_t row = 0; row < p->rows; row++) {
-      dots.out = ty_matrix_from(p->c, row, column).data, dots.row = ty_matrix_from(p->a, row, 0).data;
+  int64_t rows = p->depth > LONGEST_DOT ? 1 : ty_min(p->rows, TY_FEW_ROWS), at_once = p->columns;
+  if (p->depth > LONGEST_DOT) at_once = DOT_COLUMNS;
+  else if (rows * p->columns * p->depth > DOTS_AT_ONCE)
+    at_once = ty_round_up(ty_ceil_div(DOTS_AT_ONCE, ty_ceil_div(rows, 4) * p->depth), DOT_COLUMNS);
+  ty_dots dots = {
+      .others_dtype = p->b.dtype, p->b.step, .depth = p->depth, .row_stride = p->a.row_stride, p->c.row_stride};
+  for (int64_t row = 0; row < p->rows; row += rows) {
+    for (int64_t column = 0; column < p->columns; column += at_once) {
+      dots.rows = ty_min(rows, p->rows - row), dots.count = ty_min(at_once, p->columns - column);
+      dots.row = ty_matrix_from(p->a, row, 0).data, dots.others = ty_matrix_from(p->b, 0, column).data;
+      dots.out = ty_matrix_from(p->c, row, column).data;
+      if (ty_poll(w->poller, 0.2 * (double)(dots.rows * dots.count * (p->depth + 16)))) return;
       if (p->depth > LONGEST_DOT) take_long_dots(w, dots);
       else w->loops->typed[p->c.dtype].dots(&dots);
     }
@@ -210,8 +212,8 @@ static void multiply_by_dots(const ty_workspace *w, const ty_product *p) {
 }
 
 static ty_product transposed_product(const ty_product *p, char *result) {
-  return (ty_product){
-      ty_transposed(p->b), ty_transposed(p->a), {result, p->c.dtype, p->rows, 1}, p->columns, p->rows, p->depth};
+  return (ty_product){ty_transposed(p->b), ty_transposed(p->a), {result, p->c.dtype, p->rows, 1}, p->columns, p->rows,
+                      .depth = p->depth};
 }
 
 int64_t ty_packed_rows(const ty_product *p) {

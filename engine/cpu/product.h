@@ -21,7 +21,25 @@ static inline ty_matrix ty_transposed(ty_matrix m) { return (ty_matrix){m.data, 
 typedef struct ty_product {
   ty_matrix a, b, c;
   int64_t rows, columns, depth;
+  ty_finish finish; /* for the methods of which ty_can_finish says so */
 } ty_product;
+
+/* The finish of the part of the result from that row and column on. */
+static inline ty_finish ty_finish_from(const ty_product *p, int64_t row, int64_t column) {
+  ty_finish finish = p->finish;
+  int64_t width = ty_width(p->c.dtype);
+  if (finish.bias) finish.bias = (const char *)finish.bias + column * width;
+  if (finish.addend) finish.addend = (const char *)finish.addend + (row * p->c.row_stride + column) * width;
+  return finish;
+}
+
+/* Keeps only some of the columns. */
+static inline void ty_keep_columns(ty_product *p, int64_t first, int64_t count) {
+  p->columns = count;
+  if (first == 0) return;
+  p->finish = ty_finish_from(p, 0, first);
+  p->b = ty_matrix_from(p->b, 0, first), p->c = ty_matrix_from(p->c, 0, first);
+}
 
 typedef enum ty_method {
   TY_PACKED_TILE,
@@ -29,8 +47,15 @@ typedef enum ty_method {
   TY_DOT_PRODUCTS,    /* the same when b's columns are what is contiguous */
   TY_TRANSPOSED_TILE, /* for such a b and more rows: a is what is packed, and the result is transposed back */
   TY_PREPACKED_TILE,
+  TY_PLAIN_LOOP, /* for a batch of tiny matrices */
   TY_BLAS
 } ty_method;
+
+enum { TY_FEW_ROWS = 12 }; /* the most that are better off with dot products than on the tile */
+
+static inline bool ty_can_finish(ty_method method) {
+  return method == TY_PACKED_TILE || method == TY_STREAMING_TILE || method == TY_PREPACKED_TILE;
+}
 
 /* ---- product.c ---- */
 
@@ -77,6 +102,25 @@ void ty_multiply(const ty_workspace *w, const ty_product *p, ty_method method);
 /* Packs all of b once, and multiplies by some of its `all_columns` from there. */
 void ty_pack_whole(const ty_workspace *w, char *panels, const ty_product *p);
 void ty_multiply_prepacked(const ty_workspace *w, const ty_product *p, const char *panels, int64_t all_columns);
+
+/* ---- finish.c ---- */
+
+/* The start of an epilogue that the tile does itself. A slot is 0 for none. */
+typedef struct ty_finish_plan {
+  int bias_slot, addend_slot;
+  bool rectifies, leaves_steps;
+} ty_finish_plan;
+
+/* In place of ty_prepare_epilogue, which is given the steps that are left. A row of the result is `columns` long, or
+ * that is 0 if the kernel cannot finish. */
+ty_status ty_prepare_finish(ty_launch *launch, ty_finish_plan *plan, int64_t columns);
+
+/* For the matrix that starts at that element of the result. */
+static inline ty_finish ty_finish_at(const ty_launch *launch, const ty_finish_plan *plan, int64_t first) {
+  return (ty_finish){plan->bias_slot ? launch->inputs[plan->bias_slot].data : NULL,
+                     plan->addend_slot ? ty_element_at(&launch->inputs[plan->addend_slot], first) : NULL,
+                     plan->rectifies};
+}
 
 /* ---- blas.c ---- */
 

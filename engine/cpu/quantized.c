@@ -3,15 +3,24 @@
 #include "cpu/product.h"
 
 enum { X, WEIGHT, SCALES, BIAS };
-enum { DOT_ROWS = 6, TASK_COLUMNS = 8 * TY_TILE_ROWS, STRIP = 2 * TY_TILE_ROWS, PACKED_ELEMENTS = 1 << 17 };
+enum { DOT_ROWS = 6, DOT_TASK_ELEMENTS = 1 << 20 };
+enum { TASK_COLUMNS = 8 * TY_TILE_ROWS, STRIP = 2 * TY_TILE_ROWS, PACKED_ELEMENTS = 1 << 17 };
 
 typedef struct state {
   int64_t rows, columns, depth;
-  int64_t task_rows, across, tasks;
+  int64_t task_rows, task_columns, across, tasks;
   size_t strip_offset, result_offset, worker_size; /* the packed rows come first */
 } state;
 
+/* Long tasks make long streams from memory. Every thread gets the same number. */
+static void plan_dots(const ty_launch *launch, state *st) {
+  int64_t tasks = ty_round_up(ty_ceil_div(st->columns * st->depth + 1, DOT_TASK_ELEMENTS), launch->threads);
+  st->task_rows = st->rows, st->task_columns = ty_round_up(ty_ceil_div(st->columns, tasks), 16);
+  st->tasks = st->across = ty_ceil_div(st->columns, st->task_columns);
+}
+
 static void plan_tile(ty_launch *launch, state *st) {
+  st->task_columns = TASK_COLUMNS, st->across = ty_ceil_div(st->columns, TASK_COLUMNS);
   int64_t panel = ty_panel_of(launch, TY_FLOAT32), down = ty_ceil_div(st->rows * st->depth, PACKED_ELEMENTS);
   st->task_rows = ty_round_up(ty_ceil_div(st->rows, down), panel);
   st->tasks = st->across * ty_ceil_div(st->rows, st->task_rows);
@@ -30,9 +39,10 @@ static ty_status prepare(ty_launch *launch) {
   for (int slot = X; slot <= BIAS; slot++) ty_want_packed(&in[slot], slot == WEIGHT ? TY_INT8 : TY_FLOAT32);
   launch->outputs->dtype = TY_FLOAT32;
   state *st = ty_claim_state(launch, sizeof *st);
-  int64_t rows = ty_count_between(&in[X].shape, 0, in[X].shape.rank - 1), across = ty_ceil_div(weight[0], TASK_COLUMNS);
-  *st = (state){rows, weight[0], weight[1], .task_rows = rows, across, .tasks = across};
-  if (rows > DOT_ROWS && across > 0) plan_tile(launch, st);
+  *st = (state){ty_count_between(&in[X].shape, 0, in[X].shape.rank - 1), weight[0], .depth = weight[1]};
+  if (st->rows == 0 || st->columns == 0) return TY_OK;
+  if (st->rows <= DOT_ROWS) plan_dots(launch, st);
+  else plan_tile(launch, st);
   return TY_OK;
 }
 
@@ -45,11 +55,9 @@ typedef struct part {
 } part;
 
 static void multiply_by_dots(const state *st, const ty_typed_loops *loops, const part *p, ty_poller *poller) {
-  ty_dots dots = {.others = p->weight, TY_INT8, st->depth, p->columns, st->depth, p->scales};
-  for (int64_t row = 0; row < p->rows && !ty_poll(poller, 0.1 * (double)(p->columns * st->depth)); row++) {
-    dots.out = ty_matrix_from(p->out, row, 0).data, dots.row = ty_matrix_from(p->x, row, 0).data;
-    loops->dots(&dots);
-  }
+  if (ty_poll(poller, 0.1 * (double)(p->rows * p->columns * st->depth))) return;
+  loops->dots(&(ty_dots){p->out.data, p->x.data, p->weight, TY_INT8, st->depth, p->columns, st->depth, p->scales,
+                         p->rows, p->x.row_stride, p->out.row_stride});
 }
 
 /* The result has room for whole vectors, so the tile never takes its slow way at the edge. */
@@ -87,13 +95,13 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker
   const ty_layout *in = launch->inputs;
   const ty_typed_loops *loops = &ty_loops_of(launch)->typed[TY_FLOAT32];
   for (int64_t task = begin; task < end && worker->poller.reason == TY_OK; task++) {
-    int64_t top = task / st->across * st->task_rows, first = task % st->across * TASK_COLUMNS;
+    int64_t top = task / st->across * st->task_rows, first = task % st->across * st->task_columns;
     part p = {{ty_element_at(&in[X], top * st->depth), TY_FLOAT32, st->depth, 1},
               {ty_element_at(launch->outputs, top * st->columns + first), TY_FLOAT32, st->columns, 1},
               (const int8_t *)in[WEIGHT].data + first * st->depth,
               (const float *)in[SCALES].data + first * st->depth / TY_SCALED_GROUP,
               ty_min(st->task_rows, st->rows - top),
-              ty_min(TASK_COLUMNS, st->columns - first)};
+              ty_min(st->task_columns, st->columns - first)};
     if (st->rows <= DOT_ROWS) multiply_by_dots(st, loops, &p, &worker->poller);
     else
       multiply_on_tile(launch, (char *)launch->scratch + worker->number * st->worker_size, &p, task > begin && first,
@@ -105,8 +113,8 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker
 static ty_status run(const ty_launch *launch) {
   const state *st = launch->state;
   double row_time = st->rows <= DOT_ROWS ? 0.05 : 0.025;
-  double task_time = row_time * TASK_COLUMNS * (double)(st->depth * st->task_rows);
-  return ty_parallel(launch, st->rows ? st->tasks : 0, task_time, run_tasks, launch);
+  double task_time = row_time * (double)(st->task_columns * st->depth * st->task_rows);
+  return ty_parallel(launch, st->tasks, task_time, run_tasks, launch);
 }
 
 const ty_kernel ty_cpu_quantized_linear_kernel = {.prepare = prepare, .run = run};

@@ -75,6 +75,38 @@ describe("the planner", function()
     end))
   end)
 
+  it("gives the same bits where the tile finishes a product itself", function()
+    local epilogues = {
+      function(y, bias) return y + bias end,
+      function(y, bias) return (bias + y):relu() end,
+      function(y, bias, other) return (other + (y + bias)):relu() * 2 end,
+      function(y, bias, other) return y + other + bias end,
+      function(y, bias, other) return (y:relu() + bias):gelu() + other end,
+      function(y, bias) return (y + bias):tanh() * bias end,
+      function(y, bias, other) return (y + bias) * y + other end,
+      function(y, bias) return y + bias[1] + bias:flip(1) end,
+    }
+    local sizes = { { 1, 9, 130 }, { 2, 70, 67 }, { 37, 5, 3 }, { 13, 2100, 29 }, { 300, 300, 264 }, { 5, 4, 1 }, { 2, 3, 4 } }
+    for _, dtype in ipairs { "float32", "float64" } do
+      for _, size in ipairs(sizes) do
+        local rows, depth, columns = table.unpack(size)
+        local function draw(...) return ty.randn({ ... }, { dtype = dtype }) end
+        local x, w, bias, other = draw(2, rows, depth), draw(depth, columns), draw(columns), draw(2, rows, columns)
+        local function fn(input, weights, ...)
+          local results = {}
+          for i, epilogue in ipairs(epilogues) do
+            results[i], results[#epilogues + i] = epilogue(input:matmul(w + i), ...), epilogue(input:matmul(weights + i), ...)
+          end
+          return ty.stack(results)
+        end
+        x[{ 1, 1, 1 }], other[{ 2, 1, 1 }] = 0 / 0, -math.huge
+        local inputs = { x, draw(2, depth, columns), bias, other }
+        local apart = ty.compile(fn, { optimize = { epilogues = false } })(table.unpack(inputs))
+        assert.is_true(apart:tobytes() == ty.compile(fn)(table.unpack(inputs)):tobytes())
+      end
+    end
+  end)
+
   it("lets kernels read views as they lie", function()
     local function fn(x) return x:transpose():matmul(x:flip(1):flip(1)) end
     assert.equal("matmul", kernels(fn))

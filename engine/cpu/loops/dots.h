@@ -1,15 +1,19 @@
 /* Dot products, for when there are too few rows to fill the tile. A large weight passes through once, so it is read in
  * the form in which it is stored. */
 
-enum { DOTS_AT_ONCE = 4 };
+enum { DOT_ROWS = 3, STREAMS = 4 };
+
+/* The others that are taken together come from far apart. A core reads memory half as fast again from several long
+ * streams as from one, and faster with no hints than with them. */
+typedef struct dot_group {
+  int64_t row, others[STREAMS];
+} dot_group;
+
+#define EACH_STREAM UNROLLED(int j = 0; j < STREAMS; j++)
+#define EACH_DOT EACH_STREAM UNROLLED(int r = 0; r < rows; r++)
 
 #if IS_FLOAT && SCALAR_BITS == 32
 #include "core/half.h"
-
-INLINE scalar widened(const char *at, ty_dtype dtype) {
-  if (dtype == TY_FLOAT32) return *(const float *)at;
-  return dtype == TY_FLOAT16 ? ty_float16_load(*(const uint16_t *)at) : ty_bfloat16_load(*(const uint16_t *)at);
-}
 
 /* Compilers split a widening load in two, so the instruction sets that have one are named. */
 INLINE vector load_widened(const char *at, ty_dtype dtype) {
@@ -26,27 +30,26 @@ INLINE vector load_widened(const char *at, ty_dtype dtype) {
                              : (vector)_mm256_slli_epi32(_mm256_cvtepu16_epi32(halves), 16);
 #else
   vector v;
-  EACH_LANE v[lane] =
-      dtype == TY_INT8 ? (scalar)((const int8_t *)at)[lane] : widened(at + lane * sizeof(uint16_t), dtype);
+  EACH_LANE v[lane] = dtype == TY_INT8      ? (scalar)((const int8_t *)at)[lane]
+                      : dtype == TY_FLOAT16 ? ty_float16_load(((const uint16_t *)at)[lane])
+                                            : ty_bfloat16_load(((const uint16_t *)at)[lane]);
   return v;
 #endif
 }
 
-INLINE void some_scaled_dots(const ty_dots *d, int64_t first, int count) {
-  const scalar *row = d->row;
-  const char *others = (const char *)d->others + first * d->stride;
+INLINE void scaled_dots(const ty_dots *d, const dot_group *g) {
+  const scalar *row = (const scalar *)d->row + g->row * d->row_stride;
   int64_t groups = d->depth / TY_SCALED_GROUP;
-  vector sums[DOTS_AT_ONCE] = {0};
+  vector sums[STREAMS] = {0};
   for (int64_t group = 0, i = 0; group < groups; group++, i += TY_SCALED_GROUP) {
-    UNROLLED(int j = 0; j < count; j++) {
-      const char *at = others + j * d->stride + i;
-      __builtin_prefetch(at + DOTS_AT_ONCE * d->stride);
+    EACH_STREAM {
+      const char *at = (const char *)d->others + g->others[j] * d->stride + i;
       vector sum = load(row + i) * load_widened(at, TY_INT8);
       UNROLLED(int k = LANES; k < TY_SCALED_GROUP; k += LANES) sum += load(row + i + k) * load_widened(at + k, TY_INT8);
-      sums[j] += sum * d->scales[(first + j) * groups + group];
+      sums[j] += sum * d->scales[g->others[j] * groups + group];
     }
   }
-  UNROLLED(int j = 0; j < count; j++)((scalar *)d->out)[first + j] = lane_sum(sums[j]);
+  EACH_STREAM((scalar *)d->out)[g->row * d->out_stride + g->others[j]] = lane_sum(sums[j]);
 }
 
 static void dequantize(void *out, const int8_t *values, const float *scales, int64_t groups) {
@@ -56,46 +59,74 @@ static void dequantize(void *out, const int8_t *values, const float *scales, int
   }
 }
 #else
-#define widened(at, dtype) (*(const scalar *)(at))
 #define load_widened(at, dtype) load((const scalar *)(at))
 #endif
 
-/* The next few rows are fetched meanwhile: a short row ends before the processor has noticed it. */
-INLINE void some_dots(const ty_dots *d, ty_dtype dtype, int64_t first, int count) {
-  const int64_t width = dtype == TY_FLOAT16 || dtype == TY_BFLOAT16 ? sizeof(uint16_t) : sizeof(scalar);
-  const int64_t stride = d->stride * width, depth = d->depth;
-  const scalar *row = d->row;
-  const char *others = (const char *)d->others + first * stride;
-  vector even[DOTS_AT_ONCE] = {0}, odd[DOTS_AT_ONCE] = {0};
+/* `dtype` and `rows` are constants. A lone row keeps two sums for each product, to have enough under way. Further rows
+ * find the others in cache, so each of their groups fetches what one stream has next. */
+INLINE void some_dots(const ty_dots *d, const dot_group *g, ty_dtype dtype, int rows) {
+  const int64_t width = dtype == TY_FLOAT32 ? sizeof(scalar) : sizeof(uint16_t), depth = d->depth;
+  const scalar *row[DOT_ROWS];
+  const char *others[STREAMS], *ahead = (const char *)d->others;
+  ahead += (g->others[g->row / DOT_ROWS % STREAMS] + 1) * d->stride * width;
+  UNROLLED(int r = 0; r < rows; r++) row[r] = (const scalar *)d->row + (g->row + r) * d->row_stride;
+  EACH_STREAM others[j] = (const char *)d->others + g->others[j] * d->stride * width;
+  vector sums[DOT_ROWS][STREAMS] = {0};
   int64_t i = 0;
-  for (; i + 2 * LANES <= depth; i += 2 * LANES) {
-    UNROLLED(int j = 0; j < count; j++) {
-      const char *at = others + j * stride + i * width;
-      __builtin_prefetch(at + DOTS_AT_ONCE * stride);
-      even[j] += load(row + i) * load_widened(at, dtype);
-      odd[j] += load(row + i + LANES) * load_widened(at + LANES * width, dtype);
+  for (; rows == 1 && i + 2 * LANES <= depth; i += 2 * LANES) EACH_STREAM UNROLLED(int k = 0; k < 2; k++) {
+      sums[k][j] += load(row[0] + i + k * LANES) * load_widened(others[j] + (i + k * LANES) * width, dtype);
     }
+  if (rows == 1) EACH_STREAM sums[0][j] += sums[1][j];
+  for (; i + LANES <= depth; i += LANES) {
+    __builtin_prefetch(ahead + i * width, 0, 2);
+    EACH_DOT sums[r][j] += load(row[r] + i) * load_widened(others[j] + i * width, dtype);
   }
-  UNROLLED(int j = 0; j < count; j++) {
-    scalar sum = lane_sum(even[j] + odd[j]);
-    for (int64_t rest = i; rest < depth; rest++) sum += row[rest] * widened(others + j * stride + rest * width, dtype);
-    ((scalar *)d->out)[first + j] = sum;
+  if (i < depth) {
+    int64_t last = depth - LANES;
+    mask is_new = lane_numbers() >= K(i - last);
+    EACH_DOT sums[r][j] += pick(is_new, load(row[r] + last) * load_widened(others[j] + last * width, dtype), K(0));
+  }
+  EACH_DOT((scalar *)d->out)[(g->row + r) * d->out_stride + g->others[j]] = lane_sum(sums[r][j]);
+}
+
+/* Gives how many rows it took. */
+INLINE int64_t next_dots(const ty_dots *d, const dot_group *g, ty_dtype dtype) {
+  int64_t rows = ty_min(DOT_ROWS, d->rows - g->row);
+  if (rows == 1) some_dots(d, g, dtype, 1);
+  else if (rows == 2) some_dots(d, g, dtype, 2);
+  else some_dots(d, g, dtype, DOT_ROWS);
+  return rows;
+}
+
+/* Where the others do not divide evenly, the last is taken more than once. */
+static void dots(const ty_dots *d) {
+  for (int64_t first = 0, length = (d->count + STREAMS - 1) / STREAMS; first < length; first++) {
+    dot_group g = {0};
+    EACH_STREAM g.others[j] = ty_min(first + j * length, d->count - 1);
+    while (g.row < d->rows) {
+#if IS_FLOAT && SCALAR_BITS == 32
+      if (d->others_dtype == TY_INT8) scaled_dots(d, &g), g.row++;
+      else if (d->others_dtype == TY_FLOAT16) g.row += next_dots(d, &g, TY_FLOAT16);
+      else if (d->others_dtype == TY_BFLOAT16) g.row += next_dots(d, &g, TY_BFLOAT16);
+      else
+#endif
+        g.row += next_dots(d, &g, TY_FLOAT32); /* which stands for the loop's own dtype */
+    }
   }
 }
 
-#define ALL_DOTS(some, ...)                                                                                 \
-  do {                                                                                                      \
-    int64_t first = 0;                                                                                      \
-    for (; first + DOTS_AT_ONCE <= d->count; first += DOTS_AT_ONCE) some(__VA_ARGS__, first, DOTS_AT_ONCE); \
-    for (; first < d->count; first++) some(__VA_ARGS__, first, 1);                                          \
-  } while (0)
-
-static void dots(const ty_dots *d) {
-#if IS_FLOAT && SCALAR_BITS == 32
-  if (d->others_dtype == TY_INT8) ALL_DOTS(some_scaled_dots, d);
-  else if (d->others_dtype == TY_FLOAT16) ALL_DOTS(some_dots, d, TY_FLOAT16);
-  else if (d->others_dtype == TY_BFLOAT16) ALL_DOTS(some_dots, d, TY_BFLOAT16);
-  else
-#endif
-    ALL_DOTS(some_dots, d, TY_FLOAT32); /* which stands for the loop's own dtype */
+static void tiny_products(const ty_tiny_products *given) {
+  const ty_tiny_products t = *given;
+  const scalar *a = t.a, *b = t.b;
+  scalar *c = t.c;
+  for (int64_t i = 0; i < t.count; i++, a += t.next_product.a, b += t.next_product.b) {
+    for (int64_t row = 0; row < t.rows; row++) {
+      for (int64_t column = 0; column < t.columns; column++) {
+        const scalar *x = a + row * t.next_row, *y = b + column * t.next_column;
+        scalar sum = 0;
+        for (int64_t k = 0; k < t.depth; k++) sum += x[k * t.next_term.a] * y[k * t.next_term.b];
+        *c++ = sum;
+      }
+    }
+  }
 }

@@ -3,12 +3,6 @@
 /* Partial sums in `scalar` cover no more than this many elements. */
 enum { SUM_RUN = 1024, SHORT_ROW = LANES < 16 ? 15 : LANES - 1 };
 
-INLINE vector lane_numbers(void) {
-  vector numbers;
-  EACH_LANE numbers[lane] = (scalar)lane;
-  return numbers;
-}
-
 INLINE scalar lane_most(vector v) {
 #pragma GCC unroll 8
   for (int half = LANES / 2; half; half /= 2) {
@@ -30,8 +24,8 @@ INLINE scalar row_most(const scalar *x, int64_t length) {
   return lane_most(greater(greater(most[0], most[1]), greater(most[2], most[3])));
 }
 
-/* Adds up exp(x - most) as far as `end`, in whole vectors, and stores each term if `out` is not null. Meanwhile the next
- * row is fetched, since the other two passes have nothing to do while they wait. */
+/* Adds up exp(x - most) as far as `end`, in whole vectors, and stores each term if `out` is not null. Meanwhile the
+ * next row is fetched, since the other two passes have nothing to do while they wait. */
 INLINE double sum_powers(scalar *out, const scalar *x, int64_t end, int64_t length, scalar most, vector run) {
   double sum = 0;
   for (int64_t i = 0; i < end; run = K(0)) {

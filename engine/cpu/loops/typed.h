@@ -51,6 +51,7 @@ static void fill_typed(ty_typed_loops *typed) {
 #if HAS_TILE
   typed->tile = tile;
   typed->dots = dots;
+  typed->tiny_products = tiny_products;
 #endif
 #if IS_FLOAT
   typed->softmax = softmax;

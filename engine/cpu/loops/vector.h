@@ -31,6 +31,12 @@ INLINE vector load_some(const scalar *from, int64_t count, scalar filler) {
 
 INLINE void store_some(scalar *to, vector v, int64_t count) { EACH_LANE if (lane < count) to[lane] = v[lane]; }
 
+INLINE vector lane_numbers(void) {
+  vector numbers;
+  EACH_LANE numbers[lane] = (scalar)lane;
+  return numbers;
+}
+
 INLINE vector pick(mask condition, vector a, vector b) {
   return (vector)((condition & (mask)a) | (~condition & (mask)b));
 }
