@@ -52,8 +52,9 @@ function Cache.new(model, positions)
       return layers[layer].keys, layers[layer].values
     end
     local places = ty.range(0, count - 1, { dtype = "int64" }) + start
-    local hidden = model:transform(ids, places, { key_length = start + count, remember = remember })
-    return model:logits(ty.where(places:eq(last):unsqueeze(2), hidden, 0):sum(2)):flatten()
+    local function keep(x) return ty.where(places:eq(last):unsqueeze(2), x, 0):sum(2, { keepdims = true }) end
+    local context = { key_length = start + count, remember = remember, keep = keep }
+    return model:logits(model:transform(ids, places, context)):flatten()
   end)
   return setmetatable({ capacity = capacity, length = 0, step = step }, Cache)
 end

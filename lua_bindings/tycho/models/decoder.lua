@@ -10,11 +10,15 @@ local Model = require "tycho.models.pretrained"
 --- Takes the heads of queries, keys and values, each [N, heads, L, width], and gives [N, L, heads * width].
 ---@alias tycho.models.Attend fun(q: tycho.Tensor, k: tycho.Tensor, v: tycho.Tensor): tycho.Tensor
 
+--- Takes [N, L, width], and leaves out the tokens that nothing further needs.
+---@alias tycho.models.Keep fun(x: tycho.Tensor): tycho.Tensor
+
 --- What tokens may attend to besides each other.
 ---@class tycho.models.Context
 ---@field mask tycho.Tensor? [N, L], false at padding
 ---@field remember function? adds a layer's keys and values to a cache, and gives all of those
 ---@field key_length tycho.Tensor? how much of the cache is then filled
+---@field keep tycho.models.Keep? gives the tokens whose results are wanted, if not all are
 
 ---@class tycho.models.Decoder: tycho.models.Model
 ---@field layout { layers: integer, key_heads: integer, head_width: integer }
@@ -66,6 +70,16 @@ function Decoder:attender(layer, context)
     local mixed = common.attend(grouped, k:unsqueeze(3), v:unsqueeze(3), options, self.attention_dropout)
     return layers.merge_heads(mixed:flatten(2, 3))
   end
+end
+
+local function keep_all(x) return x end
+
+--- After the last layer's attention, no token needs another.
+---@param layer integer
+---@param context tycho.models.Context
+---@return tycho.models.Keep
+function Decoder:keeper(layer, context)
+  return layer == self.layout.layers and context.keep or keep_all
 end
 
 ---@param hidden tycho.Tensor [..., width]

@@ -25,13 +25,14 @@ end
 
 ---@param x tycho.Tensor [N, L, width]
 ---@param attend tycho.models.Attend
+---@param keep tycho.models.Keep
 ---@return tycho.Tensor
-function Block:forward(x, attend)
+function Block:forward(x, attend, keep)
   local parts = self.attn.c_attn(self.ln_1(x)):split(self.width, 3)
   for i, part in ipairs(parts) do
     parts[i] = layers.split_heads(part, self.head_width)
   end
-  x = x + self.dropout(self.attn.c_proj(attend(parts[1], parts[2], parts[3])))
+  x = keep(x) + self.dropout(self.attn.c_proj(keep(attend(parts[1], parts[2], parts[3]))))
   return x + self.dropout(self.mlp.c_proj(self.activation(self.mlp.c_fc(self.ln_2(x)))))
 end
 
@@ -81,7 +82,7 @@ end
 function GPT2:transform(ids, positions, context)
   local x = self.dropout(self.wte(ids) + self.wpe(positions))
   for i, block in ipairs(self.h) do
-    x = block(x, self:attender(i, context))
+    x = block(x, self:attender(i, context), self:keeper(i, context))
   end
   return self.ln_f(x)
 end

@@ -26,13 +26,14 @@ end
 ---@param x tycho.Tensor [N, L, width]
 ---@param turn fun(heads: tycho.Tensor): tycho.Tensor
 ---@param attend tycho.models.Attend
+---@param keep tycho.models.Keep
 ---@return tycho.Tensor
-function Attention:forward(x, turn, attend)
+function Attention:forward(x, turn, attend, keep)
   local q = layers.split_heads(self.q_proj(x), self.head_width)
   local k = layers.split_heads(self.k_proj(x), self.head_width)
   local v = layers.split_heads(self.v_proj(x), self.head_width)
   if self.q_norm then q, k = self.q_norm(q), self.k_norm(k) end
-  return self.o_proj(attend(turn(q), turn(k), v))
+  return self.o_proj(keep(attend(turn(q), turn(k), v)))
 end
 
 local FeedForward = nn.Module:extend "FeedForward"
@@ -57,8 +58,8 @@ function Block:init(settings, layout)
   self.mlp = FeedForward(settings)
 end
 
-function Block:forward(x, turn, attend)
-  x = x + self.self_attn(self.input_layernorm(x), turn, attend)
+function Block:forward(x, turn, attend, keep)
+  x = keep(x) + self.self_attn(self.input_layernorm(x), turn, attend, keep)
   return x + self.mlp(self.post_attention_layernorm(x))
 end
 
@@ -123,7 +124,7 @@ function Llama:transform(ids, positions, context)
   local x = self.embed_tokens(ids)
   local turn = self.rope:at(positions, x)
   for i, block in ipairs(self.layers) do
-    x = block(x, turn, self:attender(i, context))
+    x = block(x, turn, self:attender(i, context), self:keeper(i, context))
   end
   return self.norm(x)
 end
