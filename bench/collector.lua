@@ -39,7 +39,7 @@ ty.configure { threads = 1 }
 local world = {}
 for _, heap in ipairs { "small", "200 MB" } do
   while heap ~= "small" and collectgarbage "count" < HEAP_KILOBYTES do
-    world[#world + 1] = { 1, 2, 3, 4 }
+    table.insert(world, { 1, 2, 3, 4 })
   end
   for _, mode in ipairs { "generational", "incremental" } do
     for _, length in ipairs { 16, 10000, 1000000 } do

@@ -3,17 +3,23 @@
  * here simply runs on them. */
 #include "cpu/program.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
-/* The function takes the table in rdi and the size in rsi, counts bytes in rcx, and holds one address at a time in rax.
- * Two vector registers are kept for use within an op. */
+/* The function takes the table in rdi and the size in rsi, and counts bytes in rcx. The first few addresses have
+ * registers of their own, and the rest take turns in rax. Two vector registers are kept for use within an op. */
 enum { SPARE = 15, OTHER_SPARE = 14, ALLOCATABLE = 0x3fff, NONE = -1, LONGEST_CALL = 128, MOST_HOISTED = 7 };
+
+enum { RAX = 0, RDX = 2, R8 = 8 };
+static const uint8_t address_registers[] = {RDX, R8, R8 + 1, R8 + 2, R8 + 3};
 
 enum { PREFETCH_DISTANCE = 4096, STREAMING_SIZE = 1 << 20 };
 
 enum opcode {
   LOAD = 0x10,
   STORE = 0x11,
+  STORE_PAST_CACHE = 0x2b,
   SQRT = 0x51,
   AND = 0x54,
   XOR = 0x57,
@@ -32,9 +38,11 @@ typedef struct assembler {
   int size;
   bool is_double;
   bool streams; /* over more than the nearer caches hold */
+  bool bypasses_cache; /* with its outputs */
   unsigned free_registers;
   uint32_t hoisted; /* the scalar inputs that are loaded before the loop */
   int8_t register_of[TY_MAX_VALUES];
+  uint8_t address_of[TY_MAX_VALUES]; /* the register, or RAX */
 } assembler;
 
 #define EMIT(a, ...) emit(a, TY_LIST(const uint8_t, __VA_ARGS__))
@@ -66,17 +74,25 @@ static void compare(assembler *a, enum predicate predicate, int out, int first, 
   EMIT(a, (uint8_t)predicate);
 }
 
-static void access_value(assembler *a, enum opcode opcode, int reg, int value, bool is_scalar) {
-  EMIT(a, 0x48, 0x8b, 0x87); /* mov rax, [rdi + offset] */
+static void load_address(assembler *a, int reg, int value) {
+  EMIT(a, (uint8_t)(0x48 | (reg >= R8) << 2), 0x8b, (uint8_t)(0x87 | (reg & 7) << 3)); /* mov reg, [rdi + offset] */
   emit_word(a, value * (int)sizeof(void *));
+}
+
+static void access_value(assembler *a, enum opcode opcode, int reg, int value, bool is_scalar) {
+  int base = a->address_of[value];
+  if (base == RAX) load_address(a, RAX, value);
   if (is_scalar) {
-    emit_vex(a, 2, true, 0x18 + a->is_double, reg, 0, 0); /* broadcast [rax] */
+    emit_vex(a, 2, true, 0x18 + a->is_double, reg, 0, RAX); /* broadcast [rax] */
     EMIT(a, (uint8_t)((reg & 7) << 3));
-  } else {
-    emit_vex(a, 1, false, opcode, reg, 0, 0); /* [rax + rcx] */
-    EMIT(a, (uint8_t)((reg & 7) << 3 | 4), 0x08);
-    if (a->streams) EMIT(a, 0x0f, 0x18, 0x8c, 0x08), emit_word(a, PREFETCH_DISTANCE); /* prefetcht0 [rax + rcx + ...] */
+    return;
   }
+  uint8_t place = (uint8_t)(0x08 | (base & 7)); /* [base + rcx] */
+  emit_vex(a, 1, false, opcode, reg, 0, base);
+  EMIT(a, (uint8_t)((reg & 7) << 3 | 4), place);
+  if (!a->streams || opcode == STORE_PAST_CACHE) return;
+  EMIT(a, (uint8_t)(0x40 | (base >= R8)), 0x0f, 0x18, 0x8c, place); /* prefetcht0 */
+  emit_word(a, PREFETCH_DISTANCE);
 }
 
 enum direction { RIGHT = 2, LEFT = 6 };
@@ -169,7 +185,8 @@ static bool emit_call(assembler *a, const ty_code *code, int index, int end, con
       release_register(a, call->operands[k]);
   int out = take_register(a, value);
   if (out == NONE || !emit_op(a, call->element, out, operands[0], operands[call->arity - 1])) return false;
-  if (call->output >= 0 || code->last_use[value] >= end) access_value(a, STORE, out, value, false);
+  if (call->output >= 0 || code->last_use[value] >= end)
+    access_value(a, a->bypasses_cache ? STORE_PAST_CACHE : STORE, out, value, false);
   if (code->last_use[value] <= index) release_register(a, value);
   return true;
 }
@@ -186,13 +203,25 @@ static void hoist_scalars(assembler *a, const ty_code *code, int first, int end,
   }
 }
 
+static void hoist_addresses(assembler *a, const ty_code *code, int first, int end, const bool *is_scalar) {
+  int used = 0;
+  for (int value = 0; value < code->input_count + end && used < TY_LENGTH(address_registers); value++) {
+    int index = value - code->input_count;
+    bool is_read = index < 0 && !is_scalar[value] && code->last_use[value] >= first;
+    if (is_read || (index >= first && code->instructions[index].output >= 0))
+      load_address(a, a->address_of[value] = address_registers[used++], value);
+  }
+}
+
 /* Assembles the calls from `first` up to `end`, and gives the index of the first that it could not. */
 static int assemble(assembler *a, const ty_code *code, int first, int end, const bool *is_scalar) {
   ty_dtype dtype = code->instructions[first].dtype;
   a->size = 0, a->is_double = dtype == TY_FLOAT64, a->free_registers = ALLOCATABLE;
   memset(a->register_of, NONE, sizeof a->register_of);
   EMIT(a, 0xf3, 0x0f, 0x1e, 0xfa, 0x31, 0xc9); /* endbr64; xor ecx, ecx */
+  memset(a->address_of, RAX, sizeof a->address_of);
   hoist_scalars(a, code, first, end, is_scalar);
+  hoist_addresses(a, code, first, end, is_scalar);
   int top = a->size;
   for (int index = first; index < end; index++)
     if (!can_join(code, index, dtype, is_scalar) || !emit_call(a, code, index, end, is_scalar)) return index;
@@ -226,6 +255,24 @@ static ty_native_loop *install(ty_native_pages *pages, const assembler *a) {
   return (ty_native_loop *)page;
 }
 
+/* What one core can use, or 0. sysconf adds up a processor's separate caches. */
+static size_t last_cache_size(void) {
+  char kilobytes[32] = "";
+  FILE *file = fopen("/sys/devices/system/cpu/cpu0/cache/index3/size", "re");
+  if (file && !fgets(kilobytes, sizeof kilobytes, file)) kilobytes[0] = 0;
+  if (file) fclose(file);
+  return strtoul(kilobytes, NULL, 10) << 10;
+}
+
+/* A store to a line that is not in cache first reads it, and pushes out the inputs. Threads share the way to memory, so
+ * together they gain only where much less fits. */
+static bool outgrows_cache(const ty_launch *launch) {
+  size_t size = 0, cache = last_cache_size();
+  for (int slot = 0; slot < launch->input_count; slot++) size += ty_layout_size(&launch->inputs[slot]);
+  for (int slot = 0; slot < launch->output_count; slot++) size += ty_layout_size(&launch->outputs[slot]);
+  return cache && size >= (launch->threads > 1 ? 2 : 1) * cache;
+}
+
 void ty_add_native_loops(const ty_launch *launch, ty_program_state *st) {
   ty_native_pages *pages = &((ty_cpu *)launch->device)->native;
   ty_code *code = &st->code;
@@ -240,6 +287,10 @@ void ty_add_native_loops(const ty_launch *launch, ty_program_state *st) {
   }
   assembler a;
   a.streams = ty_layout_size(launch->outputs) > STREAMING_SIZE;
+  a.bypasses_cache = a.streams && outgrows_cache(launch);
+  if (a.bypasses_cache && assemble(&a, code, 0, code->count, is_scalar) == code->count)
+    st->past_cache = install(pages, &a);
+  a.bypasses_cache = false;
   for (int first = 0, end; first < code->count; first = (int)ty_max(end, first + 1)) {
     end = assemble(&a, code, first, code->count, is_scalar);
     if (end - first < 2 || assemble(&a, code, first, end, is_scalar) != end) continue;

@@ -10,6 +10,7 @@ typedef struct job {
   const ty_program_state *st;
   const ty_layout *inputs, *outputs;
   _Atomic(const char *) *refusal;
+  bool bypasses_cache;
 } job;
 
 /* Where each value of the present block is, and whether it is a single element. */
@@ -73,7 +74,8 @@ static int64_t run_native(const job *j, int first, int64_t index, int64_t count,
     w->data[code->input_count + i] = place_of(j, &code->instructions[i], index, w);
     w->is_scalar[code->input_count + i] = false;
   }
-  if (size) call->native(w->data, size);
+  bool bypasses_cache = j->bypasses_cache && index * width % TY_NATIVE_BYTES == 0;
+  if (size) (bypasses_cache ? j->st->past_cache : call->native)(w->data, size);
   return width == sizeof(float) ? size / (int64_t)sizeof(float) : size / (int64_t)sizeof(double);
 }
 
@@ -101,9 +103,10 @@ static void run_blocks(const void *context, int64_t begin, int64_t end, ty_worke
   for (int64_t number = begin; number < end; number++) {
     int64_t offsets[TY_MAX_PROGRAM_INPUTS];
     ty_patch patch = ty_walk_patch(&j->st->walk, &j->st->tiling, number, offsets);
-    if (must_stop(j, patch, &worker->poller)) return;
+    if (must_stop(j, patch, &worker->poller)) break;
     run_block(j, patch, offsets, &w);
   }
+  if (j->bypasses_cache) atomic_thread_fence(memory_order_seq_cst); /* such stores are not ordered by a release */
 }
 
 /* Any stretch of the output, in blocks no larger than the planned ones. */
@@ -127,7 +130,7 @@ static void run_stretch(const job *j, int64_t index, int64_t end, workspace *w, 
 void ty_run_epilogue(const ty_launch *launch, size_t own_size, int64_t first, int64_t rows, int64_t row_stride,
                      int64_t columns, ty_poller *poller) {
   job j = {ty_loops_of(launch), (const ty_program_state *)((char *)launch->state + own_size),
-           launch->inputs + launch->op->input_count, launch->outputs, NULL};
+           launch->inputs + launch->op->input_count, launch->outputs, NULL, false};
   workspace w;
   if (columns == row_stride) columns *= rows, rows = 1;
   for (int64_t row = 0; row < rows; row++)
@@ -162,6 +165,16 @@ static ty_status run_in_one_loop(const ty_launch *launch) {
   return TY_OK;
 }
 
+/* Such stores must be aligned, and gain nothing on lines that have just been read. */
+static bool may_bypass_cache(const ty_launch *launch) {
+  for (const ty_layout *out = launch->outputs; out < launch->outputs + launch->output_count; out++) {
+    if ((uintptr_t)out->data % TY_NATIVE_BYTES) return false;
+    for (int slot = 0; slot < launch->input_count; slot++)
+      if (launch->inputs[slot].data == out->data) return false;
+  }
+  return true;
+}
+
 static ty_status run(const ty_launch *launch) {
   const ty_program_state *st = launch->state;
   if (st->form == TY_ONE_LOOP) return run_in_one_loop(launch);
@@ -169,7 +182,7 @@ static ty_status run(const ty_launch *launch) {
   _Atomic(const char *) refusal = NULL;
   double elements = (double)(ty_min(st->tiling.rows, st->walk.dims[1]) * st->tiling.columns);
   TY_TRY(ty_parallel(launch, st->tiling.count, 20 + elements * (0.1 + 0.1 * st->code.count), run_blocks,
-                     &(job){ty_loops_of(launch), st, launch->inputs, launch->outputs, &refusal}));
+                     &(job){ty_loops_of(launch), st, launch->inputs, launch->outputs, &refusal, st->past_cache && may_bypass_cache(launch)}));
   return refusal ? TY_INVALID("%s", refusal) : TY_OK;
 }
 

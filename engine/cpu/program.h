@@ -40,6 +40,7 @@ typedef struct ty_program_state {
   int64_t count;
   int8_t gathered[TY_MAX_PROGRAM_INPUTS]; /* each input's block, or -1 */
   int block_size;
+  ty_native_loop *past_cache; /* null, or the whole program with its results sent straight to memory */
   ty_tiling tiling;
   ty_walk walk;
   ty_code code;

@@ -49,6 +49,7 @@ static void plan_blocks(const ty_launch *launch, ty_program_state *st, bool is_e
     st->gathered[slot] = (int8_t)(is_direct ? -1 : blocks++);
     if (!is_direct) widest = (int)ty_max(widest, ty_width(launch->inputs[slot].dtype));
   }
+  st->past_cache = NULL;
   if (st->code.count > 1) ty_add_native_loops(launch, st);
   /* One native loop over whole rows keeps nothing in blocks. */
   bool is_one_pass =

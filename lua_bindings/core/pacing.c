@@ -1,7 +1,7 @@
 /* Lua's collector cannot see tensor memory, and its finalizers fall behind. So the binding has it go over the whole heap
- * whenever handles or tensor bytes have grown by an allowance, which is in proportion to that heap as the work is. On a
- * large heap it does better than one long pause: a generational collector is asked for young collections meanwhile, and
- * an incremental one is taken through its cycle in steps. */
+ * whenever handles or tensor bytes have grown by an allowance, which is in proportion to that heap as the work is. Where it can
+ * it does better than one long pause: a generational collector is asked for young collections meanwhile, and on a large
+ * heap an incremental one is taken through its cycle in steps. */
 #include "binding.h"
 
 #include <math.h>
@@ -49,7 +49,7 @@ void ty_lua_reset_pacing(ty_lua *lua, lua_State *L) {
   pacing->is_heap_large = heap > SMALL_HEAP;
   pacing->allowance.handles = LEAST_HANDLES + heap / HEAP_BYTES_PER_HANDLE;
   pacing->allowance.bytes =
-      LEAST_BYTES + SMALL_HEAP_FACTOR * (pacing->is_heap_large ? SMALL_HEAP : heap) + HEAP_FACTOR * heap;
+      LEAST_BYTES + SMALL_HEAP_FACTOR * (heap < SMALL_HEAP ? heap : SMALL_HEAP) + HEAP_FACTOR * heap;
   pacing->steps_per_cycle = 1 + (pacing->steps > heap / HEAP_BYTES_PER_STEP ? pacing->steps : heap / HEAP_BYTES_PER_STEP);
   pacing->steps = 0, pacing->progress = 0;
   plan_next_look(lua);
@@ -111,20 +111,26 @@ static bool collect_in_steps(ty_lua *lua, lua_State *L) {
   return true;
 }
 
+/* On a small heap, many dead handles go sooner in a full collection. */
+static bool works_in_parts(const ty_pacing *pacing) {
+  if (pacing->is_heap_large) return pacing->collector != TY_NOT_YET_SEEN;
+  return pacing->collector == TY_GENERATIONAL && pacing->handles <= pacing->handle_limit;
+}
+
 static bool has_outgrown_bytes(ty_lua *lua) {
   ty_pacing *pacing = &lua->pacing;
   size_t live = amount_in_use(lua).bytes, *before = &pacing->at_last_look.bytes;
   pacing->unchecked_bytes = 0;
   if (live < *before) *before = live;
   if (live < pacing->settled.bytes) pacing->settled.bytes = live;
-  if (!pacing->is_heap_large) return live - *before > pacing->allowance.bytes + *before / LIVE_DIVISOR;
+  if (!works_in_parts(pacing)) return live - *before > pacing->allowance.bytes + *before / LIVE_DIVISOR;
   return live - *before > LEAST_BYTES;
 }
 
 static void look(ty_lua *lua, lua_State *L) {
   const ty_pacing *pacing = &lua->pacing;
   if (!may_collect(L)) return;
-  bool is_kept_down = pacing->is_heap_large && pacing->collector != TY_NOT_YET_SEEN &&
+  bool is_kept_down = works_in_parts(pacing) &&
                       (pacing->collector == TY_GENERATIONAL ? collect_young : collect_in_steps)(lua, L);
   if (is_kept_down) plan_next_look(lua);
   else ty_lua_collect(lua, L);

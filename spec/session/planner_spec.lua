@@ -63,6 +63,12 @@ describe("the planner", function()
     assert.equal("mul add relu mul", kernels(fn, { fusion = false }))
   end)
 
+  it("gives the same bits where a fused kernel's operands outgrow the cache, and its rows are not aligned", function()
+    local function chain(x, row) return (x * 1.5 + row):relu() * x end
+    local x = ty.range(-3, 3, 6 / (1 << 24)):slice(1, 4099 * 4093):reshape { 4099, 4093 }
+    for _, row in ipairs { 0.25, x[1] } do assert.is_true(ty.equal(chain(x, row), ty.compile(chain)(x, row))) end
+  end)
+
   it("makes them the epilogue of a product or a convolution that nothing else reads", function()
     local w, kernel = ty.randn(SHAPE), ty.randn { 4, 1, 3, 3 }
     local function product(x) return (x:matmul(w) + x):relu() end
