@@ -37,7 +37,7 @@ typedef struct assembler {
   uint8_t bytes[TY_NATIVE_PAGE];
   int size;
   bool is_double;
-  bool streams; /* over more than the nearer caches hold */
+  bool streams;        /* over more than the nearer caches hold */
   bool bypasses_cache; /* with its outputs */
   unsigned free_registers;
   uint32_t hoisted; /* the scalar inputs that are loaded before the loop */

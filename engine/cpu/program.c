@@ -129,8 +129,12 @@ static void run_stretch(const job *j, int64_t index, int64_t end, workspace *w, 
 
 void ty_run_epilogue(const ty_launch *launch, size_t own_size, int64_t first, int64_t rows, int64_t row_stride,
                      int64_t columns, ty_poller *poller) {
-  job j = {ty_loops_of(launch), (const ty_program_state *)((char *)launch->state + own_size),
-           launch->inputs + launch->op->input_count, launch->outputs, NULL, false};
+  job j = {ty_loops_of(launch),
+           (const ty_program_state *)((char *)launch->state + own_size),
+           launch->inputs + launch->op->input_count,
+           launch->outputs,
+           NULL,
+           false};
   workspace w;
   if (columns == row_stride) columns *= rows, rows = 1;
   for (int64_t row = 0; row < rows; row++)
@@ -182,7 +186,8 @@ static ty_status run(const ty_launch *launch) {
   _Atomic(const char *) refusal = NULL;
   double elements = (double)(ty_min(st->tiling.rows, st->walk.dims[1]) * st->tiling.columns);
   TY_TRY(ty_parallel(launch, st->tiling.count, 20 + elements * (0.1 + 0.1 * st->code.count), run_blocks,
-                     &(job){ty_loops_of(launch), st, launch->inputs, launch->outputs, &refusal, st->past_cache && may_bypass_cache(launch)}));
+                     &(job){ty_loops_of(launch), st, launch->inputs, launch->outputs, &refusal,
+                            st->past_cache && may_bypass_cache(launch)}));
   return refusal ? TY_INVALID("%s", refusal) : TY_OK;
 }
 

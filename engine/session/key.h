@@ -28,8 +28,8 @@ static inline int ty_key_settings(const ty_runtime *rt, const ty_stop *stop) {
 static inline bool ty_key_matches(const ty_plan_key *key, int settings, const ty_request *request,
                                   ty_tensor *const *values) {
   const ty_request *own = &key->request;
-  if (key->settings != settings || own->feed_count != request->feed_count ||
-      own->fetch_count != request->fetch_count || own->target_count != request->target_count)
+  if (key->settings != settings || own->feed_count != request->feed_count || own->fetch_count != request->fetch_count ||
+      own->target_count != request->target_count)
     return false;
   for (int i = 0; i < own->feed_count; i++) {
     const ty_feed_key *feed = &key->feeds[i];

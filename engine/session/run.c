@@ -86,12 +86,17 @@ void ty_run_release(ty_run *run) {
 static inline ty_status describe_stop(ty_stop *stop, ty_session *session, const ty_run_options *options) {
   if (options && !(options->timeout >= 0)) return TY_INVALID("the timeout may not be negative");
   double deadline = options && options->timeout > 0 ? ty_now() + options->timeout : INFINITY;
-  *stop = (ty_stop){deadline, false, deadline < INFINITY, ty_stop_of(session->graph->runtime), &session->cancellations, session->cancellations};
+  *stop = (ty_stop){deadline,
+                    false,
+                    deadline < INFINITY,
+                    ty_stop_of(session->graph->runtime),
+                    &session->cancellations,
+                    session->cancellations};
   return TY_OK;
 }
 
 static inline ty_status begin(ty_run *run, const ty_stop *stop, ty_tensor *const *values, const ty_run_options *options,
-                       bool is_sliced) {
+                              bool is_sliced) {
   run->position = run->journal.count = 0;
   run->is_sliced = is_sliced;
   run->failure = TY_OK;
@@ -188,7 +193,8 @@ ty_status ty_run_results(ty_run *run, ty_tensor **results) {
   return TY_OK;
 }
 
-/* A small plan takes less time than setting this thread up for what it might dispatch, so one that cannot goes without. */
+/* A small plan takes less time than setting this thread up for what it might dispatch, so one that cannot goes without.
+ */
 static ty_status compute(ty_run *run, ty_tensor **results, const ty_stop *stop, ty_tensor *const *values,
                          const ty_run_options *options) {
   ty_status status = begin(run, stop, values, options, false);

@@ -106,9 +106,7 @@ void ty_session_release(ty_session *session) {
 
 /* ---- The cache ---- */
 
-static int present_settings(const ty_session *session) {
-  return ty_key_settings(session->graph->runtime, NULL);
-}
+static int present_settings(const ty_session *session) { return ty_key_settings(session->graph->runtime, NULL); }
 
 /* With the lock held. Moves the plan to the front. */
 static ty_plan *find_plan(ty_session *session, const ty_request *request, ty_tensor *const *values) {
@@ -171,8 +169,7 @@ ty_status ty_session_prepare(ty_session *session, char **text, const ty_request 
   return status;
 }
 
-ty_status ty_session_take_run(ty_session *session, ty_run **out, const ty_request *request,
-                                ty_tensor *const *values) {
+ty_status ty_session_take_run(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values) {
   ty_plan *plan;
   ty_run *run = NULL;
   pthread_mutex_lock(&session->lock);

@@ -11,8 +11,8 @@ struct ty_session {
   atomic_uint cancellations;
   ty_keeper keeper;
 
-  /* The latest run, which still holds its plan, so that the same request again needs no lock. `evictions` goes up before
-   * plans leave the cache, and a run that began earlier than that is not left here. */
+  /* The latest run, which still holds its plan, so that the same request again needs no lock. `evictions` goes up
+   * before plans leave the cache, and a run that began earlier than that is not left here. */
   _Atomic(ty_run *) spare;
   atomic_uint evictions;
 
@@ -20,7 +20,7 @@ struct ty_session {
   pthread_mutex_t lock;
   bool is_closed;
   _Atomic uint64_t placement_epoch; /* the runtime's, when the plans were made */
-  ty_plan *plans[TY_MAX_PLANS]; /* the latest used first */
+  ty_plan *plans[TY_MAX_PLANS];     /* the latest used first */
   int plan_count;
   ty_packed *packed;
 };
@@ -91,7 +91,8 @@ struct ty_run {
 ty_status ty_session_check_request(const ty_session *session, const ty_request *request, ty_tensor *const *values);
 
 /* For a checked request: the latest run if it serves, or null; any run of the right plan; and the return of either. */
-ty_run *ty_session_take_spare(ty_session *session, const ty_stop *stop, const ty_request *request, ty_tensor *const *values);
+ty_run *ty_session_take_spare(ty_session *session, const ty_stop *stop, const ty_request *request,
+                              ty_tensor *const *values);
 ty_status ty_session_take_run(ty_session *session, ty_run **out, const ty_request *request, ty_tensor *const *values);
 void ty_session_return_run(ty_run *run);
 void ty_plan_release(ty_session *session, ty_plan *plan);

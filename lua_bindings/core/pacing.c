@@ -1,7 +1,7 @@
-/* Lua's collector cannot see tensor memory, and its finalizers fall behind. So the binding has it go over the whole heap
- * whenever handles or tensor bytes have grown by an allowance, which is in proportion to that heap as the work is. Where it can
- * it does better than one long pause: a generational collector is asked for young collections meanwhile, and on a large
- * heap an incremental one is taken through its cycle in steps. */
+/* Lua's collector cannot see tensor memory, and its finalizers fall behind. So the binding has it go over the whole
+ * heap whenever handles or tensor bytes have grown by an allowance, which is in proportion to that heap as the work is.
+ * Where it can it does better than one long pause: a generational collector is asked for young collections meanwhile,
+ * and on a large heap an incremental one is taken through its cycle in steps. */
 #include "binding.h"
 
 #include <math.h>
@@ -30,7 +30,8 @@ static ty_amount amount_in_use(const ty_lua *lua) {
 
 static double share_of_allowance(const ty_pacing *pacing, ty_amount from, ty_amount to) {
   double handles = ((double)to.handles - (double)from.handles) / (double)pacing->allowance.handles;
-  double bytes = ((double)to.bytes - (double)from.bytes) / (double)(pacing->allowance.bytes + from.bytes / LIVE_DIVISOR);
+  double bytes =
+      ((double)to.bytes - (double)from.bytes) / (double)(pacing->allowance.bytes + from.bytes / LIVE_DIVISOR);
   return handles > bytes ? handles : bytes;
 }
 
@@ -50,7 +51,8 @@ void ty_lua_reset_pacing(ty_lua *lua, lua_State *L) {
   pacing->allowance.handles = LEAST_HANDLES + heap / HEAP_BYTES_PER_HANDLE;
   pacing->allowance.bytes =
       LEAST_BYTES + SMALL_HEAP_FACTOR * (heap < SMALL_HEAP ? heap : SMALL_HEAP) + HEAP_FACTOR * heap;
-  pacing->steps_per_cycle = 1 + (pacing->steps > heap / HEAP_BYTES_PER_STEP ? pacing->steps : heap / HEAP_BYTES_PER_STEP);
+  pacing->steps_per_cycle =
+      1 + (pacing->steps > heap / HEAP_BYTES_PER_STEP ? pacing->steps : heap / HEAP_BYTES_PER_STEP);
   pacing->steps = 0, pacing->progress = 0;
   plan_next_look(lua);
   pacing->settled = pacing->at_last_look;
@@ -130,8 +132,8 @@ static bool has_outgrown_bytes(ty_lua *lua) {
 static void look(ty_lua *lua, lua_State *L) {
   const ty_pacing *pacing = &lua->pacing;
   if (!may_collect(L)) return;
-  bool is_kept_down = works_in_parts(pacing) &&
-                      (pacing->collector == TY_GENERATIONAL ? collect_young : collect_in_steps)(lua, L);
+  bool is_kept_down =
+      works_in_parts(pacing) && (pacing->collector == TY_GENERATIONAL ? collect_young : collect_in_steps)(lua, L);
   if (is_kept_down) plan_next_look(lua);
   else ty_lua_collect(lua, L);
 }
