@@ -36,8 +36,7 @@ describe("A variable", function()
   it("is written through a subscript in place, unless a read still holds its value", function()
     local v = ty.variable(ty.zeros { 256, 1024 })
     local rows = ty.tensor({ 2, 256 }, { dtype = "int64" })
-    local cap = expect.settled_memory().live + (512 << 10) -- no room for a second copy
-    expect.configured({ memory_limit = cap }, function()
+    expect.with_room(512 << 10, function() -- none for a second copy
       v[1], v[rows], v[{ 3, { 1, 2 } }] = 1, 2, { 3, 4 }
       v[4] = v[3]
     end)

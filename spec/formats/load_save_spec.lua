@@ -1,3 +1,4 @@
+local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local lfs = require "lfs"
 local ty = require "tycho"
@@ -127,23 +128,16 @@ end)
 describe("a load under a memory limit", function()
   local SIZE = 8 << 20
 
-  local function with_room(bytes, use)
-    collectgarbage()
-    local old = ty.configure { memory_limit = ty.memory().live + bytes }
-    local _ <close> = setmetatable({}, { __close = function() ty.configure(old) end })
-    use()
-  end
-
   it_in_folder("needs room for one copy, and collects an earlier one to make it", function(folder)
     local x = ty.zeros({ SIZE // 8 // 8, 8 }, { dtype = "float64" })
     for name, value in pairs { ["a.npy"] = x, ["a.csv"] = x, ["a.npz"] = { x = x }, ["a.safetensors"] = { x = x } } do
       ty.save(folder .. "/" .. name, value)
       local function load() ty.load(folder .. "/" .. name) end
-      with_room(SIZE * 3 // 2, function()
+      expect.with_room(SIZE * 3 // 2, function()
         load()
         load()
       end)
-      with_room(SIZE // 2, function() files.refuses("out of memory", load) end)
+      expect.with_room(SIZE // 2, function() files.refuses("out of memory", load) end)
     end
   end)
 
@@ -158,7 +152,7 @@ describe("a load under a memory limit", function()
       { string.pack("<I8", 90000000) .. "{}", "safetensors" },
       { files.safetensors '{"a":{"dtype":"U8","shape":[1073741824],"data_offsets":[0,1073741824]}}', "safetensors" },
     } do
-      with_room(SIZE, function() files.refuses("cut short", ty.decode, case[1], case[2]) end)
+      expect.with_room(SIZE, function() files.refuses("cut short", ty.decode, case[1], case[2]) end)
     end
   end)
 
@@ -177,7 +171,7 @@ describe("a load under a memory limit", function()
       { (","):rep(SIZE), "csv" },
       { files.safetensors('{"a":[' .. ("{},"):rep(SIZE // 64) .. "{}]}"), "safetensors" },
     } do
-      with_room(SIZE, function()
+      expect.with_room(SIZE, function()
         files.refuses("out of memory", ty.decode, case[1], case[2])
         assert.equal(SIZE // 2, ty.zeros({ SIZE // 2 }, { dtype = "uint8" }).size)
       end)

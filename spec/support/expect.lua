@@ -48,6 +48,14 @@ function expect.settled_memory()
   return ty.memory()
 end
 
+-- Runs fn under a memory limit that leaves it so many bytes. The limit also counts what `ty.memory` does not, such as
+-- the graphs of other specs, and only a refusal tells that total.
+function expect.with_room(bytes, fn)
+  expect.settled_memory()
+  local _, refusal = expect.configured({ memory_limit = 1 }, function() return pcall(ty.zeros, { 1024 }) end)
+  return expect.configured({ memory_limit = tonumber(refusal:match "(%d+) of 1 in use") + bytes }, fn)
+end
+
 -- Runs Lua source in a new interpreter, after `environment` ("NAME=value"). Gives all that it printed, and whether it
 -- succeeded.
 function expect.run_script(source, environment)
