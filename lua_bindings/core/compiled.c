@@ -6,6 +6,7 @@
 #include <string.h>
 
 enum { STATE = TY_OWN_UPVALUE, ORIGINAL, FIND_TRACE, LAST_KEY, LAST_REQUEST, LAST_ARRANGER, MAX_DEPTH = 32 };
+enum { BYTES_PER_POLL = 16384 }; /* of a key, since the arguments may be one table many times over */
 
 typedef struct compiled {
   char *key;
@@ -33,6 +34,7 @@ static const ty_box_kind compiled_kind = {"compiled function", release_compiled}
 
 static ty_status spell(ty_lua *lua, compiled *c, int tag, const void *bytes, size_t size) {
   size_t length = c->key_length + 1 + size;
+  if (length / BYTES_PER_POLL != c->key_length / BYTES_PER_POLL) TY_TRY(ty_runtime_check(lua->runtime));
   if (length > c->key_room) {
     TY_TRY(ty_reserve(lua->runtime, &c->key, 2 * length, 1));
     c->key_room = 2 * length;

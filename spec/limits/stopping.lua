@@ -110,6 +110,12 @@ promise("A plan's small writes before long work are made in place, and undone if
   assert(ty.session(graph):explain({}, total):find "update_slice of variable 1[^\n]* in variable 1")
 end)
 
+promise("A compiled function's arguments may be one table many times over", function()
+  local shared = {}
+  for _ = 1, 20 do shared = { shared, shared } end
+  stops("deadline", function() ty.compile(function() end)(shared) end, { polls = POLLS })
+end)
+
 promise("A small op reads the clock once", function()
   local x = ty.ones { 16 }
   assert(select(2, host.watch(function() return x + x end, {})) == 1)
