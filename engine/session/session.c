@@ -191,7 +191,7 @@ ty_run *ty_session_take_spare(ty_session *session, const ty_stop *stop, const ty
                               ty_tensor *const *values) {
   const ty_runtime *rt = session->graph->runtime;
   ty_run *run = atomic_exchange(&session->spare, NULL);
-  if (run && run->evictions == session->evictions && session->placement_epoch == rt->heap->placement_epoch &&
+  if (run && session->placement_epoch == rt->heap->placement_epoch && run->evictions == session->evictions &&
       ty_key_matches(&run->plan->key, ty_key_settings(rt, stop), request, values))
     return run;
   return_to_plan(session, run);
