@@ -45,7 +45,7 @@ static inline void ty_link_remove(ty_link link) {
 /* One for each Lua state: the first upvalue of every function. */
 typedef struct ty_lua {
   ty_runtime *runtime;
-  bool is_guest, is_sandboxed; /* whether the runtime is the host's; and whether files are out of reach */
+  bool is_guest, is_sandboxed; /* whether the limits are the host's; and whether files are out of reach */
   const void *metatable;
   ty_pacing pacing;
   void *spare_cells;

@@ -143,7 +143,7 @@ int ty_lua_finalize(lua_State *L) {
   ty_lua_detach_cell(L, 1);
   if (handle->kept) handle->is_finalized = true;
   else ty_lua_return_cell(lua, handle);
-  if (lua->devices.next != &lua->devices) ty_lua_collect_devices(lua, L);
+  if (!lua->is_sandboxed) ty_lua_collect_devices(lua, L); /* no hook could stop a callback here */
   return 0;
 }
 

@@ -87,7 +87,7 @@ static void offer_watch(ty_lua *lua, lua_State *L) {
 
 static int build_module(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
-  if (!lua->is_guest) {
+  if (!lua->runtime) {
     ty_lua_check(L, ty_runtime_new(&lua->runtime, NULL));
     ty_lua_check(L, ty_lua_set_defaults(lua->runtime));
   }
@@ -143,8 +143,16 @@ static void stay_loaded(void) {
   if (dladdr(ty_lua_properties, &about)) (void)dlopen(about.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
+/* Lua runs no hook on a coroutine that is in a finalizer, so a device's last callbacks get another. */
+static lua_State *within_hook(const ty_lua *lua, lua_State *L) {
+  if (!lua->is_sandboxed || !lua->idle_thread) return L;
+  lua_sethook(lua->idle_thread, lua_gethook(L), lua_gethookmask(L), lua_gethookcount(L));
+  return lua->idle_thread;
+}
+
 static int close_binding(lua_State *L) {
   ty_lua *lua = lua_touserdata(L, 1);
+  L = within_hook(lua, L);
   lua->depth = 0, lua->is_collecting_devices = false; /* os.exit may have closed the state from inside a callback */
   release_everything(lua, L);
   ty_runtime_release(lua->runtime);
@@ -157,7 +165,7 @@ static int close_binding(lua_State *L) {
 
 void ty_lua_open_core(lua_State *L, ty_runtime *runtime, bool sandbox) {
   ty_lua *lua = lua_newuserdata(L, sizeof *lua);
-  *lua = (ty_lua){.is_guest = runtime != NULL,
+  *lua = (ty_lua){.is_guest = runtime || sandbox,
                   .is_sandboxed = sandbox,
                   .handles = {&lua->handles, &lua->handles},
                   .boxes = {&lua->boxes, &lua->boxes},

@@ -77,6 +77,7 @@ static bool may_collect(lua_State *L) {
 bool ty_lua_collect(ty_lua *lua, lua_State *L) {
   if (!may_collect(L)) return false;
   lua->pacing.collector = collect_and_find_mode(L);
+  ty_lua_collect_devices(lua, L);
   if (lua->payloads_released) lua_gc(L, LUA_GCCOLLECT, 0); /* they may have held tensors */
   lua->payloads_released = false;
   ty_lua_reset_pacing(lua, L);

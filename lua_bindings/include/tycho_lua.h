@@ -16,7 +16,7 @@ struct lua_State;
 /* All zero, like a null pointer to the whole, is what `require "tycho"` gives from files. */
 typedef struct ty_lua_options {
   /* The state keeps it until it closes. Its threads and memory limit, as the host last set them, are the most that
-   * scripts can have. */
+   * scripts can have. If it is null the state makes one, whose limits bind only a sandbox's scripts. */
   ty_runtime *runtime;
 
   /* Nothing of Tycho's reaches files, processes, the network or native libraries, or decodes images. That includes the

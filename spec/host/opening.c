@@ -34,6 +34,36 @@ SPEC("with no options a state has a runtime of its own, which its scripts config
   lua_close(L);
 }
 
+SPEC("a sandbox cannot raise the limits that the host sets on the state's own runtime") {
+  lua_State *L = open_state(NULL, true);
+  ty_settings settings = ty_runtime_settings(ty_lua_runtime(L));
+  settings.threads = 1, settings.memory_limit = 1 << 20;
+  assert_ok(ty_runtime_configure(ty_lua_runtime(L), &settings));
+  assert_raises(L, "the host allows 1", "ty.configure { threads = 2 }");
+  assert_raises(L, "out of memory", "ty.configure { memory_limit = false }; ty.ones { 1 << 20 }");
+  lua_close(L);
+}
+
+static int interruptions;
+
+static void interrupt(lua_State *L, lua_Debug *where) {
+  (void)where;
+  interruptions++;
+  luaL_error(L, "interrupted");
+}
+
+SPEC("the host's hook reaches a sandbox's devices when their tensors are collected, and when the state closes") {
+  lua_State *L = open_state(rt, true);
+  assert_runs(L, "local function spin() for _ = 1, 1e6 do end end\n"
+                 "device = ty.register_device('slow', { release = spin, delete = spin })\n"
+                 "x = ty.ones {}:to(device)");
+  lua_sethook(L, interrupt, LUA_MASKCOUNT, 100000);
+  assert_runs(L, "x = nil; collectgarbage(); ty.memory()");
+  assert_int_equal(1, interruptions);
+  lua_close(L);
+  assert_int_equal(2, interruptions);
+}
+
 SPEC("opening refuses a null state, one that lacks a library, and one where Tycho is open") {
   assert_invalid("null", ty_lua_open(NULL, NULL));
   lua_State *L = luaL_newstate();
