@@ -18,8 +18,8 @@ static const double spare_seconds = 0.004, hung_seconds = 0.5;
 typedef struct game {
   float positions[AGENTS][2], velocities[AGENTS][2], target[2];
   const char *script;
-  ty_runtime *runtime;
-  lua_State *L; /* null while no script is running */
+  ty_runtime *runtime; /* a new one each time, because a script can change its settings and its random state */
+  lua_State *L;        /* null while no script is running */
   size_t lua_bytes;
   ty_variable *loans[3];
 } game;
@@ -42,15 +42,34 @@ static void check_deadline(lua_State *L, lua_Debug *where) {
   luaL_error(L, "%s", ty_error_message());
 }
 
+/* Lua runs no hook in a finalizer, nor in xpcall's handler for an error that a hook raised. */
+static int set_metatable_without_finalizer(lua_State *L) {
+  lua_settop(L, 2);
+  lua_pushliteral(L, "__gc");
+  luaL_argcheck(L, !lua_istable(L, 2) || lua_rawget(L, 2) == LUA_TNIL, 2, "a script may not have finalizers");
+  lua_settop(L, 2);
+  return lua_tocfunction(L, lua_upvalueindex(1))(L);
+}
+
 static void open_safe_libraries(lua_State *L) {
   static const luaL_Reg libraries[] = {
       {"_G", luaopen_base}, {"string", luaopen_string}, {"table", luaopen_table}, {"math", luaopen_math}, {NULL, NULL}};
   for (const luaL_Reg *library = libraries; library->name; library++) luaL_requiref(L, library->name, library->func, 1);
-  for (const char *const *name = (const char *[]){"dofile", "loadfile", "load", NULL}; *name; name++)
+  for (const char *const *name = (const char *[]){"dofile", "loadfile", "load", "xpcall", NULL}; *name; name++)
     lua_pushnil(L), lua_setglobal(L, *name);
+  lua_getglobal(L, "setmetatable");
+  lua_pushcclosure(L, set_metatable_without_finalizer, 1);
+  lua_setglobal(L, "setmetatable");
 }
 
 /* ---- The script ---- */
+
+static ty_status limit_runtime(game *g) {
+  if (ty_runtime_new(&g->runtime, NULL) != TY_OK) return TY_OUT_OF_MEMORY;
+  ty_settings settings = ty_runtime_settings(g->runtime);
+  settings.memory_limit = TENSOR_BYTES;
+  return ty_runtime_configure(g->runtime, &settings);
+}
 
 static int load_script(lua_State *L) {
   game *g = lua_touserdata(L, 1);
@@ -67,7 +86,8 @@ static int load_script(lua_State *L) {
 static void unload(game *g) {
   for (int i = 0; i < 3; i++) ty_lua_revoke(g->loans[i]), g->loans[i] = NULL;
   if (g->L) lua_close(g->L);
-  g->L = NULL;
+  ty_runtime_release(g->runtime);
+  g->L = NULL, g->runtime = NULL;
 }
 
 /* Calls the function beneath the one argument. */
@@ -79,14 +99,20 @@ static void call(game *g, int results, long frame) {
 }
 
 /* The script's own function stays at the bottom of the stack. */
-static void run_script(game *g, long frame) {
-  if (!g->L && frame % FRAMES_BETWEEN_RELOADS == 0 && (g->L = lua_newstate(allocate_for_lua, g))) {
-    printf("frame %ld: loading the script\n", frame);
-    lua_sethook(g->L, check_deadline, LUA_MASKCOUNT, 10000);
-    lua_pushcfunction(g->L, load_script);
-    lua_pushlightuserdata(g->L, g);
-    call(g, 1, frame);
+static void load(game *g, long frame) {
+  printf("frame %ld: loading the script\n", frame);
+  if (limit_runtime(g) != TY_OK || !(g->L = lua_newstate(allocate_for_lua, g))) {
+    unload(g);
+    return;
   }
+  lua_sethook(g->L, check_deadline, LUA_MASKCOUNT, 10000);
+  lua_pushcfunction(g->L, load_script);
+  lua_pushlightuserdata(g->L, g);
+  call(g, 1, frame);
+}
+
+static void run_script(game *g, long frame) {
+  if (!g->L && frame % FRAMES_BETWEEN_RELOADS == 0) load(g, frame);
   if (!g->L) return;
   lua_pushvalue(g->L, 1);
   lua_pushnumber(g->L, spare_seconds);
@@ -122,11 +148,6 @@ int main(int argc, char **argv) {
   g.script = argv[1];
   for (int i = 0; i < AGENTS; i++) g.positions[i][0] = (float)(i % 16) / 8 - 1, g.positions[i][1] = (float)i / 128 - 1;
 
-  if (ty_runtime_new(&g.runtime, NULL) != TY_OK) return fprintf(stderr, "%s\n", ty_error_message()), 1;
-  ty_settings settings = ty_runtime_settings(g.runtime);
-  settings.memory_limit = TENSOR_BYTES;
-  ty_runtime_configure(g.runtime, &settings);
-
   for (long frame = 0; frame < frames; frame++) {
     double next = ty_now() + 1.0 / RATE;
     run_script(&g, frame);
@@ -135,6 +156,5 @@ int main(int argc, char **argv) {
     sleep_until(next);
   }
   unload(&g);
-  ty_runtime_release(g.runtime);
   return 0;
 }

@@ -22,11 +22,14 @@ describe("samples/agents.c", function()
     ["positions:assign(0)"] = "reading only",
     ["require('tycho').ones { 1 << 24 }"] = "out of memory",
     ["local text = ('x'):rep(1 << 25)"] = "not enough memory",
+    ["setmetatable({}, { __gc = function() while true do end end })"] = "may not have finalizers",
+    ["require('tycho').register_device('d', { delete = function() while true do end end }); error 'oops'"] = "oops",
+    ["require('tycho').configure { memory_limit = 1 }; error 'oops'"] = "oops",
     ["while true do pcall(function() while true do end end) end"] = "deadline",
   } do
     it("goes on and reloads the script after " .. fault, function()
       local output = play(("local positions = ...; return function() %s end"):format(fault), 11)
-      assert.matches("frame 0: [^\n]*" .. words .. ".*frame 10: loading the script.*frame 10: %d+%% have", output)
+      assert.matches(("frame 0: [^\n]*%s.*frame 10: [^\n]*%s.*frame 10: %%d+%%%% have"):format(words, words), output)
     end)
   end
 end)
