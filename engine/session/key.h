@@ -21,7 +21,8 @@ typedef struct ty_plan_key {
 
 /* A null stop stands for the one in force. */
 static inline int ty_key_settings(const ty_runtime *rt, const ty_stop *stop) {
-  int settings = 8 * rt->threads + 4 * rt->forwarding + 2 * (rt->heap->limit != 0);
+  int threads = rt->hosts_threads * TY_MAX_THREADS + rt->threads;
+  int settings = 8 * threads + 4 * rt->forwarding + 2 * (rt->heap->limit != 0);
   return settings + ty_stop_is_expected(stop ? stop : ty_stop_of(rt));
 }
 

@@ -32,7 +32,7 @@ static void evict_spare(ty_session *session) {
 static void shed(void *context) {
   ty_session *session = context;
   if (pthread_mutex_trylock(&session->lock) != 0) return;
-  evict_spare(session);
+  if (!session->is_sharing) evict_spare(session); /* it may be the last holder of a plan, and so of packed operands */
   for (int i = 0; i < session->plan_count; i++) free_idle_runs(session->plans[i]);
   for (ty_packed *packed = session->packed; packed; packed = packed->next) {
     if (!packed->buffer || !ty_is_held_once(&packed->buffer->references)) continue;
@@ -122,7 +122,9 @@ static ty_plan *find_plan(ty_session *session, const ty_request *request, ty_ten
 /* With the lock held. Takes over the plan. */
 static ty_status cache_plan(ty_session *session, ty_plan *plan, const ty_request *request, ty_tensor *const *values) {
   ty_status status = ty_key_make(&plan->key, &plan->memory, present_settings(session), request, values);
+  session->is_sharing = true;
   if (status == TY_OK) status = ty_share_packed(session, plan);
+  session->is_sharing = false;
   if (status == TY_OK && session->is_closed) status = ty_fail(TY_FAILED_PRECONDITION, "the session is closed");
   if (status != TY_OK) {
     ty_plan_release(session, plan);

@@ -130,6 +130,10 @@ SPEC("a script's session has no more threads than the host allows, and sees the 
   assert_int_equal(3, threads_seen);
   assert_runs(L, "ty.compile(ty.probe, { threads = 2 })(ty.ones {})");
   assert_int_equal(2, threads_seen);
+  assert_runs(L, "ty.configure { threads = 1 }; probe = ty.compile(ty.probe, { threads = 3 }); probe(ty.ones {})");
+  CONFIGURE(threads, 1);
+  assert_runs(L, "probe(ty.ones {})");
+  assert_int_equal(1, threads_seen);
   lua_close(L);
 }
 

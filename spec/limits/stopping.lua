@@ -113,7 +113,7 @@ end)
 promise("A compiled function's arguments may be one table many times over", function()
   local shared = {}
   for _ = 1, 20 do shared = { shared, shared } end
-  stops("deadline", function() ty.compile(function() end)(shared) end, { polls = POLLS })
+  stops("deadline", function() ty.compile(function() error "it was traced" end)(shared) end, { polls = POLLS })
 end)
 
 promise("A small op reads the clock once", function()
