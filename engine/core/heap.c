@@ -53,10 +53,13 @@ void ty_heap_refund(ty_heap *heap, size_t size) {
 
 void ty_heap_release(ty_heap *heap) { ty_heap_refund(heap, sizeof *heap); }
 
+/* A request that does not fit is never counted, or for that moment other threads' would not fit either. */
 static bool try_charge(ty_heap *heap, size_t size) {
-  size_t used = atomic_fetch_add(&heap->used, size) + size, limit = heap->limit;
-  if (limit && used > limit) atomic_fetch_sub(&heap->used, size);
-  return !limit || used <= limit;
+  size_t used = heap->used, limit = heap->limit;
+  do {
+    if (limit && used + size > limit) return false;
+  } while (!atomic_compare_exchange_weak(&heap->used, &used, used + size));
+  return true;
 }
 
 static char *try_allocate(ty_heap *heap, size_t size, size_t alignment) {

@@ -2,6 +2,7 @@
 #include "building.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 SPEC("R1, R2: sessions share a graph, see new nodes, and feed and fetch any tensor") {
   ty_tensor *x, *middle = NULL, *y = NULL;
@@ -220,4 +221,47 @@ SPEC("R6: threads run one session at once while its graph grows, and lose no wri
   ty_session_release(session);
   ty_variable_release(weight);
   ty_variable_release(count);
+}
+
+static atomic_int runs_finished;
+
+/* The same request many times over, so that it takes the latest run, and then one of another shape. */
+static void *work_until_refused(void *context) {
+  worker *w = context;
+  for (int round = 0; w->status == TY_OK; round++, runs_finished++) {
+    ty_scope scope, *s = &scope;
+    ty_scope_open(s, w->rt);
+    int rows = 1 + round / 16 % (2 * TY_MAX_PLANS);
+    float sum = 0;
+    ty_tensor *value = OP("full", INTS(rows, WIDTH), REAL(w->number));
+    ty_run_options options = {.buffers = &(ty_span){&sum, sizeof sum}};
+    if (s->status == TY_OK && ty_scope_check(s, ty_session_run(w->session, NULL, w->request, &value, &options)))
+      w->wrong_answers += sum != (float)(rows * WIDTH * w->number);
+    w->status = ty_scope_close(s, NULL, NULL);
+  }
+  runs_finished += 1 << 20;
+  return NULL;
+}
+
+SPEC("threads repeat a run while another is refused memory, which takes their arenas, and then closes the session") {
+  enum { LIMIT = 16 << 20, RUNS = 20000 };
+  CONFIGURE(memory_limit, LIMIT);
+  ty_tensor *x, *y = NULL;
+  ty_graph *graph = graph_of_x(s, TY_SHAPE(TY_UNKNOWN, WIDTH), &x);
+  BUILD(graph) y = OP("sum", OP("matmul", x, OP("eye", WHOLE(WIDTH))));
+  ty_session *session = session_of(graph);
+  ty_request request = {&x, 1, &y, 1, NULL, 0};
+  worker workers[WORKERS];
+  for (int i = 0; i < WORKERS; i++) {
+    workers[i] = (worker){.rt = rt, session, &request, .number = i + 1};
+    assert_int_equal(0, pthread_create(&workers[i].thread, NULL, work_until_refused, &workers[i]));
+  }
+  while (runs_finished < RUNS) assert_null(ty_allocate(rt, LIMIT - 1024));
+  ty_session_close(session);
+  for (int i = 0; i < WORKERS; i++) pthread_join(workers[i].thread, NULL);
+  for (int i = 0; i < WORKERS; i++) {
+    assert_true(workers[i].status == TY_FAILED_PRECONDITION || workers[i].status == TY_CANCELLED);
+    assert_int_equal(0, workers[i].wrong_answers);
+  }
+  ty_session_release(session);
 }
