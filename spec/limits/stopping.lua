@@ -90,21 +90,21 @@ end)
 
 promise("A plan's small writes before long work are made in place, and undone if it stops", function()
   local keys, values = ty.variable(ty.zeros { 4, 1024, 256 }), ty.variable(ty.zeros { 1024, 1024 })
-  local x = ty.ones { 256, 256 }
+  local x, loan = ty.ones { 256, 256 }, host.lent
   local step = ty.compile(function(y, position)
     keys:assign_slice(y[{ { 1, 2 } }], position, 2)
     values[position] = 1
-    host.lent[{ { 9, 2, -7 } }] = -1
+    loan[{ { 9, 2, -7 } }] = -1
     return y:matmul(y):sum() + keys:sum() + values:sum()
   end)
-  local position, lent = ty.tensor(1, { dtype = "int64" }), host.lent:sum():item()
+  local position, lent = ty.tensor(1, { dtype = "int64" }), loan:sum():item()
   local polls, failure = 0
   repeat
-    assert(keys:sum():item() == 0 and values:sum():item() == 0 and host.lent:sum():item() == lent)
+    assert(keys:sum():item() == 0 and values:sum():item() == 0 and loan:sum():item() == lent)
     polls = polls + 1 + polls // 8
     failure = host.watch(function() step(x, position) end, { polls = polls })
   until not failure
-  assert(keys:sum():item() == 4 * 2 * 256 and values:sum():item() == 1024 and host.lent:item(9) == -1)
+  assert(keys:sum():item() == 4 * 2 * 256 and values:sum():item() == 1024 and loan:item(9) == -1)
   local graph = ty.graph()
   local total = graph:build(function() return keys:assign_slice(1, 5, 2):matmul(x):sum() end)
   assert(ty.session(graph):explain({}, total):find "update_slice of variable 1[^\n]* in variable 1")
