@@ -19,7 +19,7 @@ struct ty_session {
   /* The lock guards the rest, and each plan's idle runs. It is never held while a kernel runs, but for packing. */
   pthread_mutex_t lock;
   bool is_closed;
-  bool is_sharing; /* the list of packed operands is being walked, by code that allocates */
+  bool is_sharing;                  /* the list of packed operands is being walked, by code that allocates */
   _Atomic uint64_t placement_epoch; /* the runtime's, when the plans were made */
   ty_plan *plans[TY_MAX_PLANS];     /* the latest used first */
   int plan_count;
