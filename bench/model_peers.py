@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from model_export import onnx_path, torch_model
+from model_llama_cpp import LlamaCpp
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
@@ -61,7 +62,8 @@ class OnnxRuntime:
 
 class Commands:
     def __init__(self, name, kind, folder, work, threads):
-        self.engine = {"PyTorch": PyTorch, "ONNX Runtime": OnnxRuntime}[name](kind, folder, int(threads))
+        engines = {"PyTorch": PyTorch, "ONNX Runtime": OnnxRuntime, "llama.cpp Q8": LlamaCpp}
+        self.engine = engines[name](kind, folder, int(threads))
         self.kind, self.folder, self.work = kind, folder, Path(work)
         self.inputs = load_file(self.work / "inputs.safetensors")
 
@@ -87,6 +89,9 @@ class Commands:
 
     def time(self, row):
         return self.answer(row)[0], None
+
+    def logits(self, row):
+        return timed(self.engine.run, self.inputs[row])
 
     def tokenizer(self, _):
         seconds, self.splitter = timed(Tokenizer.from_file, f"{self.folder}/tokenizer.json")

@@ -10,13 +10,14 @@ import time
 from pathlib import Path
 
 import numpy as np
+from model_llama_cpp import instruction_sets
 from safetensors.numpy import save_file
 from timing import SETTLING_SECONDS
 from tokenizers import Tokenizer
 
 ROOT = Path(__file__).resolve().parent.parent
 TEXT = Path("/usr/share/common-licenses/GPL-3")
-ROUNDS, SCORED_TOKENS = 7, 512
+ROUNDS, SCORED_TOKENS = 5, 512
 
 # A row is named for its job: embed takes texts by tokens, prompt gives the first token, and decode each later one.
 EMBED = {"embed 1x16": (1, 16), "embed 8x128": (8, 128)}
@@ -29,6 +30,7 @@ MODELS = {
     "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "decoder", GENERATE),
 }
 PEERS = ["PyTorch", "ONNX Runtime"]
+QUANTIZED = ["Tycho int8", "llama.cpp Q8"]
 
 
 class Worker:
@@ -36,7 +38,7 @@ class Worker:
 
     def __init__(self, name, kind, folder, work, threads):
         self.name, self.work = name, work
-        if name in PEERS:
+        if not name.startswith("Tycho"):
             command = [sys.executable, "-B", ROOT / "bench/model_peers.py"]
         else:
             command = [ROOT / "scripts/lua", ROOT / "bench/model_worker.lua"]
@@ -64,7 +66,7 @@ class Worker:
 
 
 def fetch(name):
-    script = f'print(require("tycho.models").load("{name}").source.folder)'
+    script = f'print(require("tycho.models").load("{name}").source.place)'
     return subprocess.check_output([ROOT / "scripts/lua", "-e", script], text=True).strip()
 
 
@@ -107,15 +109,25 @@ def show(label, workers, values, scale=1e3):
     print(f"  {label:22}{cells}{best / values[0]:8.2f}", flush=True)
 
 
+def show_bandwidth(worker, seconds, threads, work):
+    size, program = worker.ask("weights"), work / "bandwidth"
+    subprocess.run(["cc", "-O2", "-march=native", "-fopenmp", ROOT / "bench/bandwidth.c", "-o", program], check=True)
+    best = float(subprocess.check_output([program, f"{size:.0f}", str(threads)]))
+    print(f"  {worker.name} decodes by reading {size / 1e6:.0f} MB at {size / seconds / 1e9:.1f} GB/s,",
+          f"which is {size / seconds / best:.0%} of a plain loop's {best / 1e9:.1f} GB/s.")
+
+
 def show_int8_loss(exact, quantized, ids):
     def perplexity(logits):
         logits = logits[0, :-1] - logits[0, :-1].max(-1, keepdims=True)
         return np.exp(np.mean(np.log(np.exp(logits).sum(-1)) - logits[np.arange(len(logits)), ids[0, 1:]]))
 
-    before, after = (worker.result("logits", "scored")[1] for worker in (exact, quantized))
-    agreement = np.mean(before.argmax(-1) == after.argmax(-1))
-    print(f"  On {ids.size} tokens, int8 takes perplexity from {perplexity(before):.2f} to {perplexity(after):.2f}",
-          f"and keeps the likeliest token at {agreement:.1%} of them.")
+    before = exact.result("logits", "scored")[1]
+    for worker in quantized:
+        after = worker.result("logits", "scored")[1]
+        agreement = np.mean(before.argmax(-1) == after.argmax(-1))
+        print(f"  On {ids.size} tokens, {worker.name} takes perplexity from {perplexity(before):.2f}",
+              f"to {perplexity(after):.2f} and keeps the likeliest token at {agreement:.1%} of them.")
 
 
 def measure(title, threads, work):
@@ -123,12 +135,16 @@ def measure(title, threads, work):
     folder = fetch(name)
     inputs = write_inputs(kind, folder, rows, work)
     subprocess.run([sys.executable, "-B", ROOT / "bench/model_export.py", kind, folder], check=True)
-    names = ["Tycho", *PEERS, *(["Tycho int8"] if kind == "decoder" else [])]
+    if kind == "decoder":
+        subprocess.run([sys.executable, "-B", ROOT / "bench/model_gguf.py", folder], check=True)
+    names = ["Tycho", *PEERS, *(QUANTIZED if kind == "decoder" else [])]
     workers = [Worker(name, kind, folder, work, threads) for name in names]
     first_runs = [check_answers(title, workers, "answer", row) for row in rows][0]
     print(f"\n{title:24}" + "".join(f"{name:>14}" for name in names) + f"{'ratio':>8}")
+    seconds = {}
     for row in rows:
-        show(row, workers, median_seconds(workers, "time", row, threads))
+        seconds[row] = median_seconds(workers, "time", row, threads)
+        show(row, workers, seconds[row])
     show("load", workers, [worker.load_seconds for worker in workers])
     show("first run", workers, first_runs)
     show("peak memory, MB", workers, [worker.peak_megabytes() for worker in workers], 1)
@@ -137,7 +153,11 @@ def measure(title, threads, work):
         check_answers(title, workers, "tokenize", "")
         show("tokenize 35 KB", workers, median_seconds(workers, "tokenize", "", threads))
     if kind == "decoder":
-        show_int8_loss(workers[0], workers[-1], inputs["scored"])
+        for place in (0, -2):
+            show_bandwidth(workers[place], seconds["decode"][place], threads, work)
+        print(f"  In int8 Tycho decodes {seconds['decode'][-1] / seconds['decode'][-2]:.2f} times as fast as llama.cpp,",
+              f"which was built for {', '.join(instruction_sets()) or 'no particular vector instructions'}.")
+        show_int8_loss(workers[0], workers[-2:], inputs["scored"])
     for worker in workers:
         worker.close()
 

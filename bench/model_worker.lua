@@ -46,6 +46,15 @@ function commands.answer(row) return jobs[kind](row) end
 
 function commands.logits(row) return timed(model, inputs[row]) end
 
+-- Gives no time, but the bytes that a token reads: all the weights except the table of positions.
+function commands.weights()
+  local bytes = 0
+  for name, tensor in pairs(model:state()) do
+    if not name:find "^wpe%." then bytes = bytes + tensor.size * tensor.dtype:match "%d+" / 8 end
+  end
+  return bytes
+end
+
 function commands.tokenizer() return (timed(model.tokenizer, model)) end
 
 function commands.tokenize()
