@@ -57,7 +57,7 @@ static bool accepts(ty_planner *p, ty_device *device, const ty_call *call, const
   ty_step step;
   ty_program lone_step = {call->input_count, 1, 1, &step, {(uint8_t)call->input_count}};
   ty_launch_init(&launch, call, device);
-  launch.runs_often = device == p->cpu;
+  launch.runs_often = true;
   if (call->op->element && ty_step_of_call(call, &step) == TY_OK) launch.program = &lone_step;
   launch.inputs = layouts, launch.outputs = layouts + call->input_count, launch.state = state;
   return kernel->prepare(&launch) != TY_UNIMPLEMENTED;

@@ -1,5 +1,6 @@
 local ty = require "tycho"
 local nn = require "tycho.nn"
+local expect = require "spec.support.expect"
 local t = require "spec.support.training"
 
 local Tower = nn.Module:extend "Tower"
@@ -153,10 +154,7 @@ describe("a module's state", function()
   it("is left as it was when memory runs out", function()
     local layer = nn.Linear(1024, 1024)
     local before, state = layer.bias:totable(), nn.Linear(1024, 1024):to("float64"):state()
-    collectgarbage()
-    local settings = ty.configure { memory_limit = ty.memory().live + (1 << 20) }
-    finally(function() ty.configure(settings) end)
-    t.refuses(function() layer:load_state(state) end, "out of memory")
+    expect.with_room(1 << 20, function() t.refuses(function() layer:load_state(state) end, "out of memory") end)
     assert.same(before, layer.bias:totable())
   end)
 
