@@ -91,6 +91,9 @@ static inline void ty_want_dtype(ty_layout *slot, ty_dtype dtype) {
 /* Asks for a slot with one axis innermost and the others in order. */
 void ty_want_rows(ty_layout *slot, ty_dtype dtype, int axis);
 
+/* The order of an image's axes in which the channels of a pixel lie together. */
+#define TY_CHANNELS_LAST ((const int[]){0, 2, 3, 1})
+
 /* Lays out scratch space: gives the offset of `count` elements and moves *size past them. It stops at an impossible
  * size. */
 size_t ty_scratch_take(size_t *size, int64_t count, int64_t width);
@@ -98,7 +101,8 @@ size_t ty_scratch_take(size_t *size, int64_t count, int64_t width);
 /* Prepares the launch's epilogue, if it has one, in the state after what the kernel has claimed. */
 ty_status ty_prepare_epilogue(ty_launch *launch);
 
-/* Runs it on rows of the packed result that start at the element `first`. `own_size` is what the kernel claimed. */
+/* Runs it on rows of the result, in its own order, that start at the element `first`. `own_size` is what the kernel
+ * claimed. */
 void ty_run_epilogue(const ty_launch *launch, size_t own_size, int64_t first, int64_t rows, int64_t row_stride,
                      int64_t columns, ty_poller *poller);
 

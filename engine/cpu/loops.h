@@ -70,6 +70,37 @@ typedef struct ty_tile {
 /* Nanoseconds, for polling. */
 static inline double ty_tile_time(const ty_tile *tile) { return 0.25 * (double)(tile->depth * (tile->columns + 16)); }
 
+/* A rectangle of elements. */
+typedef struct ty_block {
+  void *data;
+  int64_t row_stride, step;
+} ty_block;
+
+enum { TY_WIDEST_PANEL = TY_TILE_VECTORS * 16 };
+
+/* out[i][column] is the sum over k of source[pixels[i] + steps[k]] * weights[k][column], for one panel of columns, in
+ * whole vectors. If it is depthwise, each column reads the source that many elements further on. */
+typedef struct ty_pixel_tile {
+  const void *source, *weights;
+  const int64_t *pixels, *steps;
+  int64_t count, depth, columns;
+  const void *bias; /* what each column starts from, or null to go on from `out` */
+  void *out;
+  int64_t out_stride;
+  bool is_depthwise;
+} ty_pixel_tile;
+
+static inline double ty_pixel_tile_time(const ty_pixel_tile *t) {
+  return 0.5 * (double)((t->depth + 4) * (t->count + 24));
+}
+
+/* What follows a pixel tile in most networks: (out - center) * scale + bias + addend, kept within bounds. The first
+ * three have a value for each column, the addend lies as `out` does, and any may be null. */
+typedef struct ty_pixel_finish {
+  const void *center, *scale, *bias, *addend;
+  double lowest, highest;
+} ty_pixel_finish;
+
 typedef enum ty_pooling {
   TY_POOL_MAX,
   TY_POOL_POSITIONS,
@@ -79,12 +110,13 @@ typedef enum ty_pooling {
 } ty_pooling;
 
 /* Each pixel is a vector that holds one value from each of several planes. `large` and `spread` start at the row
- * first_large_row, and `small` at first_row. Unpooling reads `small` and adds to `spread`. */
+ * first_large_row, and `small` at first_row, and their pixels are `pixel_step` vectors apart. Unpooling reads `small`
+ * and adds to `spread`. */
 typedef struct ty_pool {
   ty_pooling mode;
   ty_window_axis window[2];
   bool counts_padding;
-  int64_t height, width, small_width, first_large_row, first_row, end_row;
+  int64_t height, width, small_width, first_large_row, first_row, end_row, pixel_step;
   const void *large;
   void *small, *spread;
   ty_poller *poller;
@@ -144,13 +176,19 @@ typedef struct ty_typed_loops {
   void (*normalize)(void *out, const void *x, const void *weight, const void *bias, int64_t length, double eps,
                     bool centers);
   void (*mask)(void *scores, const void *mask, bool is_bool, int64_t step, int64_t count); /* hides, or adds */
+  void (*pixel_tile)(const ty_pixel_tile *tile);
+  void (*finish_pixels)(const ty_pixel_tile *tile, const ty_pixel_finish *finish);
   void (*pool)(const ty_pool *pool);
 
-  /* float32. A group is TY_SCALED_GROUP values, and `columns` is a multiple of the lanes. */
+  /* float32. A group is TY_SCALED_GROUP values. */
   void (*dequantize)(void *out, const int8_t *values, const float *scales, int64_t groups);
-  void (*winograd_spread)(void *out, int64_t matrix_stride, int64_t panel_stride, const void *staged,
-                          const int64_t *taps, int64_t columns);
-  void (*winograd_gather)(void *out, const void *products, int64_t matrix_stride, int64_t columns, const void *bias);
+
+  /* Winograd's transforms, in float32: of a panel's nine taps, of one patch, and to one row of patches' results. The
+   * elements of the blocks are pixels, whose channels are read and written in whole vectors. */
+  void (*winograd_weights)(float *out, int64_t point_stride, const float *taps);
+  void (*winograd_spread)(float *out, int64_t point_stride, ty_block pixels, int64_t channels);
+  void (*winograd_gather)(ty_block pixels, int64_t rows, int64_t columns, int64_t channels, const float *products,
+                          int64_t point_stride, const float *bias);
 
   /* Turn random bits, one element's width each, into numbers in place. `count` is a multiple of TY_RANDOM_GROUP. */
   void (*uniform)(void *values, int64_t count, int precision);
@@ -158,12 +196,6 @@ typedef struct ty_typed_loops {
 } ty_typed_loops;
 
 enum { TY_RANDOM_GROUP = 64 };
-
-/* A rectangle of elements. */
-typedef struct ty_block {
-  void *data;
-  int64_t row_stride, step;
-} ty_block;
 
 /* The loops that only move elements of one width. */
 typedef struct ty_moving_loops {

@@ -1,5 +1,6 @@
 /* Pooling and its gradients. A task interleaves as many planes as a vector has lanes, pools a band of them, and
- * separates them again. Gradients take whole planes, because overlapping windows would cross from band to band. */
+ * separates them again. Gradients take whole planes, because overlapping windows would cross from band to band.
+ * Where the channels of a pixel already lie together, they are pooled there, and the result has the same order. */
 #include "cpu/kernels.h"
 
 enum { BAND_PIXELS = 2048 };
@@ -7,6 +8,7 @@ enum { BAND_PIXELS = 2048 };
 typedef struct state {
   ty_pool pool; /* without data or rows */
   int64_t planes, lanes, small_height, band_rows, bands, tasks;
+  bool is_in_place;
   size_t small_offset, spread_offset, worker_size;
 } state;
 
@@ -17,6 +19,13 @@ static ty_pooling mode_of(const ty_launch *launch) {
   return ty_launch_is(launch, "max_pool2d")   ? TY_POOL_MAX
          : ty_launch_is(launch, "avg_pool2d") ? TY_POOL_AVERAGE
                                               : TY_POOL_POSITIONS;
+}
+
+static bool has_channels_last(const ty_layout *x, ty_dtype dtype, int64_t lanes) {
+  if (x->dtype != dtype || x->shape.rank != 4 || x->shape.dims[1] % lanes) return false;
+  ty_layout wanted = *x;
+  ty_layout_pack_in_order(&wanted, TY_CHANNELS_LAST);
+  return ty_layout_same_strides(x, &wanted);
 }
 
 static ty_status prepare(ty_launch *launch) {
@@ -35,17 +44,21 @@ static ty_status prepare(ty_launch *launch) {
   bool needs_64_bits = pool->mode == TY_POOL_POSITIONS || pool->height * pool->width > INT32_MAX ||
                        ty_width(x->dtype) == 8 || (ty_is_integer(x->dtype) && ty_width(x->dtype) == 4);
   ty_dtype dtype = needs_64_bits ? TY_FLOAT64 : TY_FLOAT32;
-  for (int slot = pool->mode == TY_UNPOOL_AVERAGE; slot < launch->input_count; slot++)
+  st->lanes = ty_loops_of(launch)->typed[dtype].lanes;
+  st->is_in_place = launch->runs_often && (pool->mode == TY_POOL_MAX || pool->mode == TY_POOL_AVERAGE) &&
+                    has_channels_last(x, dtype, st->lanes);
+  pool->pixel_step = st->is_in_place ? x->shape.dims[1] / st->lanes : 1;
+  if (st->is_in_place) ty_layout_pack_in_order(launch->outputs, TY_CHANNELS_LAST);
+  for (int slot = pool->mode == TY_UNPOOL_AVERAGE; slot < launch->input_count && !st->is_in_place; slot++)
     ty_want_packed(&launch->inputs[slot], dtype);
   if (pool->mode != TY_POOL_POSITIONS) launch->outputs->dtype = dtype;
 
   st->planes = ty_count_between(small, 0, small->rank - 2);
-  st->lanes = ty_loops_of(launch)->typed[dtype].lanes;
-  st->band_rows = unpools(pool)
-                      ? st->small_height
-                      : ty_min(st->small_height, ty_ceil_div(BAND_PIXELS, pool->width * pool->window[0].stride));
+  int64_t row_pixels = pool->width * pool->window[0].stride * ty_max(pool->pixel_step, 1);
+  st->band_rows = unpools(pool) ? st->small_height : ty_min(st->small_height, ty_ceil_div(BAND_PIXELS, row_pixels));
   st->bands = ty_ceil_div(st->small_height, st->band_rows);
   st->tasks = ty_ceil_div(st->planes, st->lanes) * st->bands;
+  if (st->is_in_place) return TY_OK;
   int64_t reach =
       unpools(pool) ? pool->height : (st->band_rows - 1) * pool->window[0].stride + ty_window_span(pool->window);
   int64_t large_pixels = ty_min(reach, pool->height) * pool->width, pixel_size = st->lanes * ty_width(dtype);
@@ -76,6 +89,27 @@ static void exchange(const ty_launch *launch, const ty_layout *tensor, band b, v
   }
 }
 
+static void choose_band(const state *st, ty_pool *pool, int64_t number) {
+  pool->first_row = number * st->band_rows;
+  pool->end_row = ty_min(pool->first_row + st->band_rows, st->small_height);
+  pool->first_large_row = ty_max(0, pool->first_row * pool->window->stride - pool->window->before);
+}
+
+static void run_in_place(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
+  const ty_launch *launch = context;
+  const state *st = launch->state;
+  const ty_layout *x = launch->inputs, *out = launch->outputs;
+  ty_pool pool = st->pool;
+  pool.poller = &worker->poller;
+  for (int64_t task = begin; task < end && pool.poller->reason == TY_OK; task++) {
+    int64_t channel = task % pool.pixel_step * st->lanes, image = task / pool.pixel_step / st->bands;
+    choose_band(st, &pool, task / pool.pixel_step % st->bands);
+    pool.large = ty_element_at(x, image * x->strides[0] + pool.first_large_row * x->strides[2] + channel);
+    pool.small = ty_element_at(out, image * out->strides[0] + pool.first_row * out->strides[2] + channel);
+    ty_loops_of(launch)->typed[x->dtype].pool(&pool);
+  }
+}
+
 static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const ty_launch *launch = context;
   const state *st = launch->state;
@@ -86,9 +120,7 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker
   pool.poller = &worker->poller;
   for (int64_t task = begin; task < end && pool.poller->reason == TY_OK; task++) {
     int64_t first_plane = task / st->bands * st->lanes, planes = ty_min(st->lanes, st->planes - first_plane);
-    pool.first_row = task % st->bands * st->band_rows;
-    pool.end_row = ty_min(pool.first_row + st->band_rows, st->small_height);
-    pool.first_large_row = ty_max(0, pool.first_row * pool.window->stride - pool.window->before);
+    choose_band(st, &pool, task % st->bands);
     int64_t reach = (pool.end_row - 1) * pool.window->stride - pool.window->before + ty_window_span(pool.window);
     band small = {first_plane, planes, pool.first_row, pool.end_row - pool.first_row};
     band large = {first_plane, planes, pool.first_large_row,
@@ -109,7 +141,7 @@ static ty_status run(const ty_launch *launch) {
   const state *st = launch->state;
   double taps =
       (double)(st->band_rows * st->pool.small_width) * (double)(st->pool.window[0].size * st->pool.window[1].size);
-  return ty_parallel(launch, st->tasks, 100 + 2 * taps, run_tasks, launch);
+  return ty_parallel(launch, st->tasks, 100 + 2 * taps, st->is_in_place ? run_in_place : run_tasks, launch);
 }
 
 const ty_kernel ty_cpu_pool_kernel = {.prepare = prepare, .run = run};

@@ -1,7 +1,7 @@
 #ifndef TY_CPU_PRODUCT_H
 #define TY_CPU_PRODUCT_H
 
-#include "cpu/kernels.h"
+#include "cpu/finish.h"
 
 /* Strides count elements. */
 typedef struct ty_matrix {
@@ -102,18 +102,6 @@ void ty_multiply(const ty_workspace *w, const ty_product *p, ty_method method);
 /* Packs all of b once, and multiplies by some of its `all_columns` from there. */
 void ty_pack_whole(const ty_workspace *w, char *panels, const ty_product *p);
 void ty_multiply_prepacked(const ty_workspace *w, const ty_product *p, const char *panels, int64_t all_columns);
-
-/* ---- finish.c ---- */
-
-/* The start of an epilogue that the tile does itself. A slot is 0 for none. */
-typedef struct ty_finish_plan {
-  int bias_slot, addend_slot;
-  bool rectifies, leaves_steps;
-} ty_finish_plan;
-
-/* In place of ty_prepare_epilogue, which is given the steps that are left. A row of the result is `columns` long, or
- * that is 0 if the kernel cannot finish. */
-ty_status ty_prepare_finish(ty_launch *launch, ty_finish_plan *plan, int64_t columns);
 
 /* For the matrix that starts at that element of the result. */
 static inline ty_finish ty_finish_at(const ty_launch *launch, const ty_finish_plan *plan, int64_t first) {

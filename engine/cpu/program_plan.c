@@ -106,7 +106,8 @@ static ty_program_form form_of(ty_launch *launch, ty_program_state *st) {
 static ty_status plan_walk(ty_launch *launch, ty_program_state *st, bool is_epilogue) {
   TY_TRY(ty_compile_program(launch, &st->code));
   int space[TY_MAX_RANK];
-  const int *order = is_epilogue ? NULL : choose_order(launch, space);
+  if (is_epilogue) ty_layout_order(launch->outputs, space);
+  const int *order = is_epilogue ? space : choose_order(launch, space);
   align_inputs(launch);
   ty_walk_over(&st->walk, &launch->outputs->shape, order, launch->inputs, launch->input_count);
   plan_blocks(launch, st, is_epilogue);
@@ -132,6 +133,7 @@ ty_status ty_prepare_epilogue(ty_launch *launch) {
   ty_launch own = *launch;
   own.inputs += launch->op->input_count;
   own.input_count -= launch->op->input_count;
+  memcpy(own.inputs->strides, own.outputs->strides, sizeof own.outputs->strides);
   ty_program_state *st = (ty_program_state *)((char *)launch->state + launch->state_size);
   TY_TRY(plan_walk(&own, st, true));
   launch->state_size += used_size(st);

@@ -4,19 +4,8 @@ enum { WIDEST_RECTANGLE = 512, SLACK = 64, SMALL_PLANE = 1 << 16 };
 
 int64_t ty_gcd(int64_t a, int64_t b) { return b ? ty_gcd(b, a % b) : a; }
 
-void ty_want_conv_operands(ty_launch *launch, int count) {
-  launch->outputs->dtype = ty_arithmetic_dtype(launch->outputs->dtype);
-  for (int slot = 0; slot < count; slot++) ty_want_packed(&launch->inputs[slot], launch->outputs->dtype);
-}
-
 ty_stage_axis ty_stage_axis_of(const ty_window_axis *window, int64_t length, int64_t results) {
   return (ty_stage_axis){length, -window->before, window->stride, window->dilation, window->size, .results = results};
-}
-
-/* Sizes that overflow stay too large to allocate. */
-static int64_t times(int64_t a, int64_t b) {
-  int64_t product;
-  return __builtin_mul_overflow(a, b, &product) ? INT64_MAX / 2 : ty_min(product, INT64_MAX / 2);
 }
 
 static void plan_axis(ty_stage_axis *axis, int64_t longest) {
@@ -33,7 +22,7 @@ void ty_stage_plan(ty_stage *stage, int64_t pixels) {
   int64_t padding = ty_min(-x->first, x->first + x->results + x->margin - x->length);
   int64_t shared = x->step == 1 && x->span == x->results ? ty_max(0, ty_min(padding, x->margin)) : 0;
   stage->pitch = x->span + x->margin - shared;
-  stage->plane = times(stage->pitch, stage->y.span + stage->y.margin) + shared;
+  stage->plane = ty_size_product(stage->pitch, stage->y.span + stage->y.margin) + shared;
   if (stage->plane % 64 == 0) stage->plane += 16; /* channels a power of two apart would share cache sets */
   stage->across = ty_ceil_div(stage->x.results, stage->x.span);
   stage->rectangles = stage->across * ty_ceil_div(stage->y.results, stage->y.span);
@@ -46,7 +35,7 @@ ty_rectangle ty_stage_rectangle(const ty_stage *stage, int64_t number) {
 }
 
 int64_t ty_stage_size(const ty_stage *stage, int64_t channels) {
-  return times(times(channels, stage->y.phases * stage->x.phases), stage->plane) + SLACK;
+  return ty_size_product(ty_size_product(channels, stage->y.phases * stage->x.phases), stage->plane) + SLACK;
 }
 
 int64_t ty_stage_tap_offset(const ty_stage *stage, int64_t channel, int64_t tap) {
@@ -89,14 +78,4 @@ void ty_stage_fill(const ty_launch *launch, const ty_stage *stage, ty_rectangle 
         else ty_copy_block(launch, image->dtype, blocks[0], blocks[1], rows.count, columns.count, poller);
       }
   }
-}
-
-void ty_finish_planes(const ty_launch *launch, size_t own_size, ty_rectangle r, int64_t first_plane, int64_t planes,
-                      ty_poller *poller) {
-  if (!launch->program) return;
-  const int64_t *strides = launch->outputs->strides;
-  int64_t first = first_plane * strides[1] + r.top * strides[2] + r.left;
-  if (r.columns == strides[2]) ty_run_epilogue(launch, own_size, first, planes, strides[1], r.rows * r.columns, poller);
-  for (int64_t i = 0; i < planes && r.columns < strides[2]; i++)
-    ty_run_epilogue(launch, own_size, first + i * strides[1], r.rows, strides[2], r.columns, poller);
 }

@@ -43,20 +43,12 @@ int64_t ty_stage_tap_offset(const ty_stage *stage, int64_t channel, int64_t tap)
 void ty_stage_fill(const ty_launch *launch, const ty_stage *stage, ty_rectangle rectangle, const ty_layout *image,
                    int64_t first_plane, int64_t channels, char *staged, ty_poller *poller);
 
-/* Asks for the images and weights packed, and for every slot but the host's in the result's arithmetic dtype. */
-void ty_want_conv_operands(ty_launch *launch, int count);
-
-/* Runs any epilogue on a rectangle of some planes of the result. `own_size` is the state that the kernel claimed. */
-void ty_finish_planes(const ty_launch *launch, size_t own_size, ty_rectangle r, int64_t first_plane, int64_t planes,
-                      ty_poller *poller);
-
 int64_t ty_gcd(int64_t a, int64_t b);
 
-/* ---- winograd.c: conv2d's other way. `window` may lie in the launch's state, which `prepare` takes over. ---- */
-
-bool ty_winograd_suits(const ty_launch *launch, const ty_window_axis *window);
-ty_status ty_winograd_prepare(ty_launch *launch, const ty_window_axis *window);
-ty_status ty_winograd_pack(const ty_launch *launch);
-ty_status ty_winograd_run(const ty_launch *launch);
+/* Sizes that overflow stay too large to allocate. */
+static inline int64_t ty_size_product(int64_t a, int64_t b) {
+  int64_t product;
+  return __builtin_mul_overflow(a, b, &product) ? INT64_MAX / 2 : ty_min(product, INT64_MAX / 2);
+}
 
 #endif

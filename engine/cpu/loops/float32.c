@@ -16,6 +16,7 @@ FILL(float32) {
   ty_typed_loops *typed = &loops->typed[TY_FLOAT32];
   fill_typed(typed);
   typed->dequantize = dequantize;
+  typed->winograd_weights = winograd_weights;
   typed->winograd_spread = winograd_spread;
   typed->winograd_gather = winograd_gather;
 }

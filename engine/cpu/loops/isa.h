@@ -29,6 +29,13 @@
 #define INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
 #endif
 
+/* Has GCC round a product before it adds to it, as separate ops would. */
+#ifdef __clang__
+#define UNCONTRACTED
+#else
+#define UNCONTRACTED __attribute__((optimize("fp-contract=off")))
+#endif
+
 /* Each of these is a file here. */
 #define LOOP_FILES(X) \
   X(float32) X(float64) X(int32) X(int64) X(uint64) X(uint8) X(boolean) X(convert) X(moving) X(philox)

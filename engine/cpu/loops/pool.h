@@ -1,5 +1,7 @@
 /* Pooling with one plane in each lane, which makes every window and stride run at vector speed. */
 
+typedef vector pixel __attribute__((aligned(sizeof(scalar)))); /* which may lie in a tensor */
+
 /* The taps of one window along an axis that fall inside the image: `count` of them from `first`. */
 typedef struct taps {
   int64_t first, count;
@@ -14,7 +16,7 @@ INLINE taps taps_at(const ty_window_axis *axis, int64_t place, int64_t length, b
   return (taps){first, axis->dilation == 1 ? inside : ty_ceil_div(inside, axis->dilation), (scalar)counted};
 }
 
-/* Counts pixels from the start of `large`. */
+/* Counts vectors from the start of `large`. */
 typedef struct window {
   int64_t first, rows, columns, row_step, step;
   scalar divisor;
@@ -29,7 +31,7 @@ INLINE bool goes_on(window w) { return !w.poller || !ty_poll(w.poller, 2 * (doub
   for (int64_t y = 0; y < (w).rows && goes_on(w); y++) \
     for (int64_t x = 0, tap = (w).first + y * (w).row_step; x < (w).columns; x++, tap += (w).step)
 
-INLINE vector window_max(const vector *large, window w) {
+INLINE vector window_max(const pixel *large, window w) {
   vector best = large[w.first];
   mask has_nan = {0};
   EACH_TAP(w) best = greater(large[tap], best), has_nan |= nan_lanes(large[tap]);
@@ -39,10 +41,10 @@ INLINE vector window_max(const vector *large, window w) {
 INLINE mask is_best(vector value, vector best) { return (value == best) | nan_lanes(value); }
 
 /* The first of equal values wins, and NaN beats every number. */
-INLINE void pool_window(const ty_pool *p, ty_pooling mode, window w, vector *small) {
-  const vector *large = p->large;
-  vector *spread = p->spread, sum = K(0),
-         best = mode == TY_POOL_AVERAGE || mode == TY_UNPOOL_AVERAGE ? sum : window_max(large, w);
+INLINE void pool_window(const ty_pool *p, ty_pooling mode, window w, pixel *small) {
+  const pixel *large = p->large;
+  pixel *spread = p->spread;
+  vector sum = K(0), best = mode == TY_POOL_AVERAGE || mode == TY_UNPOOL_AVERAGE ? sum : window_max(large, w);
   mask is_open = ~(mask){0}, winner = {0};
   switch (mode) {
   case TY_POOL_MAX: *small = best; break;
@@ -70,9 +72,10 @@ INLINE void pool_window(const ty_pool *p, ty_pooling mode, window w, vector *sma
 }
 
 /* `side` is a constant for the commonest windows, whose loops then unroll, and otherwise 0. */
-INLINE void pool_run(const ty_pool *p, ty_pooling mode, window w, int64_t side, int64_t count, vector *small) {
+INLINE void pool_run(const ty_pool *p, ty_pooling mode, window w, int64_t side, int64_t count, pixel *small) {
   if (side) w.rows = w.columns = side;
-  for (int64_t i = 0; i < count; i++, w.first += p->window[1].stride) pool_window(p, mode, w, small + i);
+  for (int64_t i = 0; i < count; i++, w.first += p->window[1].stride * p->pixel_step, small += p->pixel_step)
+    pool_window(p, mode, w, small);
 }
 
 /* `p` is a copy, so that stores to pixels cannot alias it. The windows of a row that lie wholly inside it are one run.
@@ -84,16 +87,16 @@ INLINE void pool_as(ty_pool p, ty_pooling mode) {
       ty_min(p.small_width, ty_floor_div(p.width + along->before - ty_window_span(along), along->stride) + 1);
   double row_taps = (double)p.small_width * (double)(p.window[0].size * along->size);
   bool is_brief = row_taps <= BRIEF_ROW;
-  vector *small = p.small;
+  pixel *small = p.small;
   for (int64_t row = p.first_row; row < p.end_row && !ty_poll(p.poller, 2 * row_taps); row++) {
     taps rows = taps_at(&p.window[0], row, p.height, p.counts_padding);
-    for (int64_t column = 0, count; column < p.small_width; column += count, small += count) {
+    for (int64_t column = 0, count; column < p.small_width; column += count, small += count * p.pixel_step) {
       taps columns = taps_at(along, column, p.width, p.counts_padding);
-      window w = {(rows.first - p.first_large_row) * p.width + columns.first,
+      window w = {((rows.first - p.first_large_row) * p.width + columns.first) * p.pixel_step,
                   rows.count,
                   columns.count,
-                  p.window[0].dilation * p.width,
-                  along->dilation,
+                  p.window[0].dilation * p.width * p.pixel_step,
+                  along->dilation * p.pixel_step,
                   rows.divisor * columns.divisor,
                   NULL};
       count = column >= first_whole ? ty_max(end_whole - column, 1) : 1;

@@ -29,6 +29,7 @@
 #endif
 #if IS_FLOAT
 #include "cpu/loops/distribution.h"
+#include "cpu/loops/pixel_tile.h"
 #include "cpu/loops/pool.h"
 #include "cpu/loops/row.h"
 #endif
@@ -57,6 +58,8 @@ static void fill_typed(ty_typed_loops *typed) {
   typed->softmax = softmax;
   typed->normalize = normalize;
   typed->mask = mask_scores;
+  typed->pixel_tile = pixel_tile;
+  typed->finish_pixels = finish_pixels;
   typed->pool = pool;
   typed->uniform = uniform;
   typed->normal = normal;

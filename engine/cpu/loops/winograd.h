@@ -1,46 +1,64 @@
-/* The two transforms of Winograd's F(2x2, 3x3), with a patch in each lane. */
+/* The transforms of Winograd's F(2x2, 3x3), with a channel in each lane. */
 
-/* Applies the one-dimensional input transform to four vectors that are `step` apart. */
+/* Each applies a one-dimensional transform in place, to four vectors that are `step` apart. */
 INLINE void spread_line(vector *line, int64_t step) {
   vector a = line[0], b = line[step], c = line[2 * step], d = line[3 * step];
   line[0] = a - c, line[step] = b + c, line[2 * step] = c - b, line[3 * step] = b - d;
 }
 
-/* Writes one row of each of the 16 matrices, which are in panels. */
-static void winograd_spread(void *out, int64_t matrix_stride, int64_t panel_stride, const void *staged,
-                            const int64_t *taps, int64_t columns) {
-  for (int64_t i = 0; i < columns; i += LANES) {
-    vector patch[TY_WINOGRAD_POINTS];
-#pragma GCC unroll 16
-    for (int k = 0; k < TY_WINOGRAD_POINTS; k++) patch[k] = load((const scalar *)staged + taps[k] + i);
-    UNROLLED(int k = 0; k < 4; k++) spread_line(patch + k, 4);
-    UNROLLED(int64_t k = 0; k < 4; k++) spread_line(patch + 4 * k, 1);
-    scalar *to = (scalar *)out + i / PANEL * panel_stride + i % PANEL;
-#pragma GCC unroll 16
-    for (int k = 0; k < TY_WINOGRAD_POINTS; k++) store(to + k * matrix_stride, patch[k]);
+INLINE void spread_taps(vector *line, int64_t step) {
+  vector ends = line[0] + line[2 * step], middle = line[step];
+  line[3 * step] = line[2 * step], line[step] = (ends + middle) * K(0.5), line[2 * step] = (ends - middle) * K(0.5);
+}
+
+static void winograd_weights(float *out, int64_t point_stride, const float *taps) {
+  for (int64_t i = 0; i < PANEL; i += LANES) {
+    vector points[4][4];
+    UNROLLED(int64_t y = 0; y < 3; y++) {
+      UNROLLED(int64_t x = 0; x < 3; x++) points[y][x] = load(taps + (3 * y + x) * PANEL + i);
+      spread_taps(points[y], 1);
+    }
+    UNROLLED(int64_t x = 0; x < 4; x++) {
+      vector line[4] = {points[0][x], points[1][x], points[2][x]};
+      spread_taps(line, 1);
+      UNROLLED(int64_t y = 0; y < 4; y++) store(out + (4 * y + x) * point_stride + i, line[y]);
+    }
   }
 }
 
-INLINE void store_alternating(scalar *to, vector even, vector odd) {
-  scalar first[LANES], second[LANES];
-  store(first, even), store(second, odd);
-  EACH_LANE to[2L * lane] = first[lane], to[2L * lane + 1] = second[lane];
+static void winograd_spread(float *out, int64_t point_stride, ty_block pixels, int64_t channels) {
+  for (int64_t i = 0; i < channels; i += LANES) {
+    vector patch[TY_WINOGRAD_POINTS];
+    const float *row = (const float *)pixels.data + i;
+    UNROLLED(int64_t y = 0; y < 4; y++, row += pixels.row_stride) {
+      UNROLLED(int64_t x = 0; x < 4; x++) patch[4 * y + x] = load(row + x * pixels.step);
+      spread_line(patch + 4 * y, 1);
+    }
+    float *to = out + i;
+    UNROLLED(int64_t x = 0; x < 4; x++, to += point_stride) {
+      spread_line(patch + x, 4);
+      UNROLLED(int64_t y = 0; y < 4; y++) store(to + 4 * y * point_stride, patch[4 * y + x]);
+    }
+  }
 }
 
-/* Gives the patches' upper pixels, and then their lower ones, each as a run of twice `columns`. */
-static void winograd_gather(void *out, const void *products, int64_t matrix_stride, int64_t columns, const void *bias) {
-  vector added = K(bias ? *(const scalar *)bias : 0);
-  for (int64_t i = 0; i < columns; i += LANES) {
-    vector rows[2][4];
-    UNROLLED(int k = 0; k < 4; k++) {
-      const scalar *at = (const scalar *)products + k * matrix_stride + i;
-      vector b = load(at + 4 * matrix_stride), c = load(at + 8 * matrix_stride);
-      rows[0][k] = load(at) + b + c, rows[1][k] = b - c - load(at + 12 * matrix_stride);
-    }
-    UNROLLED(int row = 0; row < 2; row++) {
-      const vector *m = rows[row];
-      store_alternating((scalar *)out + 2 * (row * columns + i), m[0] + m[1] + m[2] + added,
-                        m[1] - m[2] - m[3] + added);
+static void winograd_gather(ty_block pixels, int64_t rows, int64_t columns, int64_t channels, const float *products,
+                            int64_t point_stride, const float *bias) {
+  for (int64_t x = 0; x < columns; x += 2, products += PANEL) {
+    for (int64_t i = 0; i < channels; i += LANES) {
+      vector halves[2][4], added = load(bias + i);
+      const float *at = products + i;
+      UNROLLED(int k = 0; k < 4; k++, at += point_stride) {
+        vector b = load(at + 4 * point_stride), c = load(at + 8 * point_stride);
+        halves[0][k] = load(at) + b + c, halves[1][k] = b - c - load(at + 12 * point_stride);
+      }
+      float *to = (float *)pixels.data + x * pixels.step + i;
+      UNROLLED(int y = 0; y < 2; y++, to += pixels.row_stride) {
+        if (y == rows) break;
+        const vector *m = halves[y];
+        store(to, m[0] + m[1] + m[2] + added);
+        if (x + 1 < columns) store(to + pixels.step, m[1] - m[2] - m[3] + added);
+      }
     }
   }
 }

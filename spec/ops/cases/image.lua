@@ -26,6 +26,11 @@ return {
     { any { 1, 2, 5, 1103 }, any { 7, 2, 2, 5 }, stride = { 1, 2 }, padding = { 1, 3, 0, 1 } },
     { any { 1, 67, 29, 31 }, any { 53, 67, 3, 3 }, stride = 2, dilation = { 1, 3 }, dtypes = "float32 float16" },
     { any { 3, 38, 23, 19 }, any { 38, 1, 5, 5 }, any { 38 }, padding = 2, groups = 38, dtypes = "float32" },
+    -- Channels in the lanes: several images to a part, chunks of the weight, and groups.
+    { any { 21, 37, 4, 3 }, any { 71, 37, 3, 3 }, any { 71 }, padding = 1 },
+    { any { 2, 301, 7, 7 }, any { 32, 301, 1, 1 }, dtypes = "float32" },
+    { any { 2, 40, 9, 9 }, any { 64, 20, 3, 3 }, stride = 2, groups = 2, dtypes = "float32" },
+    { any { 3, 77, 7, 7 }, any { 77, 1, 3, 3 }, any { 77 }, padding = 1, groups = 77 },
   },
   {
     ops = "conv1d",
@@ -49,6 +54,8 @@ return {
     { any { 2, 13, 37, 41 }, any { 13, 7, 4, 3 }, any { 7 }, stride = 2, padding = 1 },
     { any { 1, 3, 4, 601 }, any { 3, 2, 2, 5 }, stride = { 1, 3 }, dilation = { 1, 2 }, dtypes = "float32" },
     { any { 1, 58, 23, 29 }, any { 58, 27, 3, 3 }, groups = 2, dtypes = "float32" },
+    { any { 17, 70, 3, 4 }, any { 70, 32, 3, 1 }, any { 32 }, stride = 2, dtypes = "float32" },
+    { any { 3, 77, 5, 5 }, any { 77, 1, 5, 5 }, stride = 2, padding = 2, groups = 77, dtypes = "float32" },
   },
   {
     ops = "conv2d_weight_gradient",
@@ -61,6 +68,7 @@ return {
     { any { 19, 3, 7, 9 }, any { 19, 5, 7, 9 }, { 3, 3 }, padding = 1 },
     { any { 1, 2, 4, 601 }, any { 1, 3, 3, 299 }, { 2, 5 }, stride = { 1, 2 } },
     { any { 2, 101, 19, 21 }, any { 2, 67, 17, 19 }, { 3, 3 } },
+    { any { 3, 77, 19, 21 }, any { 3, 77, 10, 11 }, { 3, 3 }, stride = 2, padding = 1, groups = 77 },
   },
 
   {
