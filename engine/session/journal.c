@@ -31,7 +31,7 @@ bool ty_journal_takes(const ty_launch *write) {
 }
 
 ty_status ty_journal_add(ty_journal *journal, ty_region *memory, const ty_launch *write) {
-  ty_journal_entry entry = {write};
+  ty_journal_entry entry = {.write = write};
   size_t size = (size_t)(write->in_place_work * ty_width(write->outputs->dtype));
   TY_TRY(ty_reserve(memory->runtime, &journal->entries, (size_t)journal->size + 1, sizeof entry));
   TY_TAKE(memory, entry.offsets, most_parts(write));
