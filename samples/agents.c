@@ -2,7 +2,7 @@
  * hangs it is read again from its file while the game goes on.
  *
  *   agents samples/agents.lua [FRAMES] */
-#define _POSIX_C_SOURCE 200809L
+#define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier) */
 #include "tycho_lua.h"
 
 #include <lauxlib.h>
