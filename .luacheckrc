@@ -4,7 +4,7 @@ include_files = { "**/*.lua", "scripts/reference", "scripts/embed", ".busted" }
 exclude_files = { "build" }
 
 files["spec"] = { std = "+busted" }
-files["spec/limits/stopping.lua"] = { read_globals = { "host" } }
+files["spec/limits/stopping.lua"] = { globals = { "host" } }
 files["bench/deadline.lua"] = { read_globals = { "host" } }
 
 -- The package's modules also load in LuaJIT, which has these globals.
