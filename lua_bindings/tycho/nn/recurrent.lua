@@ -53,31 +53,29 @@ local function unstack(x, steps)
   if length == 1 then
     steps[#steps + 1] = x:squeeze(2)
   else
-    for _, half in ipairs(x:split(math.ceil(length / 2), 2)) do
-      unstack(half, steps)
-    end
+    local half = math.ceil(length / 2)
+    unstack(ty.slice(x, 1, half, 2), steps)
+    unstack(ty.slice(x, half + 1, length - half, 2), steps)
   end
   return steps
 end
 
---- Runs one direction of one layer over the steps.
+--- Runs one direction of one layer over x [N, T, width], all of whose steps are projected in one product.
 ---@param layer tycho.nn.Recurrent
----@param level integer
----@param direction integer
----@param steps tycho.Tensor[]
+---@param ending string of its parameters' names
+---@param is_reversed boolean
+---@param x tycho.Tensor
 ---@param state tycho.Tensor[]
----@return tycho.Tensor[] outputs, tycho.Tensor[] state
-local function sweep(layer, level, direction, steps, state)
-  local outputs, ending = {}, suffix(level, direction)
-  local function project(x, source)
-    return ty.linear(x, layer["weight_" .. source .. ending], layer["bias_" .. source .. ending])
-  end
+---@return tycho.Tensor outputs, tycho.Tensor[] state
+local function sweep(layer, ending, is_reversed, x, state)
+  local steps, outputs = unstack(ty.linear(x, layer["weight_ih" .. ending], layer["bias_ih" .. ending]), {}), {}
+  local weight, bias = layer["weight_hh" .. ending], layer["bias_hh" .. ending]
   for i = 1, #steps do
-    local t = direction == 1 and i or #steps + 1 - i
-    state = layer:cell(project(steps[t], "ih"), project(state[1], "hh"), state)
+    local t = is_reversed and #steps + 1 - i or i
+    state = layer:cell(steps[t], ty.linear(state[1], weight, bias), state)
     outputs[t] = state[1]
   end
-  return outputs, state
+  return ty.stack(outputs, 2), state
 end
 
 --- A state [N, hidden] for each direction of each layer, from the given tensors or zeros.
@@ -121,26 +119,35 @@ function Recurrent:forward(x, ...)
   x = common.shaped(self.class_name, "the input", x, { "N", "T", self.inputs })
   if x.shape[2] == 0 then check.fail("%s: the input %s has no steps", self.class_name, check.shape_text(x.shape)) end
   if x.shape[2] == -1 then check.fail("%s: a graph must know how many steps the input has", self.class_name) end
-  local steps, states = unstack(x, {}), initial_states(self, x, { ... })
+  local states = initial_states(self, x, { ... })
   for level = 1, self.num_layers do
     local outputs = {}
     for direction = 1, self.directions do
       local i = (level - 1) * self.directions + direction
-      outputs[direction], states[i] = sweep(self, level, direction, steps, states[i])
+      outputs[direction], states[i] = sweep(self, suffix(level, direction), direction == 2, x, states[i])
     end
-    for t, output in ipairs(outputs[1]) do
-      steps[t] = outputs[2] and ty.concat({ output, outputs[2][t] }, 2) or output
-      if self.dropout and level < self.num_layers then steps[t] = self.dropout(steps[t]) end
-    end
+    x = outputs[2] and ty.concat(outputs, 3) or outputs[1]
+    if self.dropout and level < self.num_layers then x = self.dropout(x) end
   end
-  return ty.stack(steps, 2), stack_states(states)
+  return x, stack_states(states)
+end
+
+--- The gates of x [N, gates * hidden], from the first or the given one on.
+---@param x tycho.Tensor
+---@param first integer?
+---@return tycho.Tensor ...
+function Recurrent:split_gates(x, first)
+  first = first or 1
+  local gate = ty.slice(x, (first - 1) * self.hidden + 1, self.hidden, 2)
+  if first == self.gates then return gate end
+  return gate, self:split_gates(x, first + 1)
 end
 
 local LSTM = Recurrent:extend "LSTM"
 LSTM.gates, LSTM.state_names = 4, { "h", "c" }
 
 function LSTM:cell(from_input, from_hidden, state)
-  local input, forget, candidate, output = check.unpack((from_input + from_hidden):split(self.hidden, 2))
+  local input, forget, candidate, output = self:split_gates(from_input + from_hidden)
   local c = forget:sigmoid() * state[2] + input:sigmoid() * candidate:tanh()
   return { output:sigmoid() * c:tanh(), c }
 end
@@ -149,7 +156,7 @@ local GRU = Recurrent:extend "GRU"
 GRU.gates, GRU.state_names = 3, { "h" }
 
 function GRU:cell(from_input, from_hidden, state)
-  local x, h = from_input:split(self.hidden, 2), from_hidden:split(self.hidden, 2)
+  local x, h = { self:split_gates(from_input) }, { self:split_gates(from_hidden) }
   local reset, update = ty.sigmoid(x[1] + h[1]), ty.sigmoid(x[2] + h[2])
   local candidate = ty.tanh(x[3] + reset * h[3])
   return { candidate + update * (state[1] - candidate) }
