@@ -14,17 +14,17 @@ typedef struct header {
   uint64_t size : 63, is_aligned : 1;
 } header;
 
-enum { PLAIN_ALIGNMENT = sizeof(header), PAGE_SIZE = 4096, HUGE_PAGE_THRESHOLD = 4 << 20 };
+enum { PLAIN_ALIGNMENT = sizeof(header), HUGE_PAGE = 2 << 20 };
 
 static void *system_allocate(void *context, size_t size, size_t alignment) {
   (void)context;
   void *block = NULL;
+  if (size >= HUGE_PAGE) alignment = HUGE_PAGE;
   if (alignment <= _Alignof(max_align_t)) block = malloc(size);
   else if (posix_memalign(&block, alignment, size) != 0) return NULL;
 #ifdef MADV_HUGEPAGE
-  /* Faulting a large tensor in page by page takes longer than most ops on it. */
-  size_t to_page = -(uintptr_t)block % PAGE_SIZE;
-  if (block && size >= HUGE_PAGE_THRESHOLD) madvise((char *)block + to_page, size - to_page, MADV_HUGEPAGE);
+  /* Faulting a large tensor in page by page takes longer than most ops on it, and small pages are read more slowly. */
+  if (block && size >= HUGE_PAGE) madvise(block, size & -(size_t)HUGE_PAGE, MADV_HUGEPAGE);
 #endif
   return block;
 }
