@@ -104,10 +104,10 @@ static int64_t key_limit(const ty_launch *launch, int64_t offset) {
 }
 
 static void find_scores(const state *st, const ty_workspace *w, const block *b) {
-  for (int64_t row = 0; row < b->rows; row++)
-    w->loops->typed[w->dtype].element[TY_ELEMENT_mul](
-        ty_matrix_from(b->scaled, row, 0).data, (const void *[3]){ty_matrix_from(b->at[Q], row, 0).data, &st->scale},
-        1U << 1, st->width);
+  w->loops->moving[ty_width(w->dtype)].copy((ty_block){b->scaled.data, st->width, 1},
+                                            (ty_block){b->at[Q].data, b->at[Q].row_stride, 1}, b->rows, st->width);
+  w->loops->typed[w->dtype].element[TY_ELEMENT_mul](b->scaled.data, (const void *[3]){b->scaled.data, &st->scale},
+                                                    1U << 1, b->rows * st->width);
   ty_matrix keys = ty_transposed(b->at[K]);
   ty_product p = {b->scaled, keys, b->scores, b->rows, b->visible, .depth = st->width};
   ty_method method = ty_choose_method(&p, w->panel);
@@ -120,7 +120,8 @@ static void find_scores(const state *st, const ty_workspace *w, const block *b) 
 
 static void weigh_scores(const state *st, const ty_workspace *w, const block *b) {
   const ty_typed_loops *loops = &w->loops->typed[w->dtype];
-  for (int64_t row = 0; row < b->rows && !ty_poll(w->poller, (double)b->visible); row++) {
+  bool hides = st->is_causal || b->at[MASK].data;
+  for (int64_t row = 0; hides && row < b->rows && !ty_poll(w->poller, (double)b->visible); row++) {
     int64_t seen = st->is_causal ? ty_max(b->visible - (b->rows - 1 - row), 0) : b->visible;
     if (b->at[MASK].data)
       loops->mask(ty_matrix_from(b->scores, row, 0).data, ty_matrix_from(b->at[MASK], row, 0).data,

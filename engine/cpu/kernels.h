@@ -40,6 +40,7 @@ static inline ty_status ty_check_row(int64_t length, int64_t longest) {
   X(find, "find") \
   X(topk, "topk") \
   X(matmul, "matmul") \
+  X(linear, "linear") \
   X(quantized_linear, "quantized_linear") \
   X(attention, "attention") \
   X(conv, "conv2d") \

@@ -72,18 +72,30 @@ static ty_method choose_method(const ty_launch *launch, const state *st, bool ma
   return suits_blas && launch->may_allocate_outside && ty_blas_takes(p) ? TY_BLAS : method;
 }
 
+static int64_t widest_task(const state *st) {
+  const ty_product *p = &st->product;
+  int64_t narrow = COLUMN_BLOCK_BYTES / ty_width(p->c.dtype);
+  if (st->method == TY_DOT_PRODUCTS) return 8 * narrow;
+  if (st->method == TY_TRANSPOSED_TILE) return 3 * narrow;
+  if (st->method == TY_PACKED_TILE && p->depth)
+    return ty_min(p->depth <= SHALLOW ? 4 * narrow : narrow, ty_round_up(ty_packed_columns(p), st->panel));
+  bool rereads_b = st->method == TY_PREPACKED_TILE && p->rows > 2 && !ty_goes_by_panels(p, p->columns);
+  return rereads_b ? narrow : 4 * narrow;
+}
+
+static int64_t tallest_task(const state *st) {
+  const ty_product *p = &st->product;
+  if (st->method == TY_TRANSPOSED_TILE) return ty_round_up(ty_packed_rows(p), st->panel);
+  if (st->method == TY_PREPACKED_TILE && ty_goes_by_panels(p, p->columns)) return TY_PANEL_ROWS;
+  return st->method == TY_BLAS ? TASK_ROWS / 2 : TASK_ROWS;
+}
+
 static void plan_tasks(const ty_launch *launch, state *st) {
   const ty_product *p = &st->product;
-  int64_t batches = ty_walk_count(&st->batches, 0), widest = COLUMN_BLOCK_BYTES / ty_width(p->c.dtype);
-  if (st->method == TY_DOT_PRODUCTS) widest *= 8;
-  else if (st->method == TY_TRANSPOSED_TILE) widest *= 2;
-  else if (st->method == TY_STREAMING_TILE || st->method == TY_BLAS || p->depth <= SHALLOW) widest *= 4;
-  if (st->method == TY_PACKED_TILE && p->depth) widest = ty_min(widest, ty_round_up(ty_packed_columns(p), st->panel));
-  st->across = ty_ceil_div(p->columns, widest);
+  int64_t batches = ty_walk_count(&st->batches, 0);
   bool transposes = st->method == TY_TRANSPOSED_TILE;
-  st->down = ty_ceil_div(p->rows, transposes              ? ty_round_up(ty_packed_rows(p), st->panel)
-                                  : st->method == TY_BLAS ? TASK_ROWS / 2
-                                                          : TASK_ROWS);
+  st->across = ty_ceil_div(p->columns, widest_task(st));
+  st->down = ty_ceil_div(p->rows, tallest_task(st));
   /* Every thread gets the same number of tasks. Splitting the longer side repeats the least packing. */
   while (st->method != TY_BLAS && batches * st->across * st->down % launch->threads &&
          batches * st->across * st->down < 8L * launch->threads &&
@@ -97,6 +109,11 @@ static void plan_tasks(const ty_launch *launch, state *st) {
   st->across = ty_ceil_div(p->columns, st->task_columns);
   st->down = ty_ceil_div(p->rows, st->task_rows);
   st->tasks = batches * st->across * st->down;
+}
+
+static bool can_finish(const state *st) {
+  return st->product.depth > 0 && !st->is_swapped &&
+         (st->method != TY_PLAIN_LOOP || ty_walk_count(&st->batches, 0) == 1);
 }
 
 static ty_status prepare(ty_launch *launch) {
@@ -118,8 +135,7 @@ static ty_status prepare(ty_launch *launch) {
                        launch->inputs[1].dtype == given && !st->is_swapped && p->depth > 0;
   st->panel = ty_panel_of(launch, dtype);
   st->method = choose_method(launch, st, may_pack_once);
-  bool finishes = ty_can_finish(st->method) && p->depth > 0 && !st->is_swapped;
-  TY_TRY(ty_prepare_finish(launch, &st->finish, finishes ? p->columns : 0));
+  TY_TRY(ty_prepare_finish(launch, &st->finish, can_finish(st) ? p->columns : 0));
   bool packs_once = st->method == TY_PREPACKED_TILE;
   plan_tasks(launch, st);
   launch->packed_input = packs_once ? 1U << 1 : 0;
@@ -132,6 +148,24 @@ static ty_status prepare(ty_launch *launch) {
   else ty_plan_workspace(&st->workspace, p, packed_columns);
   ty_scratch_take(&launch->scratch_size, ty_workers(launch, st->tasks), (int64_t)st->workspace.size);
   return TY_OK;
+}
+
+/* An eager linear is one product with a bias. A plan takes it apart, so that more may be fused. */
+static ty_status prepare_linear(ty_launch *launch) {
+  ty_layout *in = launch->inputs, weight = in[1];
+  ty_dtype dtype = launch->outputs->dtype;
+  bool has_bias = in[2].dtype != TY_NO_DTYPE;
+  if (launch->runs_often || (dtype != TY_FLOAT32 && dtype != TY_FLOAT64) || in[0].dtype != dtype ||
+      weight.dtype != dtype || weight.shape.dims[0] < 2 || ty_count(&in[0].shape) == 0 ||
+      (has_bias && (in[2].dtype != dtype || ty_count(&in[2].shape) == 1 || in[2].strides[0] != 1)))
+    return ty_fail(TY_UNIMPLEMENTED, "takes the plainest eager calls");
+  for (int axis = 0; axis < 2; axis++)
+    in[1].shape.dims[axis] = weight.shape.dims[!axis], in[1].strides[axis] = weight.strides[!axis];
+  ty_status status = prepare(launch);
+  in[1] = weight;
+  state *st = launch->state;
+  st->finish.bias_slot = has_bias ? 2 : 0;
+  return status == TY_OK && !can_finish(st) ? ty_fail(TY_UNIMPLEMENTED, "takes no batch of tiny products") : status;
 }
 
 static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
@@ -154,7 +188,7 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker
     if (st->method == TY_PREPACKED_TILE)
       ty_multiply_prepacked(&w, &p, (char *)launch->packed + column * p.depth * ty_width(p.c.dtype),
                             st->product.columns);
-    else if (st->method == TY_BLAS) ty_blas_multiply(&p, w.poller);
+    else if (st->method == TY_BLAS) ty_blas_multiply(&p, w.poller), ty_finish_apart(&w, &p);
     else ty_multiply(&w, &p, st->method);
     if (st->finish.leaves_steps)
       ty_run_epilogue(launch, sizeof *st, first + column, p.rows, p.c.row_stride, p.columns, w.poller);
@@ -182,6 +216,10 @@ static void run_tiny_tasks(const void *context, int64_t begin, int64_t end, ty_w
     t.c = ty_element_at(launch->outputs, task * size), t.count = ty_min(end - task, length - task % length);
     ty_loops_of(launch)->typed[p->c.dtype].tiny_products(&t);
   }
+  ty_product only = *p;
+  only.c.data = launch->outputs->data, only.finish = ty_finish_at(launch, &st->finish, 0);
+  ty_workspace w = ty_workspace_at(launch, p->c.dtype, NULL, NULL, &worker->poller);
+  ty_finish_apart(&w, &only);
   if (st->finish.leaves_steps)
     ty_run_epilogue(launch, sizeof *st, begin * size, 1, 0, (end - begin) * size, &worker->poller);
 }
@@ -214,3 +252,4 @@ static ty_status pack(const ty_launch *launch) {
 }
 
 const ty_kernel ty_cpu_matmul_kernel = {.prepare = prepare, .run = run, .pack = pack, .takes_epilogue = true};
+const ty_kernel ty_cpu_linear_kernel = {.prepare = prepare_linear, .run = run};

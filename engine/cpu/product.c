@@ -11,7 +11,7 @@ enum {
   ROW_GAP = 16,                    /* between gathered rows, so that they fall in different cache sets */
   STREAMING_DEPTH = 8,
   SMALL_MATRIX = 8192, /* elements that stay in the first cache however they lie */
-  PANEL_ROWS = 256,
+  NEAR_STEP = 32,      /* rows of a that are this close together need no gathering */
   LONGEST_SUM = 2048,
   LONGEST_DOT = 1 << 17,
   DOTS_AT_ONCE = 1 << 20, /* multiplications between polls */
@@ -21,7 +21,7 @@ enum {
 };
 
 static bool gathers_rows(const ty_product *p) {
-  return p->a.dtype != p->c.dtype || (p->a.step != 1 && ty_abs(p->a.step) * p->depth > SMALL_MATRIX);
+  return p->a.dtype != p->c.dtype || (ty_abs(p->a.step) > NEAR_STEP && ty_abs(p->a.step) * p->depth > SMALL_MATRIX);
 }
 
 static int64_t even_blocks(int64_t depth, int64_t longest) {
@@ -33,19 +33,28 @@ static int64_t deepest_block(const ty_product *p) {
   return gathers_rows(p) && !only_widens(p) ? DEPTH_BLOCK : DEEP_BLOCK;
 }
 static int64_t packing_depth(const ty_product *p) { return even_blocks(p->depth, deepest_block(p)); }
+
+/* Each row of b is a stream from memory, unless they are short. More rows of a have more sums to load and store. */
+static int64_t streaming_depth(const ty_product *p) {
+  int64_t depth =
+      ty_max(p->rows <= 2 ? STREAMING_DEPTH : 2 * STREAMING_DEPTH, SMALL_MATRIX / (ty_abs(p->b.row_stride) + 1));
+  return even_blocks(p->depth, ty_min(depth, DEPTH_BLOCK));
+}
+
 static int64_t group_rows(const ty_product *p) { return only_widens(p) ? WIDENED_ROWS : ROW_GROUP; }
 
 static bool suits_dots(const ty_product *p, int64_t panel) {
   if (p->a.dtype != p->c.dtype || p->a.step != 1 || p->b.row_stride != 1 || p->depth < panel / TY_TILE_VECTORS)
     return false;
-  return p->rows <= SHORT_DOT_ROWS || (p->depth >= SHORT_DOT && (p->rows <= TY_FEW_ROWS || p->columns <= DOT_COLUMNS));
+  bool would_waste_panels = p->rows < TY_FEW_ROWS && 5 * p->rows <= 4 * ty_round_up(p->rows, panel);
+  return p->rows <= SHORT_DOT_ROWS || (p->depth >= SHORT_DOT && (would_waste_panels || p->columns <= DOT_COLUMNS));
 }
 
 ty_method ty_choose_method(const ty_product *p, int64_t panel) {
   bool is_wide = p->b.dtype == p->c.dtype;
   if (suits_dots(p, panel)) return TY_DOT_PRODUCTS;
   bool is_small = p->b.row_stride * p->depth <= SMALL_MATRIX && p->columns % panel == 0;
-  return is_wide && p->b.step == 1 && (p->rows <= TY_TILE_ROWS || is_small) ? TY_STREAMING_TILE : TY_PACKED_TILE;
+  return is_wide && p->b.step == 1 && (p->rows <= TY_FEW_ROWS || is_small) ? TY_STREAMING_TILE : TY_PACKED_TILE;
 }
 
 int64_t ty_packed_columns(const ty_product *p) { return BLOCK_BYTES / ty_width(p->c.dtype) / packing_depth(p); }
@@ -97,35 +106,42 @@ static void pack_panels(const ty_workspace *w, char *panels, int64_t panel_strid
   }
 }
 
-/* Runs a tile that is set up for its part of b over all the rows of `p`, from the column `first` of a. False if it
- * must stop. */
-static bool sweep_rows(const ty_workspace *w, const ty_product *p, int64_t first, ty_tile *tile) {
-  void (*multiply)(const ty_tile *) = w->loops->typed[p->c.dtype].tile;
-  bool gathers = gathers_rows(p), finishes = first + tile->depth == p->depth;
+/* Runs a tile that is set up for its part of b over some rows of `a`, which are those of the result from `top` on.
+ * False if it must stop. */
+static bool run_strips(const ty_workspace *w, const ty_product *p, ty_matrix a, int64_t top, int64_t rows,
+                       ty_tile *tile) {
+  void (*multiply)(const ty_tile *) = w->loops->typed[w->dtype].tile;
+  int64_t width = ty_width(w->dtype), a_size = a.row_stride * width, c_size = p->c.row_stride * width;
   double time = ty_tile_time(tile);
-  tile->finish = (ty_finish){0};
+  tile->stride.a = a.step;
+  for (int64_t offset = top * c_size, count; rows; rows -= count, offset += count * c_size) {
+    count = tile->rows = ty_strip_rows(rows);
+#pragma GCC unroll 8
+    for (int i = 0; i < TY_TILE_ROWS; i++) tile->a[i] = a.data, a.data += i < count ? a_size : 0;
+    tile->c = p->c.data + offset;
+    if (tile->finish.addend) tile->finish.addend = (const char *)p->finish.addend + offset;
+    if (ty_poll(w->poller, time)) return false;
+    multiply(tile);
+    tile->ahead = (const char *)tile->ahead + tile->depth * tile->ahead_step;
+  }
+  return true;
+}
+
+/* The same for all the rows of `p`, from the column `first` of a. */
+static inline bool sweep_rows(const ty_workspace *w, const ty_product *p, int64_t first, ty_tile *tile) {
+  tile->finish = first + tile->depth == p->depth ? p->finish : (ty_finish){0};
+  if (!gathers_rows(p)) return run_strips(w, p, ty_matrix_from(p->a, 0, first), 0, p->rows, tile);
+  ty_matrix gathered = {w->group, p->c.dtype, deepest_block(p) + ROW_GAP, 1};
   for (int64_t top = 0; top < p->rows; top += group_rows(p)) {
     int64_t rows = ty_min(group_rows(p), p->rows - top);
-    ty_matrix a = ty_matrix_from(p->a, top, first), gathered = {w->group, p->c.dtype, deepest_block(p) + ROW_GAP, 1};
-    if (gathers) gather(w, gathered, a, rows, tile->depth), a = gathered;
-    int64_t width = ty_width(a.dtype);
-    tile->stride.a = a.step;
-    for (int64_t row = 0; row < rows; row += tile->rows) {
-      tile->rows = ty_strip_rows(rows - row);
-      for (int i = 0; i < tile->rows; i++) tile->a[i] = a.data + (row + i) * a.row_stride * width;
-      tile->c = p->c.data + (top + row) * p->c.row_stride * width;
-      if (finishes) tile->finish = ty_finish_from(p, top + row, 0);
-      if (ty_poll(w->poller, time)) return false;
-      multiply(tile);
-      tile->ahead = (const char *)tile->ahead + tile->depth * tile->ahead_step;
-    }
+    gather(w, gathered, ty_matrix_from(p->a, top, first), rows, tile->depth);
+    if (!run_strips(w, p, gathered, top, rows, tile)) return false;
   }
   return true;
 }
 
 static void multiply_on_tile(const ty_workspace *w, const ty_product *p, bool streams, int64_t written_columns) {
-  int64_t block =
-      streams && p->columns * p->depth > SMALL_MATRIX ? even_blocks(p->depth, STREAMING_DEPTH) : packing_depth(p);
+  int64_t block = streams && p->columns * p->depth > SMALL_MATRIX ? streaming_depth(p) : packing_depth(p);
   ty_tile tile = {.stride.b = streams ? p->b.row_stride : w->panel,
                   .ahead = p->a.data,
                   .c_stride = p->c.row_stride,
@@ -136,23 +152,25 @@ static void multiply_on_tile(const ty_workspace *w, const ty_product *p, bool st
     tile.accumulates = first > 0;
     tile.panel_stride = w->panel * (streams ? 1 : tile.depth);
     tile.b = streams ? b.data : w->panels;
-    if (block == p->a.row_stride && p->a.step == 1 &&
+    if (p->depth == p->a.row_stride && p->a.step == 1 && p->depth <= 4 * block &&
         p->rows * p->depth > BLOCK_BYTES / 4) { /* fetches the rows that come next */
       tile.ahead = ty_matrix_from(p->a, only_widens(p) ? WIDENED_ROWS : TY_TILE_ROWS, 0).data;
-      tile.ahead_step = TY_TILE_ROWS * ty_width(p->a.dtype);
+      tile.ahead_step = TY_TILE_ROWS * ty_width(p->a.dtype) * ty_ceil_div(p->depth, block);
     }
     if (!streams) pack_panels(w, w->panels, tile.panel_stride, b, tile.depth, p->columns);
     if (!sweep_rows(w, p, first, &tile)) return;
   }
 }
 
+bool ty_goes_by_panels(const ty_product *p, int64_t all_columns) {
+  return p->rows > 2 && p->depth * all_columns > SMALL_MATRIX && !gathers_rows(p);
+}
+
 /* The panels have b's whole depth and follow each other in memory. Weights are often too many for any cache, so each
  * panel is taken through all the rows in turn while the next is being fetched. */
 void ty_multiply_prepacked(const ty_workspace *w, const ty_product *p, const char *panels, int64_t all_columns) {
-  bool is_large = p->depth * all_columns > SMALL_MATRIX,
-       is_by_panels = p->rows > 2 && p->rows <= PANEL_ROWS && is_large && !gathers_rows(p);
-  int64_t width = ty_width(p->c.dtype),
-          block = even_blocks(p->depth, gathers_rows(p) || (!is_by_panels && p->rows > 2) ? DEPTH_BLOCK : LONGEST_SUM);
+  bool is_by_panels = ty_goes_by_panels(p, all_columns);
+  int64_t width = ty_width(p->c.dtype), block = even_blocks(p->depth, gathers_rows(p) ? DEPTH_BLOCK : LONGEST_SUM);
   ty_tile tile = {.stride.b = w->panel, .panel_stride = w->panel * p->depth, .c_stride = p->c.row_stride};
   tile.ahead_step = is_by_panels ? ty_ceil_div(w->panel * width, ty_ceil_div(p->rows, TY_TILE_ROWS)) : 0;
   ty_product part = *p;
@@ -176,6 +194,18 @@ static void multiply_streaming(const ty_workspace *w, ty_product p) {
   ty_keep_columns(&edge, p.columns, edge.columns - p.columns);
   if (p.columns) multiply_on_tile(w, &p, true, p.columns);
   if (edge.columns) multiply_on_tile(w, &edge, false, edge.columns);
+}
+
+void ty_finish_apart(const ty_workspace *w, const ty_product *p) {
+  if (!p->finish.bias && !p->finish.addend && !p->finish.rectifies) return;
+  ty_element_loop *const *loops = w->loops->typed[w->dtype].element;
+  for (int64_t row = 0; row < p->rows && !ty_poll(w->poller, 10 + (double)p->columns); row++) {
+    ty_finish finish = ty_finish_from(p, row, 0);
+    char *c = ty_matrix_from(p->c, row, 0).data;
+    if (finish.bias) loops[TY_ELEMENT_add](c, (const void *[3]){c, finish.bias}, 0, p->columns);
+    if (finish.addend) loops[TY_ELEMENT_add](c, (const void *[3]){c, finish.addend}, 0, p->columns);
+    if (finish.rectifies) loops[TY_ELEMENT_relu](c, (const void *[3]){c}, 0, p->columns);
+  }
 }
 
 /* For one row and at most DOT_COLUMNS others. Each further stretch of the depth is summed apart, and added. */
@@ -209,6 +239,7 @@ static void multiply_by_dots(const ty_workspace *w, const ty_product *p) {
       else w->loops->typed[p->c.dtype].dots(&dots);
     }
   }
+  ty_finish_apart(w, p);
 }
 
 static ty_product transposed_product(const ty_product *p, char *result) {
@@ -233,6 +264,7 @@ static void multiply_transposed(const ty_workspace *w, const ty_product *p) {
   swapped.c.row_stride = ty_round_up(p->rows, w->panel / TY_TILE_VECTORS);
   multiply_on_tile(w, &swapped, false, swapped.c.row_stride);
   gather(w, p->c, ty_transposed(swapped.c), p->rows, p->columns);
+  ty_finish_apart(w, p);
 }
 
 void ty_multiply(const ty_workspace *w, const ty_product *p, ty_method method) {

@@ -21,7 +21,7 @@ static inline ty_matrix ty_transposed(ty_matrix m) { return (ty_matrix){m.data, 
 typedef struct ty_product {
   ty_matrix a, b, c;
   int64_t rows, columns, depth;
-  ty_finish finish; /* for the methods of which ty_can_finish says so */
+  ty_finish finish;
 } ty_product;
 
 /* The finish of the part of the result from that row and column on. */
@@ -51,11 +51,7 @@ typedef enum ty_method {
   TY_BLAS
 } ty_method;
 
-enum { TY_FEW_ROWS = 12 }; /* the most that are better off with dot products than on the tile */
-
-static inline bool ty_can_finish(ty_method method) {
-  return method == TY_PACKED_TILE || method == TY_STREAMING_TILE || method == TY_PREPACKED_TILE;
-}
+enum { TY_FEW_ROWS = 4 * TY_TILE_ROWS }; /* the most that may be better off without packing */
 
 /* ---- product.c ---- */
 
@@ -99,6 +95,10 @@ void ty_plan_transposed(ty_workspace_plan *plan, const ty_product *p, int64_t pa
 /* The depth is at least 1. */
 void ty_multiply(const ty_workspace *w, const ty_product *p, ty_method method);
 
+/* Whether ty_multiply_prepacked takes each panel through all the rows, which are then best not more than this. */
+enum { TY_PANEL_ROWS = 22 * TY_TILE_ROWS };
+bool ty_goes_by_panels(const ty_product *p, int64_t all_columns);
+
 /* Packs all of b once, and multiplies by some of its `all_columns` from there. */
 void ty_pack_whole(const ty_workspace *w, char *panels, const ty_product *p);
 void ty_multiply_prepacked(const ty_workspace *w, const ty_product *p, const char *panels, int64_t all_columns);
@@ -109,6 +109,9 @@ static inline ty_finish ty_finish_at(const ty_launch *launch, const ty_finish_pl
                      plan->addend_slot ? ty_element_at(&launch->inputs[plan->addend_slot], first) : NULL,
                      plan->rectifies};
 }
+
+/* For a method other than the tile, once it has written the result. */
+void ty_finish_apart(const ty_workspace *w, const ty_product *p);
 
 /* ---- blas.c ---- */
 

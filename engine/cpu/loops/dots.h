@@ -37,17 +37,18 @@ INLINE vector load_widened(const char *at, ty_dtype dtype) {
 #endif
 }
 
-INLINE void scaled_dots(const ty_dots *d, const dot_group *g) {
+INTERLEAVED OUTLINED void scaled_dots(const ty_dots *d, const dot_group *g) {
   const scalar *row = (const scalar *)d->row + g->row * d->row_stride;
   int64_t groups = d->depth / TY_SCALED_GROUP;
   vector sums[STREAMS] = {0};
   for (int64_t group = 0, i = 0; group < groups; group++, i += TY_SCALED_GROUP) {
-    EACH_STREAM {
-      const char *at = (const char *)d->others + g->others[j] * d->stride + i;
-      vector sum = load(row + i) * load_widened(at, TY_INT8);
-      UNROLLED(int k = LANES; k < TY_SCALED_GROUP; k += LANES) sum += load(row + i + k) * load_widened(at + k, TY_INT8);
-      sums[j] += sum * d->scales[g->others[j] * groups + group];
+    vector parts[STREAMS];
+    UNROLLED(int k = 0; k < TY_SCALED_GROUP; k += LANES) EACH_STREAM {
+      vector term =
+          load(row + i + k) * load_widened((const char *)d->others + g->others[j] * d->stride + i + k, TY_INT8);
+      parts[j] = k ? parts[j] + term : term;
     }
+    EACH_STREAM sums[j] += parts[j] * d->scales[g->others[j] * groups + group];
   }
   EACH_STREAM((scalar *)d->out)[g->row * d->out_stride + g->others[j]] = lane_sum(sums[j]);
 }

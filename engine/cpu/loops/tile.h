@@ -3,6 +3,13 @@
 #define UNROLLED _Pragma("GCC unroll 8") for
 #define OUTLINED static __attribute__((noinline))
 
+/* GCC would add a slower copy of each loop for a stride of 1. */
+#ifdef __clang__
+#define ONE_VERSION
+#else
+#define ONE_VERSION __attribute__((optimize("no-version-loops-for-strides")))
+#endif
+
 enum { PANEL = TY_TILE_VECTORS * LANES, WIDEST_STRIP = 4 * TY_TILE_VECTORS };
 
 /* At most `count` lanes, touching no memory after them. */
@@ -41,6 +48,7 @@ INLINE void multiply_panels(const ty_tile *t, tile_form form, const scalar *b, s
   ty_tile_step at = {0, 0}, stride = t->stride;
   int64_t panel_stride = t->panel_stride, ahead_step = t->ahead_step;
   UNROLLED(int row = 0; row < form.rows; row++) a[row] = t->a[row];
+  __asm__ volatile("" : "+r"(c_stride));
   if (t->accumulates) EACH_SUM sums[row][v] = load(c + row * c_stride + v * LANES);
   else EACH_SUM sums[row][v] = K(form.has_table && bias ? bias[row] : 0);
 #pragma GCC unroll 2
@@ -57,6 +65,7 @@ INLINE void multiply_panels(const ty_tile *t, tile_form form, const scalar *b, s
     }
     if (!form.has_table) at.a += stride.a, b += stride.b;
   }
+  __asm__ volatile("" : "+r"(c_stride)); /* or every address is worked out beforehand, and kept on the stack */
   if (IS_FLOAT && !is_edge) finish_sums(&t->finish, form, sums, column, c_stride);
   EACH_SUM store(c + row * c_stride + v * LANES, sums[row][v]);
 }
@@ -115,8 +124,8 @@ INLINE void multiply_strip(const ty_tile *t, int rows, bool has_table) {
 }
 
 #define EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5) X(6)
-#define DEFINE_STRIPS(rows)                                                       \
-  static void evenly_##rows(const ty_tile *t) { multiply_strip(t, rows, false); } \
+#define DEFINE_STRIPS(rows)                                                                   \
+  ONE_VERSION static void evenly_##rows(const ty_tile *t) { multiply_strip(t, rows, false); } \
   static void by_table_##rows(const ty_tile *t) { multiply_strip(t, rows, IS_FLOAT); }
 EACH_HEIGHT(DEFINE_STRIPS)
 

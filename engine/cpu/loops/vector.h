@@ -58,10 +58,12 @@ INLINE bool any(mask condition) {
 }
 
 INLINE scalar lane_sum(vector v) {
-  scalar lanes[LANES];
-  store(lanes, v);
 #pragma GCC unroll 8
-  for (int half = LANES / 2; half; half /= 2)
-    for (int lane = 0; lane < half; lane++) lanes[lane] += lanes[lane + half];
-  return lanes[0];
+  for (int half = LANES / 2; half; half /= 2) {
+    vector other;
+#pragma GCC unroll 64
+    EACH_LANE other[lane] = v[lane ^ half];
+    v += other;
+  }
+  return v[0];
 }
