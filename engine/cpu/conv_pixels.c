@@ -98,14 +98,13 @@ static void fill_panel(const ty_conv_pass *p, char *to, int64_t output, int64_t 
 /* The same for a transpose. The columns past the last channel repeat it. */
 static void gather_panel(const ty_conv_work *w, char *to, int64_t output, int64_t first_input, int64_t inputs) {
   const ty_conv_pass *p = w->pass;
-  int64_t *places = (int64_t *)(w->own + p->pixels.places_offset), count = 0, width = width_of(p);
+  int64_t *places = (int64_t *)(w->own + p->pixels.places_offset), count = 0;
   for (int64_t tap = 0, last = channels_of(p) - 1 - output; tap < taps_of(p); tap++)
     for (int64_t column = 0, place = ty_conv_tap_place(p, tap); column < p->pixels.panel; column++)
       places[count++] = place + ty_min(column, last) * p->output_stride;
   const ty_moving_loops *moving = ty_moving(p->launch, p->launch->outputs->dtype);
-  const char *from = weight_at(p, output, first_input);
-  for (int64_t i = 0; i < inputs; i++)
-    moving->read_at(to + i * count * width, from + i * p->input_stride * width, places, count);
+  ty_block weights = {weight_at(p, output, first_input), p->input_stride, 0};
+  moving->read_at(&(ty_indexed){weights, {places, 0, 1}, {to, count, 1}, 0, 1, inputs, count});
 }
 
 /* The rows of one panel. */

@@ -12,23 +12,28 @@ typedef const char *ty_element_loop(void *out, const void *const operands[3], un
 
 typedef void ty_convert_loop(void *out, const void *in, int64_t count);
 
-/* Accumulators and centers have the wide type of the elements: double, int64_t or uint64_t. */
 typedef enum ty_reducer {
   TY_REDUCE_SUM,
   TY_REDUCE_PRODUCT,
   TY_REDUCE_MIN,
   TY_REDUCE_MAX,
   TY_REDUCE_SQUARES, /* of the distances from the center; floats only */
-  TY_REDUCE_FIRST,   /* the least index at which the element is the center or NaN */
   TY_REDUCERS
 } ty_reducer;
 
-/* Folds x[column * column_stride + i * step], for i below length, into accumulators[column]. */
+/* An extreme is kept in the elements' dtype. The other accumulators and the centers are double, int64_t or uint64_t. */
+static inline bool ty_is_extreme(ty_reducer reducer) { return reducer == TY_REDUCE_MIN || reducer == TY_REDUCE_MAX; }
+
+enum { TY_LONGEST_FOLD = 8192 };
+
+/* Folds x[column * column_stride + i * step], for i below length, into accumulators[column]. It is fast if one of the
+ * two strides is 1 and that side fills a vector. */
 typedef struct ty_fold {
   void *accumulators;
   const void *centers, *x;
   int64_t columns, column_stride, length, step;
-  int64_t first_index; /* what TY_REDUCE_FIRST calls i = 0 */
+  int64_t *positions; /* or null. An element that becomes a column's extreme puts first_index + i there */
+  int64_t first_index;
 } ty_fold;
 
 enum { TY_TILE_ROWS = 6, TY_TILE_VECTORS = 2 };
@@ -125,9 +130,14 @@ typedef struct ty_pool {
 typedef enum ty_softmax_form { TY_SOFTMAX, TY_MASKED_SOFTMAX, TY_LOG_SOFTMAX } ty_softmax_form;
 
 typedef struct ty_sort_item {
-  uint64_t key;
-  int64_t index;
+  int64_t key, index;
 } ty_sort_item;
+
+/* Pairs each element of `values` with that of x which is (place - origin) * place_stride past its own. */
+typedef struct ty_indexed {
+  ty_block x, places, values;
+  int64_t origin, place_stride, rows, columns;
+} ty_indexed;
 
 /* Each of a few rows times each of `count` others. For float32 those may be float16 or bfloat16, or int8 with a scale
  * for each TY_SCALED_GROUP elements. The last vector read ends with the depth, so a short one reaches back before it.
@@ -156,15 +166,16 @@ enum { TY_SCALED_GROUP = 32, TY_WINOGRAD_POINTS = 16 };
 typedef struct ty_typed_loops {
   int64_t lanes;
   ty_element_loop *element[TY_ELEMENT_LOOPS];
+  ty_element_loop *test[TY_ELEMENT_LOOPS]; /* for an op that gives bool: the same, but storing bytes */
   void (*start_fold)(ty_reducer reducer, void *accumulators, int64_t count);
   void (*fold[TY_REDUCERS])(const ty_fold *fold);
 
-  /* Running sums down each column. The result has the dtype of a sum. */
-  void (*cumsum)(void *out, const void *x, int64_t length, int64_t columns, int64_t row_stride, ty_poller *poller);
+  /* Running sums along the middle axis. The result has the dtype of a sum. */
+  void (*cumsum)(void *out, const void *x, int64_t planes, int64_t length, int64_t columns, ty_poller *poller);
 
-  /* Keys whose unsigned order is that of the values, or its reverse. */
-  void (*sort_keys)(ty_sort_item *items, const void *x, int64_t first, int64_t count, bool reversed);
-  void (*add_at)(void *out, const int64_t *offsets, const void *values, int64_t value_step, int64_t count);
+  /* Keys in the order of the values, or its reverse. Keeps those up to last_key, and gives how many they are. */
+  int64_t (*sort_keys)(ty_sort_item *items, const void *x, int64_t first, int64_t end, bool reversed, int64_t last_key);
+  void (*add_at)(const ty_indexed *indexed);
 
   /* Floats and int64. */
   void (*tile)(const ty_tile *tile);
@@ -173,8 +184,8 @@ typedef struct ty_typed_loops {
 
   /* Floats. `out` may be x. */
   void (*softmax)(void *out, const void *x, int64_t rows, int64_t length, ty_softmax_form form);
-  void (*normalize)(void *out, const void *x, const void *weight, const void *bias, int64_t length, double eps,
-                    bool centers);
+  void (*normalize)(void *out, const void *x, const void *weight, const void *bias, int64_t rows, int64_t length,
+                    double eps, bool centers);
   void (*mask)(void *scores, const void *mask, bool is_bool, int64_t step, int64_t count); /* hides, or adds */
   void (*pixel_tile)(const ty_pixel_tile *tile);
   void (*finish_pixels)(const ty_pixel_tile *tile, const ty_pixel_finish *finish);
@@ -195,13 +206,13 @@ typedef struct ty_typed_loops {
   void (*normal)(void *values, int64_t count);
 } ty_typed_loops;
 
-enum { TY_RANDOM_GROUP = 64 };
+enum { TY_RANDOM_GROUP = 64, TY_RANKED_GROUP = 64 };
 
 /* The loops that only move elements of one width. */
 typedef struct ty_moving_loops {
   void (*copy)(ty_block to, ty_block from, int64_t rows, int64_t columns);
-  void (*read_at)(void *out, const void *x, const int64_t *offsets, int64_t count);
-  void (*write_at)(void *out, const int64_t *offsets, const void *values, int64_t value_step, int64_t count);
+  void (*read_at)(const ty_indexed *indexed);
+  void (*write_at)(const ty_indexed *indexed);
 } ty_moving_loops;
 
 typedef struct ty_loops {
@@ -211,9 +222,11 @@ typedef struct ty_loops {
   /* [from][to]. float16 and bfloat16 convert only to and from float32. */
   ty_convert_loop *convert[TY_DTYPE_COUNT][TY_DTYPE_COUNT];
 
-  /* ty_place of each position. False if any is outside. */
-  bool (*find_places)(int64_t *places, const int64_t *positions, int64_t count, int64_t length, int64_t origin,
-                      bool from_end);
+  /* Whether every position is from `least` to `most`. */
+  bool (*are_within)(const int64_t *positions, int64_t count, int64_t least, int64_t most);
+
+  /* How many of the keys are less than each. Both arrays have room for a multiple of TY_RANKED_GROUP. */
+  void (*rank)(int32_t *ranks, const int32_t *keys, int64_t count);
 
   /* Philox4x32-10: four words for each of `count` blocks, a multiple of TY_RANDOM_GROUP / 4. */
   void (*random_blocks)(uint32_t *words, uint64_t seed, uint64_t counter, uint64_t first_block, int64_t count);

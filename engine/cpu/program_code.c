@@ -5,7 +5,7 @@
 typedef struct compiler {
   const ty_loops *loops;
   ty_code *code;
-  bool overflowed;
+  bool overflowed, is_one_step;
   uint8_t dtypes[TY_MAX_VALUES];
   uint8_t same_as[TY_MAX_VALUES]; /* a value that holds the same numbers in another dtype, or the value itself */
 } compiler;
@@ -38,18 +38,29 @@ static int convert(compiler *c, int value, ty_dtype dtype) {
   return emit_conversion(c, value, dtype);
 }
 
+/* These give the same bits whether or not a byte has a sign. */
+static bool ignores_sign(int code) {
+  return code == TY_ELEMENT_add || code == TY_ELEMENT_sub || code == TY_ELEMENT_mul || code == TY_ELEMENT_neg ||
+         code == TY_ELEMENT_band || code == TY_ELEMENT_bor || code == TY_ELEMENT_bxor || code == TY_ELEMENT_bnot;
+}
+
 static int compile_step(compiler *c, const ty_step *step, const uint8_t *registers) {
   int code = step->op->element->code;
   if (code == TY_ELEMENT_astype || code == TY_ELEMENT_clone)
     return convert(c, registers[step->operands[0]], step->dtype);
-  ty_dtype arithmetic = ty_arithmetic_dtype(step->operand_dtype);
-  ty_loop_call instruction = {c->loops->typed[arithmetic].element[code], .dtype = (uint8_t)arithmetic,
+  bool as_bytes = step->operand_dtype == TY_INT8 && ignores_sign(code);
+  ty_dtype arithmetic = as_bytes ? TY_INT8 : ty_arithmetic_dtype(step->operand_dtype);
+  const ty_typed_loops *typed = &c->loops->typed[as_bytes ? TY_UINT8 : arithmetic];
+  ty_loop_call instruction = {typed->element[code], .dtype = (uint8_t)arithmetic,
                               .arity = (uint8_t)step->op->input_count, .element = (uint8_t)code};
   for (int i = 0; i < instruction.arity; i++)
     instruction.operands[i] =
         (uint8_t)convert(c, convert(c, registers[step->operands[i]], step->operand_dtype), arithmetic);
   c->code->may_refuse |=
       !ty_is_float(arithmetic) && (code == TY_ELEMENT_floor_div || code == TY_ELEMENT_mod || code == TY_ELEMENT_pow);
+  /* A lone test has no later step to use its ones and zeros as numbers. */
+  ty_element_loop *test = c->is_one_step && step->dtype == TY_BOOL ? typed->test[code] : NULL;
+  if (test) instruction.loop = test, instruction.dtype = TY_BOOL;
   int computed = emit(c, instruction), result = convert(c, computed, step->dtype);
   if (step->dtype == TY_BOOL)
     c->same_as[result] = (uint8_t)computed; /* a test's ones and zeros can be used as they are */
@@ -82,7 +93,7 @@ static bool assign_blocks(ty_code *code) {
 ty_status ty_compile_program(const ty_launch *launch, ty_code *code) {
   const ty_program *program = launch->program;
   compiler c;
-  c.loops = ty_loops_of(launch), c.code = code, c.overflowed = false;
+  c.loops = ty_loops_of(launch), c.code = code, c.overflowed = false, c.is_one_step = program->step_count == 1;
   code->input_count = program->input_count;
   code->count = code->block_count = 0;
   code->widest = 1;

@@ -1,6 +1,7 @@
-/* Reductions over any axes of any layout. Results are taken in groups of neighbours. A variance or a position takes a
- * second pass, around the mean or the extreme that the first one found. When groups are too few to share among threads
- * each is split into parts, in a way that depends on the shape alone. */
+/* Reductions over any axes of any layout. Results are taken in groups of neighbours. A variance takes a second pass,
+ * around the mean that the first one found. When groups are too few to share among threads each is split into parts, in
+ * a way that depends on the shape alone. Elements that no vector loop could read as they lie are staged, a few at a
+ * time, in another order or dtype. */
 #include "cpu/kernels.h"
 #include "cpu/walk.h"
 
@@ -10,7 +11,10 @@ enum {
   WIDEST_GROUP = 1024,
   GROUP_ELEMENTS = 32768, /* for groups of whole rows: few enough to be in cache for the second pass */
   RUN = 4096,             /* summed on its own before joining the total, so that rounding errors do not pile up */
-  ENOUGH_TASKS = 32
+  ENOUGH_TASKS = 32,
+  STAGE_BYTES = 16384,
+  STAGED_GROUP = 256,
+  SHORT_LINE = 10
 };
 
 typedef enum ending { AS_IS, AVERAGED, VARIANCE, DEVIATION, ROOT, POSITION } ending;
@@ -31,8 +35,8 @@ static const recipe recipes[] = {
     {"norm", 1, {TY_REDUCE_SQUARES}, ROOT},
     {"var", 2, {TY_REDUCE_SUM, TY_REDUCE_SQUARES}, VARIANCE},
     {"std", 2, {TY_REDUCE_SUM, TY_REDUCE_SQUARES}, DEVIATION},
-    {"argmax", 2, {TY_REDUCE_MAX, TY_REDUCE_FIRST}, POSITION},
-    {"argmin", 2, {TY_REDUCE_MIN, TY_REDUCE_FIRST}, POSITION},
+    {"argmax", 1, {TY_REDUCE_MAX}, POSITION},
+    {"argmin", 1, {TY_REDUCE_MIN}, POSITION},
 };
 
 typedef union wide {
@@ -40,13 +44,24 @@ typedef union wide {
   int64_t integer;
 } wide;
 
+/* Which of a stage's sides is contiguous: each result's own elements, or one element of every result. */
+typedef enum staging { UNSTAGED, ALONG, ACROSS } staging;
+
 typedef struct state {
   const recipe *recipe;
-  ty_dtype wide_dtype;
+  ty_dtype dtype, total_dtype; /* of the loops, and of their accumulators */
+  staging staging;
   ty_walk kept, reduced;
   ty_tiling groups;
-  int64_t population, parts;
+  int64_t population, parts, longest_fold;
 } state;
+
+/* Where a group's results gather. */
+typedef struct tally {
+  void *totals;
+  double *centers;
+  int64_t *positions; /* null unless they are wanted */
+} tally;
 
 /* Walks both kinds of axes in the input's memory order, and lays the output out in that order too. */
 static void plan_walks(ty_launch *launch, state *st) {
@@ -70,114 +85,176 @@ static void plan_walks(ty_launch *launch, state *st) {
   ty_walk_end(&st->reduced);
 }
 
+static staging choose_staging(const state *st, int64_t lanes, bool converts) {
+  int64_t line = st->reduced.dims[0], step = st->reduced.strides[0][0], stride = st->kept.strides[0][0];
+  bool is_long = line >= ty_max(lanes, SHORT_LINE), is_wide = st->kept.dims[0] >= lanes;
+  if (!converts && ((is_long && step == 1) || (is_wide && stride == 1))) return UNSTAGED;
+  if (is_long && (!is_wide || ty_abs(step) < ty_abs(stride))) return ALONG;
+  return converts || st->kept.dims[0] * st->kept.dims[1] >= lanes ? ACROSS : UNSTAGED;
+}
+
+static void plan_groups(state *st, int64_t lanes) {
+  int64_t room = STAGE_BYTES / ty_width(st->dtype), columns = ty_max(1, st->kept.dims[0]), widest = WIDEST_GROUP;
+  bool runs_along_rows = ty_abs(st->reduced.strides[0][0]) < ty_abs(st->kept.strides[0][0]);
+  if (runs_along_rows) widest = ty_min(widest, GROUP_ELEMENTS / ty_max(st->population, 1));
+  if (st->staging == ALONG) widest = ty_min(WIDEST_GROUP, columns < lanes ? columns : room / st->reduced.dims[0]);
+  if (st->staging == ACROSS) widest = runs_along_rows ? STAGED_GROUP : room / 8;
+  columns = ty_max(1, ty_min(ty_min(widest, WIDEST_GROUP), columns));
+  int64_t rows = st->staging == ACROSS && columns < lanes ? ty_min(STAGED_GROUP / columns, st->kept.dims[1]) : 1;
+  int64_t width = ty_max(rows, 1) * columns;
+  st->groups = ty_walk_tiling(&st->kept, ty_max(rows, 1), columns);
+  st->longest_fold = st->staging                                    ? ty_min(RUN, room / width)
+                     : width > WIDEST_GROUP / 8 && !runs_along_rows ? RUN / 8
+                                                                    : RUN;
+  if (st->population * width >= 2 * GROUP_ELEMENTS)
+    st->parts = ty_min(ENOUGH_TASKS / ty_max(st->groups.count, 1),
+                       ty_min(st->population * width / GROUP_ELEMENTS, st->population / 64));
+  else st->parts = 1;
+}
+
 static ty_status prepare(ty_launch *launch) {
   state *st = ty_claim_state(launch, sizeof *st);
   ty_layout *x = launch->inputs, *out = launch->outputs;
-  for (st->recipe = recipes; !ty_launch_is(launch, st->recipe->op);) st->recipe++;
+  for (st->recipe = recipes; st->recipe->op[0] != launch->op->name[0] || !ty_launch_is(launch, st->recipe->op);)
+    st->recipe++;
   ending ending = st->recipe->ending;
   if (ending == ROOT && (TY_ATTR(launch, "p").real != 2 || x->dtype == TY_FLOAT64))
     return ty_fail(TY_UNIMPLEMENTED, "only squares of float32 are sure to fit a double");
   bool needs_floats = ending != AS_IS && ending != POSITION;
-  ty_want_dtype(x, needs_floats && !ty_is_float(x->dtype) ? TY_FLOAT64 : ty_arithmetic_dtype(x->dtype));
+  st->dtype = needs_floats && !ty_is_float(x->dtype) ? TY_FLOAT64 : ty_arithmetic_dtype(x->dtype);
+  st->total_dtype = ty_is_extreme(st->recipe->reducers[0]) ? st->dtype
+                    : ty_is_float(st->dtype)               ? TY_FLOAT64
+                    : st->dtype == TY_UINT64               ? TY_UINT64
+                                                           : TY_INT64;
   if (ending == POSITION && launch->attrs[0].list.count == TY_UNKNOWN) ty_layout_pack(x);
   if (ty_is_half(out->dtype)) out->dtype = TY_FLOAT32;
-  st->wide_dtype = ty_is_float(x->dtype) ? TY_FLOAT64 : x->dtype == TY_UINT64 ? TY_UINT64 : TY_INT64;
 
   plan_walks(launch, st);
   st->population = ty_walk_count(&st->reduced, 0);
-  bool runs_along_rows = ty_abs(st->reduced.strides[0][0]) < ty_abs(st->kept.strides[0][0]);
-  int64_t width = runs_along_rows ? GROUP_ELEMENTS / ty_max(st->population, 1) : WIDEST_GROUP;
-  width = ty_max(1, ty_min(ty_min(width, WIDEST_GROUP), st->kept.dims[0]));
-  st->groups = ty_walk_tiling(&st->kept, 1, width);
-  st->parts = ty_min(ENOUGH_TASKS / ty_max(st->groups.count, 1),
-                     ty_min(st->population * width / GROUP_ELEMENTS, st->population / 64));
-  if (st->parts > 1) ty_scratch_take(&launch->scratch_size, (st->parts + 1) * ty_count(&out->shape), sizeof(wide));
+  int64_t lanes = ty_loops_of(launch)->typed[st->dtype].lanes;
+  st->staging = choose_staging(st, lanes, st->dtype != x->dtype);
+  plan_groups(st, lanes);
+  if (st->parts > 1) ty_scratch_take(&launch->scratch_size, (st->parts + 1) * ty_count(&out->shape), 2 * sizeof(wide));
   return TY_OK;
 }
 
-static const ty_typed_loops *loops_for(const ty_launch *launch, ty_dtype dtype) {
-  return &ty_loops_of(launch)->typed[dtype];
+/* Folds `count` arrays of partial results. Positions come to say which array won. */
+static void merge(const ty_launch *launch, ty_reducer reducer, tally into, const void *partials, int64_t width,
+                  int64_t count) {
+  ty_loops_of(launch)
+      ->typed[((const state *)launch->state)->total_dtype]
+      .fold[reducer == TY_REDUCE_SQUARES ? TY_REDUCE_SUM : reducer](
+          &(ty_fold){into.totals, NULL, partials, width, 1, count, width, into.positions, 0});
 }
 
-/* Folds `count` arrays of partial results into `totals`. */
-static void merge(const ty_launch *launch, ty_reducer reducer, wide *totals, const wide *partials, int64_t width,
-                  int64_t count) {
-  ty_reducer merger = reducer == TY_REDUCE_SQUARES ? TY_REDUCE_SUM
-                      : reducer == TY_REDUCE_FIRST ? TY_REDUCE_MIN
-                                                   : reducer;
-  loops_for(launch, ((const state *)launch->state)->wide_dtype)
-      ->fold[merger](&(ty_fold){totals, NULL, partials, width, 1, count, width, 0});
+/* Gives a fold's elements in the order of the stage, which is `stage` unless they lie that way. */
+static const void *arrange(const ty_launch *launch, ty_patch group, const ty_fold *fold, char *stage) {
+  const state *st = launch->state;
+  int64_t width = ty_width(launch->inputs->dtype), columns = fold->columns, length = fold->length;
+  const ty_moving_loops *moving = ty_moving(launch, launch->inputs->dtype);
+  char *x = (char *)fold->x;
+  if (st->staging == ALONG && fold->step == 1 && (columns == 1 || fold->column_stride == length)) return x;
+  if (st->staging == ALONG)
+    moving->copy((ty_block){stage, length, 1}, (ty_block){x, fold->column_stride, fold->step}, columns, length);
+  else if (group.rows == 1)
+    moving->copy((ty_block){stage, columns, 1}, (ty_block){x, fold->step, fold->column_stride}, length, columns);
+  else
+    for (int64_t i = 0; i < length; i++)
+      moving->copy((ty_block){stage + i * columns * width, group.columns, 1},
+                   (ty_block){x + i * fold->step * width, st->kept.strides[0][1], fold->column_stride}, group.rows,
+                   group.columns);
+  return stage;
+}
+
+static void fold_staged(const ty_launch *launch, ty_reducer reducer, ty_patch group, ty_fold fold) {
+  const state *st = launch->state;
+  const ty_loops *loops = ty_loops_of(launch);
+  _Alignas(TY_ALIGNMENT) char arranged[STAGE_BYTES], converted[STAGE_BYTES];
+  fold.x = arrange(launch, group, &fold, arranged);
+  if (launch->inputs->dtype != st->dtype) {
+    loops->convert[launch->inputs->dtype][st->dtype](converted, fold.x, fold.columns * fold.length);
+    fold.x = converted;
+  }
+  fold.column_stride = st->staging == ALONG ? fold.length : 1;
+  fold.step = st->staging == ALONG ? 1 : fold.columns;
+  loops->typed[st->dtype].fold[reducer](&fold);
 }
 
 /* Sets a group's totals from the elements `begin` up to `end` of each one's population. */
-static void accumulate(const ty_launch *launch, ty_reducer reducer, int64_t offset, int64_t width, int64_t begin,
-                       int64_t end, const wide *centers, wide *totals, ty_poller *poller) {
+static void accumulate(const ty_launch *launch, ty_reducer reducer, ty_patch group, int64_t offset, int64_t begin,
+                       int64_t end, tally into, ty_poller *poller) {
   const state *st = launch->state;
-  const ty_typed_loops *loops = loops_for(launch, launch->inputs->dtype);
-  int64_t line = st->reduced.dims[0];
+  const ty_typed_loops *loops = &ty_loops_of(launch)->typed[st->dtype];
+  int64_t line = st->reduced.dims[0], width = group.rows * group.columns;
   wide run[WIDEST_GROUP];
-  ty_fold fold = {NULL, centers, NULL, width, st->kept.strides[0][0], 0, st->reduced.strides[0][0], 0};
-  loops->start_fold(reducer, totals, width);
+  ty_fold fold = {NULL, into.centers, NULL, width, st->kept.strides[0][0], 0, st->reduced.strides[0][0], into.positions,
+                  0};
+  loops->start_fold(reducer, into.totals, width);
+  for (int64_t i = 0; into.positions && i < width; i++) into.positions[i] = begin;
   for (int64_t at = begin; at < end;) {
-    fold.accumulators = at == begin ? totals : run;
+    fold.accumulators = at == begin || ty_is_extreme(reducer) ? into.totals : run;
     if (fold.accumulators == run) loops->start_fold(reducer, run, width);
     for (int64_t run_end = ty_min(at + RUN, end); at < run_end; at += fold.length) {
       int64_t within = 0;
       ty_walk_offsets(&st->reduced, 0, at, &within);
       fold.x = ty_element_at(launch->inputs, offset + within);
-      fold.length = ty_min(ty_min(line - at % line, run_end - at), width > WIDEST_GROUP / 8 ? RUN / 8 : RUN);
-      if (ty_poll(poller, 10 + 0.5 * (double)(width * fold.length))) return;
+      fold.length = ty_min(ty_min(line - (at < line ? at : at % line), run_end - at), st->longest_fold);
+      if (ty_poll(poller, 10 + (st->staging ? 2 : 0.5) * (double)(width * fold.length))) return;
       fold.first_index = at;
-      loops->fold[reducer](&fold);
+      if (st->staging) fold_staged(launch, reducer, group, fold);
+      else loops->fold[reducer](&fold);
     }
-    if (fold.accumulators == run) merge(launch, reducer, totals, run, width, 1);
+    if (fold.accumulators == run) merge(launch, reducer, into, run, width, 1);
   }
 }
 
-/* Turns the totals of the first of two passes into the centers of the second. */
-static void center(const state *st, const wide *totals, wide *centers, int64_t width) {
-  for (int64_t i = 0; i < width; i++)
-    centers[i] = st->recipe->ending == POSITION ? totals[i] : (wide){totals[i].real / (double)st->population};
+/* Centers a pass on the means of the one before, or on zero. */
+static void center(const state *st, tally of, int pass, int64_t width) {
+  for (int64_t i = 0; st->recipe->reducers[pass] == TY_REDUCE_SQUARES && i < width; i++)
+    of.centers[i] = pass ? ((double *)of.totals)[i] / (double)st->population : 0;
 }
 
-static void finish(const ty_launch *launch, wide *totals, int64_t index, int64_t width) {
+static void finish(const ty_launch *launch, tally of, int64_t index, int64_t width) {
   const state *st = launch->state;
   ending ending = st->recipe->ending;
-  double divisor = (double)st->population;
+  char *out = ty_element_at(launch->outputs, index);
+  if (of.positions) {
+    int64_t origin = TY_ATTR(launch, "origin").integer;
+    for (int64_t i = 0; i < width; i++) ((int64_t *)out)[i] = of.positions[i] + origin;
+    return;
+  }
+  double *totals = of.totals, divisor = (double)st->population;
   if (ending == VARIANCE || ending == DEVIATION) divisor = fmax(0, divisor - TY_ATTR(launch, "correction").real);
   if (ending == AVERAGED || ending == VARIANCE || ending == DEVIATION)
-    for (int64_t i = 0; i < width; i++) totals[i].real /= divisor;
+    for (int64_t i = 0; i < width; i++) totals[i] /= divisor;
   if (ending == DEVIATION || ending == ROOT)
-    for (int64_t i = 0; i < width; i++) totals[i].real = sqrt(totals[i].real);
-  char *out = ty_element_at(launch->outputs, index);
-  ty_loops_of(launch)->convert[st->wide_dtype][launch->outputs->dtype](out, totals, width);
-  if (ending == POSITION && TY_ATTR(launch, "origin").integer)
-    for (int64_t i = 0; i < width; i++) ((int64_t *)out)[i]++;
+    for (int64_t i = 0; i < width; i++) totals[i] = sqrt(totals[i]);
+  ty_loops_of(launch)->convert[st->total_dtype][launch->outputs->dtype](out, of.totals, width);
 }
 
 static void reduce_groups(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const ty_launch *launch = context;
   const state *st = launch->state;
-  wide totals[WIDEST_GROUP], centers[WIDEST_GROUP];
+  wide totals[WIDEST_GROUP], others[WIDEST_GROUP];
+  tally own = {totals, &others->real, st->recipe->ending == POSITION ? &others->integer : NULL};
   for (int64_t number = begin; number < end; number++) {
     int64_t offset;
     ty_patch group = ty_walk_patch(&st->kept, &st->groups, number, &offset);
-    if (st->recipe->ending == ROOT) memset(centers, 0, (size_t)group.columns * sizeof(wide));
     for (int pass = 0; pass < st->recipe->passes; pass++) {
-      if (pass) center(st, totals, centers, group.columns);
-      accumulate(launch, st->recipe->reducers[pass], offset, group.columns, 0, st->population, centers, totals,
-                 &worker->poller);
+      center(st, own, pass, group.rows * group.columns);
+      accumulate(launch, st->recipe->reducers[pass], group, offset, 0, st->population, own, &worker->poller);
     }
     if (worker->poller.reason != TY_OK) return;
-    finish(launch, totals, group.index, group.columns);
+    finish(launch, own, group.index, group.rows * group.columns);
   }
 }
 
+/* The partial results are a row for each part. */
 typedef struct split_job {
   const ty_launch *launch;
   ty_reducer reducer;
   int64_t results;
-  wide *centers, *partials;
+  tally whole, partial;
 } split_job;
 
 static void reduce_parts(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
@@ -187,29 +264,42 @@ static void reduce_parts(const void *context, int64_t begin, int64_t end, ty_wor
   for (int64_t number = begin; number < end; number++) {
     int64_t offset, part = number / st->groups.count;
     ty_patch group = ty_walk_patch(&st->kept, &st->groups, number % st->groups.count, &offset);
-    accumulate(job->launch, job->reducer, offset, group.columns, part * share,
-               ty_min((part + 1) * share, st->population), job->centers + group.index,
-               job->partials + part * job->results + group.index, &worker->poller);
+    int64_t at = part * job->results + group.index;
+    tally own = {(char *)job->partial.totals + at * ty_width(st->total_dtype), job->whole.centers + group.index,
+                 job->partial.positions ? job->partial.positions + at : NULL};
+    accumulate(job->launch, job->reducer, group, offset, part * share, ty_min((part + 1) * share, st->population), own,
+               &worker->poller);
   }
+}
+
+static ty_status run_in_parts(const ty_launch *launch, double group_time) {
+  const state *st = launch->state;
+  int64_t results = ty_count(&launch->outputs->shape);
+  if (results == 0) return TY_OK;
+  wide *totals = launch->scratch, *others = totals + (st->parts + 1) * results;
+  split_job job = {launch, .results = results, .whole = {totals, &others->real}, .partial = {totals + results}};
+  if (st->recipe->ending == POSITION) {
+    job.whole.positions = memset(others, 0, (size_t)results * sizeof *others);
+    job.partial.positions = job.whole.positions + results;
+  }
+  for (int pass = 0; pass < st->recipe->passes; pass++) {
+    center(st, job.whole, pass, results);
+    job.reducer = st->recipe->reducers[pass];
+    TY_TRY(ty_parallel(launch, st->groups.count * st->parts, group_time / (double)st->parts, reduce_parts, &job));
+    ty_loops_of(launch)->typed[st->dtype].start_fold(job.reducer, totals, results);
+    merge(launch, job.reducer, job.whole, job.partial.totals, results, st->parts);
+  }
+  for (int64_t i = 0, *won = job.whole.positions; won && i < results; i++)
+    won[i] = job.partial.positions[won[i] * results + i];
+  finish(launch, job.whole, 0, results);
+  return TY_OK;
 }
 
 static ty_status run(const ty_launch *launch) {
   const state *st = launch->state;
-  double group_time = 30 + 0.15 * (double)st->groups.columns * (double)(st->population + 4);
-  if (st->parts <= 1)
-    return ty_parallel(launch, st->groups.count, group_time * st->recipe->passes, reduce_groups, launch);
-
-  int64_t results = ty_count(&launch->outputs->shape);
-  split_job job = {launch, TY_REDUCE_SUM, results, launch->scratch, (wide *)launch->scratch + results};
-  if (results) memset(job.centers, 0, (size_t)results * sizeof(wide));
-  for (int pass = 0; pass < st->recipe->passes; pass++) {
-    if (pass) center(st, job.partials, job.centers, results);
-    job.reducer = st->recipe->reducers[pass];
-    TY_TRY(ty_parallel(launch, st->groups.count * st->parts, group_time / (double)st->parts, reduce_parts, &job));
-    merge(launch, job.reducer, job.partials, job.partials + results, results, st->parts - 1);
-  }
-  finish(launch, job.partials, 0, results);
-  return TY_OK;
+  double group_time = 30 + 0.15 * (double)(st->groups.rows * st->groups.columns) * (double)(st->population + 4);
+  return st->parts > 1 ? run_in_parts(launch, group_time)
+                       : ty_parallel(launch, st->groups.count, group_time * st->recipe->passes, reduce_groups, launch);
 }
 
 const ty_kernel ty_cpu_reduce_kernel = {.prepare = prepare, .run = run};

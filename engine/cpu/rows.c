@@ -19,7 +19,7 @@ static row_job job_for(const ty_launch *launch, int64_t length) {
 
 static ty_status for_each_row(const row_job *job, double nanoseconds_per_element, ty_task *task) {
   int64_t rows = job->length ? ty_count(&job->launch->inputs->shape) / job->length : 0;
-  return ty_parallel(job->launch, rows, 20 + nanoseconds_per_element * (double)job->length, task, job);
+  return ty_parallel(job->launch, rows, 5 + nanoseconds_per_element * (double)job->length, task, job);
 }
 
 /* ---- cumsum ---- */
@@ -33,9 +33,9 @@ static ty_status prepare_cumsum(ty_launch *launch) {
 
 static void cumsum_planes(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const row_job *job = context;
-  for (int64_t at = begin * job->length; at < end * job->length; at += job->length)
-    job->loops->cumsum(ty_element_at(job->launch->outputs, at), ty_element_at(job->launch->inputs, at),
-                       job->length / job->inner, job->inner, job->inner, &worker->poller);
+  int64_t at = begin * job->length;
+  job->loops->cumsum(ty_element_at(job->launch->outputs, at), ty_element_at(job->launch->inputs, at), end - begin,
+                     job->length / job->inner, job->inner, &worker->poller);
 }
 
 static ty_status run_cumsum(const ty_launch *launch) {
@@ -101,10 +101,11 @@ static void normalize_rows(const void *context, int64_t begin, int64_t end, ty_w
   const row_job *job = context;
   const ty_layout *inputs = job->launch->inputs;
   bool centers = job->launch->input_count == 3;
-  for (int64_t at = begin * job->length; at < end * job->length && !ty_poll(&worker->poller, 2 * (double)job->length);
-       at += job->length)
+  TY_EACH_PIECE (&worker->poller, first, last, end - begin, 2 * (double)job->length) {
+    int64_t at = (begin + first) * job->length;
     job->loops->normalize(ty_element_at(job->launch->outputs, at), ty_element_at(inputs, at), inputs[1].data,
-                          centers ? inputs[2].data : NULL, job->length, job->eps, centers);
+                          centers ? inputs[2].data : NULL, last - first, job->length, job->eps, centers);
+  }
 }
 
 static ty_status run_normalize(const ty_launch *launch) {

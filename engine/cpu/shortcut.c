@@ -6,7 +6,7 @@
 #include "cpu/cpu.h"
 #include "cpu/kernels.h"
 
-enum { MOST_ELEMENTS = 16384, TEST_BLOCK = 512 };
+enum { MOST_ELEMENTS = 16384 };
 
 /* The input whose layout all that are not numbers have. */
 static const ty_layout *common_layout(const ty_call *call, const ty_device *cpu) {
@@ -31,18 +31,6 @@ static int64_t dense_count(const ty_layout *layout) {
   for (int axis = layout->shape.rank - 1; axis >= 0; count *= layout->shape.dims[axis--])
     is_packed &= layout->strides[axis] == count;
   return is_packed || ty_layout_is_dense(layout) ? count : 0;
-}
-
-static void run_test(const ty_loops *loops, ty_dtype dtype, ty_element_loop *loop, uint8_t *out, const void **operands,
-                     unsigned scalars, int64_t count) {
-  double block[TEST_BLOCK];
-  for (int64_t done = 0; done < count; done += TEST_BLOCK) {
-    loop(block, operands, scalars, ty_min(TEST_BLOCK, count - done));
-    loops->convert[dtype][TY_BOOL](out + done, block, ty_min(TEST_BLOCK, count - done));
-    for (int slot = 0; slot < 2 && done + TEST_BLOCK < count; slot++)
-      if (operands[slot] && !(scalars >> slot & 1))
-        operands[slot] = (char *)operands[slot] + TEST_BLOCK * ty_width(dtype);
-  }
 }
 
 static const ty_loops *loops_of(const ty_device *cpu) { return &((const ty_cpu *)cpu->context)->loops; }
@@ -93,9 +81,8 @@ static ty_tensor *compute(const ty_call *call, const ty_loops *loops, const ty_l
     if (input->is_number) loops->convert[input->layout.dtype][layout->dtype](&numbers[slot], input->layout.data, 1);
     scalars |= (unsigned)input->is_number << slot;
   }
-  ty_element_loop *loop = loops->typed[layout->dtype].element[call->op->element->code];
-  if (is_test) run_test(loops, layout->dtype, loop, out->layout.data, operands, scalars, count);
-  else loop(out->layout.data, operands, scalars, count);
+  const ty_typed_loops *typed = &loops->typed[layout->dtype];
+  (is_test ? typed->test : typed->element)[call->op->element->code](out->layout.data, operands, scalars, count);
   return out;
 }
 

@@ -188,7 +188,7 @@ REDUCTION_PARTS(std) { return OP("sqrt", var_of(s, call, x)); }
 
 REDUCTION_PARTS(any) { return OP("ne", alike(s, call, "sum", ty_cast(s, x, TY_BOOL)), WHOLE(0)); }
 
-REDUCTION_PARTS(all) { return OP("eq", alike(s, call, "sum", OP("eq", x, WHOLE(0))), WHOLE(0)); }
+REDUCTION_PARTS(all) { return OP("eq", alike(s, call, "sum", OP("bnot", ty_cast(s, x, TY_BOOL))), WHOLE(0)); }
 
 /* The greatest element, or `otherwise` where that is infinite or there is none. */
 static ty_tensor *finite_max(ty_scope *s, const ty_call *call, ty_tensor *x, int otherwise) {

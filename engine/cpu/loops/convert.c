@@ -30,11 +30,44 @@
   TARGETS(X, UINT32, uint32_t) TARGETS(X, UINT64, uint64_t) TARGETS(X, BOOL, uint8_t)
 /* clang-format on */
 
-#define DEFINE_PAIR(target, to, source, from)                              \
-  DEFINE_LOOP(source##_to_##target, from, to,                              \
-              TY_##target == TY_BOOL          ? (to)(x != 0)               \
-              : IS_REAL(from) && !IS_REAL(to) ? (to)SATURATED(from, to, x) \
-                                              : (to)x)
+enum { CLAMPED_AT_ONCE = 256 };
+
+/* A float holds the limits of a narrower integer exactly, so it can be clamped first. Kept apart from the conversion,
+ * that is a few steps on whole vectors. */
+#define DEFINE_CLAMP(real)                                                                                     \
+  __attribute__((noinline)) static void clamp_##real(void *out, const void *in, int64_t count, real least,     \
+                                                     real most) {                                              \
+    _Pragma("omp simd") for (int64_t i = 0; i < count; i++) {                                                  \
+      real x = ((const real *)in)[i], raised = x > least ? x : least, bounded = raised < most ? raised : most; \
+      ((real *)out)[i] = x == x ? bounded : 0;                                                                 \
+    }                                                                                                          \
+  }
+DEFINE_CLAMP(float)
+DEFINE_CLAMP(double)
+
+__attribute__((noinline)) static void convert_clamped(ty_convert_loop *cast, char *out, size_t out_width,
+                                                      const char *in, size_t in_width, int64_t count, double least,
+                                                      double most) {
+  double clamped[CLAMPED_AT_ONCE];
+  for (; count > 0; count -= CLAMPED_AT_ONCE, out += CLAMPED_AT_ONCE * out_width, in += CLAMPED_AT_ONCE * in_width) {
+    int64_t some = ty_min(count, CLAMPED_AT_ONCE);
+    if (in_width == sizeof(float)) clamp_float(clamped, in, some, (float)least, (float)most);
+    else clamp_double(clamped, in, some, least, most);
+    cast(out, clamped, some);
+  }
+}
+
+#define SATURATES(from, to, target) (IS_REAL(from) && !IS_REAL(to) && (target) != TY_BOOL)
+#define CLAMPS(from, to, target) (SATURATES(from, to, target) && sizeof(to) < sizeof(from))
+#define DEFINE_PAIR(target, to, source, from)                                                                   \
+  DEFINE_LOOP(source##_to_##target, from, to,                                                                   \
+              TY_##target == TY_BOOL                                               ? (to)(x != 0)               \
+              : SATURATES(from, to, TY_##target) && !CLAMPS(from, to, TY_##target) ? (to)SATURATED(from, to, x) \
+                                                                                   : (to)x)                     \
+  static void source##_clamped_to_##target(void *out, const void *in, int64_t count) {                          \
+    convert_clamped(source##_to_##target, out, sizeof(to), in, sizeof(from), count, (double)LEAST(to),          \
+                    (double)MOST(to));                                                                          \
+  }
 PAIRS(DEFINE_PAIR)
 
 DEFINE_LOOP(widen_bfloat16, uint16_t, float, ty_bfloat16_load(x))
@@ -62,7 +95,9 @@ static void round_to_float16(void *out, const void *in, int64_t count) {
 }
 
 FILL(convert) {
-#define SET_PAIR(target, to, source, from) loops->convert[TY_##source][TY_##target] = source##_to_##target;
+#define SET_PAIR(target, to, source, from)   \
+  loops->convert[TY_##source][TY_##target] = \
+      CLAMPS(from, to, TY_##target) ? source##_clamped_to_##target : source##_to_##target;
   PAIRS(SET_PAIR)
   loops->convert[TY_FLOAT16][TY_FLOAT32] = widen_float16;
   loops->convert[TY_FLOAT32][TY_FLOAT16] = round_to_float16;

@@ -8,9 +8,9 @@ typedef struct operand {
   int64_t reach;
 } operand;
 
-INLINE operand operand_at(const void *const operands[3], unsigned scalars, int index, scalar *spread) {
+INLINE operand operand_at(const void *const operands[3], unsigned scalars, int index, scalar *spread, int vectors) {
   if (!(scalars >> index & 1)) return (operand){operands[index], -1};
-  for (int v = 0; v < AT_ONCE; v++) store(spread + v * LANES, K(*(const scalar *)operands[index]));
+  for (int v = 0; v < vectors; v++) store(spread + v * LANES, K(*(const scalar *)operands[index]));
   return (operand){spread, 0};
 }
 
@@ -34,9 +34,9 @@ static const char *finish(ty_element_loop *loop, int arity, scalar *out, const v
 #define DEFINE_LOOP(loop, arity, expression)                                                           \
   static const char *loop(void *out, const void *const operands[3], unsigned scalars, int64_t count) { \
     scalar spread[3][STEP];                                                                            \
-    operand first = operand_at(operands, scalars, 0, spread[0]);                                       \
-    operand second = (arity) > 1 ? operand_at(operands, scalars, 1, spread[1]) : first;                \
-    operand third = (arity) > 2 ? operand_at(operands, scalars, 2, spread[2]) : first;                 \
+    operand first = operand_at(operands, scalars, 0, spread[0], AT_ONCE);                              \
+    operand second = (arity) > 1 ? operand_at(operands, scalars, 1, spread[1], AT_ONCE) : first;       \
+    operand third = (arity) > 2 ? operand_at(operands, scalars, 2, spread[2], AT_ONCE) : first;        \
     const char *refusal = NULL;                                                                        \
     int64_t i = 0;                                                                                     \
     for (; i + STEP <= count; i += STEP) {                                                             \
@@ -53,10 +53,50 @@ static const char *finish(ty_element_loop *loop, int arity, scalar *out, const v
   }
 
 #define LOOP(name, arity, expression) INTERLEAVED DEFINE_LOOP(loop##name, arity, expression)
+#define TEST_LOOP(...)
 #include "cpu/loops/element_rows.h"
-#undef LOOP
+
+/* Tests some elements in their own dtype, and narrows the answers. */
+__attribute__((noinline, unused)) static const char *
+finish_test(ty_element_loop *loop, uint8_t *out, const void *const operands[3], unsigned scalars, int64_t count) {
+  scalar answers[VECTOR_BYTES];
+  loop(answers, operands, scalars, count);
+  for (int64_t i = 0; i < count; i++) out[i] = answers[i] != 0;
+  return NULL;
+}
+
+/* Each step fills a vector of bytes. The last one overlaps, which is safe because `out` is narrower than an operand. */
+#define DEFINE_TEST(name, arity, expression)                                                                 \
+  static const char *test##name(void *out, const void *const operands[3], unsigned scalars, int64_t count) { \
+    if (count < VECTOR_BYTES) return finish_test(loop##name, out, operands, scalars, count);                 \
+    scalar spread[2][VECTOR_BYTES];                                                                          \
+    operand first = operand_at(operands, scalars, 0, spread[0], sizeof(scalar));                             \
+    operand second = (arity) > 1 ? operand_at(operands, scalars, 1, spread[1], sizeof(scalar)) : first;      \
+    for (int64_t next = 0; next < count; next += VECTOR_BYTES) {                                             \
+      int64_t i = ty_min(next, count - VECTOR_BYTES);                                                        \
+      mask answers[sizeof(scalar)];                                                                          \
+      _Pragma("GCC unroll 8") for (int v = 0; v < (int)sizeof(scalar); v++) {                                \
+        __attribute__((unused)) vector a = vector_at(first, i, v), b = vector_at(second, i, v);              \
+        answers[v] = expression;                                                                             \
+      }                                                                                                      \
+      store_as_bytes((uint8_t *)out + i, answers);                                                           \
+    }                                                                                                        \
+    return NULL;                                                                                             \
+  }
+
+INLINE void store_as_bytes(uint8_t *out, const mask *answers) {
+  scalar_mask lanes[VECTOR_BYTES];
+  memcpy(lanes, answers, sizeof lanes);
+#pragma omp simd
+  for (int i = 0; i < VECTOR_BYTES; i++) out[i] = (uint8_t)lanes[i] & 1;
+}
+
+#define LOOP(...)
+#define TEST_LOOP DEFINE_TEST
+#include "cpu/loops/element_rows.h"
 
 static void fill_elements(ty_typed_loops *typed) {
 #define LOOP(name, arity, expression) typed->element[TY_ELEMENT##name] = loop##name;
+#define TEST_LOOP(name, ...) typed->test[TY_ELEMENT##name] = sizeof(scalar) == 1 ? loop##name : test##name;
 #include "cpu/loops/element_rows.h"
 }

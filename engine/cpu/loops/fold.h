@@ -1,157 +1,166 @@
-/* Reductions. Every element is widened first, so a float32 sum loses nothing that float32 could show. */
+/* Sums and products. Every element is widened first, so a float32 sum loses nothing that float32 could show. */
+#include "cpu/loops/extremes.h"
 
-#define WIDE_MOST (IS_FLOAT ? (wide)INFINITY : (wide)-1 > 0 ? (wide)UINT64_MAX : (wide)INT64_MAX)
-#define WIDE_LEAST (IS_FLOAT ? (wide)-INFINITY : (wide)-1 > 0 ? (wide)0 : (wide)INT64_MIN)
-
-INLINE wide neutral(ty_reducer reducer) {
-  if (reducer == TY_REDUCE_MIN || reducer == TY_REDUCE_FIRST) return WIDE_MOST;
-  return reducer == TY_REDUCE_MAX ? WIDE_LEAST : reducer == TY_REDUCE_PRODUCT;
-}
-
-INLINE wide merge(ty_reducer reducer, wide a, wide b) {
-  wide lower = b < a ? b : a, higher = b > a ? b : a;
-  switch (reducer) {
-  case TY_REDUCE_PRODUCT: return a * b;
-  case TY_REDUCE_MIN: return is_nan(b) ? b : lower;
-  case TY_REDUCE_MAX: return is_nan(b) ? b : higher;
-  case TY_REDUCE_FIRST: return lower;
-  default: return a + b;
-  }
-}
-
-INLINE wide term(ty_reducer reducer, wide x, wide center, wide index) {
-  wide if_equal = x == center ? index : WIDE_MOST;
-  if (reducer == TY_REDUCE_FIRST) return is_nan(x) ? index : if_equal;
-  return reducer == TY_REDUCE_SQUARES ? (x - center) * (x - center) : x;
-}
+#define MERGE(reducer, a, b) ((reducer) == TY_REDUCE_PRODUCT ? (a) * (b) : (a) + (b))
+#define TERM(reducer, x, center) ((reducer) == TY_REDUCE_SQUARES ? ((x) - (center)) * ((x) - (center)) : (x))
 
 /* Enough independent chains to hide the latency of an addition. */
-enum { CHAINS = VECTOR_BYTES / sizeof(wide) * 4, ROWS_AT_ONCE = 4 };
+enum { CHAINS = 4, ROWS_AT_ONCE = 4 };
+#define WIDE_LANES ((int64_t)(VECTOR_BYTES / sizeof(wide)))
 
-/* An extreme needs no widening, and a search can stop early. Both leave the last few elements to the caller. */
-INLINE int64_t scan_vectors(ty_reducer reducer, wide *result, const scalar *x, int64_t length, wide center) {
-  int64_t i = 0;
-  if (reducer == TY_REDUCE_FIRST) {
-    for (mask found = {0}; i + 4 * LANES <= length; i += 4 * LANES) {
-      for (int k = 0; k < 4; k++) found |= (load(x + i + k * LANES) == K(center)) | nan_lanes(load(x + i + k * LANES));
-      if (any(found)) break;
-    }
-    while (i + LANES <= length && !any((load(x + i) == K(center)) | nan_lanes(load(x + i)))) i += LANES;
-    return i;
-  }
-  if (length < 4 * LANES) return 0;
-  vector best[4] = {load(x), load(x), load(x), load(x)};
-  mask has_nan = {0};
-  for (; i + 4 * LANES <= length; i += 4 * LANES) {
-    for (int chain = 0; chain < 4; chain++) {
-      vector v = load(x + i + chain * LANES);
-      best[chain] = reducer == TY_REDUCE_MAX ? greater(v, best[chain]) : lesser(v, best[chain]);
-      has_nan |= nan_lanes(v);
-    }
-  }
-  if (any(has_nan)) return 0;
-  for (int chain = 1; chain < 4; chain++)
-    best[0] = reducer == TY_REDUCE_MAX ? greater(best[0], best[chain]) : lesser(best[0], best[chain]);
-  EACH_LANE *result = merge(reducer, *result, best[0][lane]);
-  return i;
-}
+#if IS_FLOAT
+typedef wide wide_vector __attribute__((vector_size(VECTOR_BYTES)));
+typedef int64_t wide_mask __attribute__((vector_size(VECTOR_BYTES)));
 
-INLINE int64_t fold_in_chains(ty_reducer reducer, wide *result, const scalar *x, int64_t length, wide center) {
-  if (length < CHAINS) return 0;
-  wide chains[CHAINS];
-  int64_t i = 0;
-  for (int chain = 0; chain < CHAINS; chain++) chains[chain] = neutral(reducer);
-  for (; i + CHAINS <= length; i += CHAINS) {
-#pragma omp simd
-    for (int chain = 0; chain < CHAINS; chain++)
-      chains[chain] = merge(reducer, chains[chain], term(reducer, x[i + chain], center, 0));
-  }
+INLINE wide_vector terms_at(ty_reducer reducer, const scalar *x, wide center) {
+  wide_vector v;
 #pragma GCC unroll 8
-  for (int half = CHAINS / 2; half; half /= 2)
-    for (int chain = 0; chain < half; chain++) chains[chain] = merge(reducer, chains[chain], chains[chain + half]);
-  *result = chains[0];
-  return i;
+  for (int lane = 0; lane < WIDE_LANES; lane++) v[lane] = x[lane];
+  return TERM(reducer, v, center);
 }
 
-INLINE wide fold_line(ty_reducer reducer, const scalar *x, int64_t length, int64_t step, wide center,
-                      int64_t first_index) {
-  bool compares = reducer == TY_REDUCE_MIN || reducer == TY_REDUCE_MAX || reducer == TY_REDUCE_FIRST;
-  wide result = neutral(reducer);
-  int64_t i = step != 1  ? 0
-              : compares ? scan_vectors(reducer, &result, x, length, center)
-                         : fold_in_chains(reducer, &result, x, length, center);
-  for (; i < length && (reducer != TY_REDUCE_FIRST || result == WIDE_MOST); i++)
-    result = merge(reducer, result, term(reducer, x[i * step], center, (wide)(first_index + i)));
+/* For at least WIDE_LANES elements. The last vector ends with the line, and drops the lanes that others cover. */
+INLINE wide fold_contiguous(ty_reducer reducer, const scalar *x, int64_t length, wide center) {
+  wide_vector neutral = (wide)(reducer == TY_REDUCE_PRODUCT) - (wide_vector){0};
+  wide_mask is_new;
+  for (int lane = 0; lane < WIDE_LANES; lane++) is_new[lane] = lane;
+  is_new = is_new >= (-length & (WIDE_LANES - 1));
+  wide_mask last = (wide_mask)terms_at(reducer, x + length - WIDE_LANES, center);
+  wide_vector chains[CHAINS] = {neutral, neutral, neutral,
+                                (wide_vector)((is_new & last) | (~is_new & (wide_mask)neutral))};
+  int64_t i = 0;
+  for (; i + CHAINS * WIDE_LANES < length; i += CHAINS * WIDE_LANES) {
+    fetch_ahead(x + i, CHAINS * WIDE_LANES);
+    for (int k = 0; k < CHAINS; k++)
+      chains[k] = MERGE(reducer, chains[k], terms_at(reducer, x + i + k * WIDE_LANES, center));
+  }
+  for (int k = 0; k < CHAINS - 1; k++, i += WIDE_LANES)
+    if (i + WIDE_LANES < length) chains[k] = MERGE(reducer, chains[k], terms_at(reducer, x + i, center));
+  wide_vector all = MERGE(reducer, MERGE(reducer, chains[0], chains[1]), MERGE(reducer, chains[2], chains[3]));
+#pragma GCC unroll 4
+  for (int half = WIDE_LANES / 2; half; half /= 2) {
+    wide_vector other;
+#pragma GCC unroll 8
+    for (int lane = 0; lane < WIDE_LANES; lane++) other[lane] = all[lane ^ half];
+    all = MERGE(reducer, all, other);
+  }
+  return all[0];
+}
+#else
+/* The order does not matter, so the compiler chooses it. The sum of 256 bytes fits 16 bits. */
+INLINE wide fold_contiguous(ty_reducer reducer, const scalar *x, int64_t length, wide center) {
+  (void)center;
+  wide result = reducer == TY_REDUCE_PRODUCT;
+  if (sizeof(scalar) > 1 || reducer == TY_REDUCE_PRODUCT) {
+    for (int64_t i = 0; i < length; i++) result = MERGE(reducer, result, (wide)x[i]);
+    return result;
+  }
+  for (int64_t first = 0; first < length; first += 256) {
+    uint16_t sum = 0;
+    for (int64_t i = first; i < ty_min(first + 256, length); i++) sum += (uint16_t)x[i];
+    result += sum;
+  }
+  return result;
+}
+#endif
+
+INLINE wide fold_line(ty_reducer reducer, const scalar *x, int64_t length, int64_t step, wide center) {
+  if (step == 1 && length >= WIDE_LANES) return fold_contiguous(reducer, x, length, center);
+  wide result = reducer == TY_REDUCE_PRODUCT;
+  for (; length; length--, x += step) result = MERGE(reducer, result, TERM(reducer, (wide)*x, center));
   return result;
 }
 
-/* Folds `rows` rows from row i, with the columns in the lanes. */
-INLINE void fold_across(ty_reducer reducer, const ty_fold *fold, int64_t i, int rows, int64_t column_stride) {
-  wide *restrict accumulators = fold->accumulators, index = (wide)(fold->first_index + i);
+/* Folds `rows` rows from row i, with contiguous columns in the lanes. */
+INLINE void fold_across(ty_reducer reducer, const ty_fold *fold, int64_t i, int rows) {
+  wide *restrict accumulators = fold->accumulators;
   const wide *centers = fold->centers;
   const scalar *x = (const scalar *)fold->x + i * fold->step;
   int64_t columns = fold->columns, step = fold->step;
 #pragma omp simd
   for (int64_t column = 0; column < columns; column++) {
-    wide center = reducer >= TY_REDUCE_SQUARES ? centers[column] : 0;
-    wide result = term(reducer, x[column * column_stride], center, index);
+    wide center = reducer == TY_REDUCE_SQUARES ? centers[column] : 0, result = TERM(reducer, (wide)x[column], center);
 #pragma GCC unroll 8
     for (int row = 1; row < rows; row++)
-      result = merge(reducer, result, term(reducer, x[column * column_stride + row * step], center, index + (wide)row));
-    accumulators[column] = merge(reducer, accumulators[column], result);
+      result = MERGE(reducer, result, TERM(reducer, (wide)x[column + row * step], center));
+    accumulators[column] = MERGE(reducer, accumulators[column], result);
   }
 }
 
 INLINE void fold_with(ty_reducer reducer, const ty_fold *fold) {
-  int64_t i = 0;
-  if (fold->column_stride == 1 && fold->columns >= 8) {
-    for (; i + ROWS_AT_ONCE <= fold->length; i += ROWS_AT_ONCE) fold_across(reducer, fold, i, ROWS_AT_ONCE, 1);
-    for (; i < fold->length; i++) fold_across(reducer, fold, i, 1, 1);
-  } else if (fold->length < 8) {
-    for (; i < fold->length; i++) fold_across(reducer, fold, i, 1, fold->column_stride);
-  } else {
-    wide *accumulators = fold->accumulators;
-    for (int64_t column = 0; column < fold->columns; column++) {
-      wide center = reducer >= TY_REDUCE_SQUARES ? ((const wide *)fold->centers)[column] : 0;
-      const scalar *x = (const scalar *)fold->x + column * fold->column_stride;
-      accumulators[column] = merge(reducer, accumulators[column],
-                                   fold_line(reducer, x, fold->length, fold->step, center, fold->first_index));
-    }
+  if (fold->column_stride == 1 && fold->columns >= WIDE_LANES) {
+    int64_t i = 0;
+    for (; i + ROWS_AT_ONCE <= fold->length; i += ROWS_AT_ONCE) fold_across(reducer, fold, i, ROWS_AT_ONCE);
+    for (; i < fold->length; i++) fold_across(reducer, fold, i, 1);
+    return;
+  }
+  const scalar *x = fold->x;
+  wide *accumulators = fold->accumulators;
+  for (int64_t column = 0; column < fold->columns; column++, x += fold->column_stride) {
+    wide center = reducer == TY_REDUCE_SQUARES ? ((const wide *)fold->centers)[column] : 0;
+    accumulators[column] =
+        MERGE(reducer, accumulators[column], fold_line(reducer, x, fold->length, fold->step, center));
   }
 }
 
+static void fold_SUM(const ty_fold *fold) { fold_with(TY_REDUCE_SUM, fold); }
+static void fold_PRODUCT(const ty_fold *fold) { fold_with(TY_REDUCE_PRODUCT, fold); }
 #if IS_FLOAT
-#define EACH_REDUCER(X) X(SUM) X(PRODUCT) X(MIN) X(MAX) X(SQUARES) X(FIRST)
-#else
-#define EACH_REDUCER(X) X(SUM) X(PRODUCT) X(MIN) X(MAX) X(FIRST)
+static void fold_SQUARES(const ty_fold *fold) { fold_with(TY_REDUCE_SQUARES, fold); }
 #endif
-#define DEFINE_FOLD(name) \
-  static void fold_##name(const ty_fold *fold) { fold_with(TY_REDUCE_##name, fold); }
-EACH_REDUCER(DEFINE_FOLD)
 
 static void start_fold(ty_reducer reducer, void *accumulators, int64_t count) {
-  wide start = neutral(reducer);
-  for (int64_t i = 0; i < count; i++) ((wide *)accumulators)[i] = start;
+  scalar worst = reducer == TY_REDUCE_MAX ? LEAST_SCALAR : MOST_SCALAR;
+  if (ty_is_extreme(reducer))
+    for (int64_t i = 0; i < count; i++) ((scalar *)accumulators)[i] = worst;
+  else
+    for (int64_t i = 0; i < count; i++) ((wide *)accumulators)[i] = reducer == TY_REDUCE_PRODUCT;
 }
 
-static void cumsum(void *out, const void *x, int64_t length, int64_t columns, int64_t row_stride, ty_poller *poller) {
+/* Each sum waits for the one before, so lines go several at a time. `lines` is a constant. */
+INLINE void cumsum_lines(total *out, const scalar *x, int lines, int64_t line_stride, int64_t length, int64_t step,
+                         ty_poller *poller) {
+  wide sums[CHAINS] = {0};
+  TY_EACH_PIECE (poller, first, end, length, 2 * lines)
+    for (int64_t at = first * step; at < end * step; at += step)
+      for (int k = 0; k < lines; k++) out[at + k * line_stride] = (total)(sums[k] += x[at + k * line_stride]);
+}
+
+static void cumsum_columns(total *out, const scalar *x, int64_t length, int64_t columns, ty_poller *poller) {
   enum { WIDTH = 512 };
-  wide sums[WIDTH], sum = 0;
-  TY_EACH_PIECE (poller, top, end, columns == 1 ? length : 0, 2)
-    for (int64_t i = top; i < end; i++)
-      ((total *)out)[i * row_stride] = (total)(sum += ((const scalar *)x)[i * row_stride]);
-  for (int64_t first = 0; first < columns && columns > 1 && poller->reason == TY_OK; first += WIDTH) {
+  wide sums[WIDTH];
+  for (int64_t first = 0; first < columns && poller->reason == TY_OK; first += WIDTH) {
     int64_t width = ty_min(WIDTH, columns - first);
     start_fold(TY_REDUCE_SUM, sums, width);
     TY_EACH_PIECE (poller, top, end, length, 2 * (double)width)
-      for (int64_t i = top, at = first + top * row_stride; i < end; i++, at += row_stride)
-        for (int64_t j = 0; j < width; j++) ((total *)out)[at + j] = (total)(sums[j] += ((const scalar *)x)[at + j]);
+      for (int64_t i = top, at = first + top * columns; i < end; i++, at += columns)
+        for (int64_t j = 0; j < width; j++) out[at + j] = (total)(sums[j] += x[at + j]);
+  }
+}
+
+static void cumsum(void *result, const void *input, int64_t planes, int64_t length, int64_t columns,
+                   ty_poller *poller) {
+  total *out = result;
+  const scalar *x = input;
+  int64_t size = length * columns;
+  for (int64_t plane = 0, lines; plane < planes && poller->reason == TY_OK; plane += lines) {
+    int64_t at = plane * size;
+    lines = columns < CHAINS && planes - plane >= CHAINS ? CHAINS : 1;
+    if (columns > 1 && lines == 1) cumsum_columns(out + at, x + at, length, columns, poller);
+    else if (lines == 1) cumsum_lines(out + at, x + at, 1, 0, length, 1, poller);
+    else
+      for (int64_t j = at; j < at + columns; j++) cumsum_lines(out + j, x + j, CHAINS, size, length, columns, poller);
   }
 }
 
 static void fill_folds(ty_typed_loops *typed) {
-#define SET_FOLD(name) typed->fold[TY_REDUCE_##name] = fold_##name;
-  EACH_REDUCER(SET_FOLD)
+  typed->fold[TY_REDUCE_SUM] = fold_SUM;
+  typed->fold[TY_REDUCE_PRODUCT] = fold_PRODUCT;
+  typed->fold[TY_REDUCE_MIN] = fold_MIN;
+  typed->fold[TY_REDUCE_MAX] = fold_MAX;
+#if IS_FLOAT
+  typed->fold[TY_REDUCE_SQUARES] = fold_SQUARES;
+#endif
   typed->start_fold = start_fold;
   typed->cumsum = cumsum;
 }

@@ -13,14 +13,25 @@
 INLINE vector greater(vector a, vector b) { return pick(a > b, a, b); }
 INLINE vector lesser(vector a, vector b) { return pick(a < b, a, b); }
 
+/* Rounds toward zero. Vectors cannot divide integers, but a float with bits to spare gives the same quotient. */
+INLINE vector truncated_quotient(vector a, vector b) {
+  if (sizeof(scalar) == sizeof(int64_t)) return a / b;
+  scalar dividends[LANES], divisors[LANES];
+  store(dividends, a), store(divisors, b);
+#pragma omp simd
+  EACH_LANE dividends[lane] = sizeof(scalar) == 1 ? (scalar)((float)dividends[lane] / (float)divisors[lane])
+                                                  : (scalar)((double)dividends[lane] / (double)divisors[lane]);
+  return load(dividends);
+}
+
 INLINE vector integer_quotient(vector a, vector b, const char **refusal) {
   if (any(b == K(0))) {
     *refusal = "integer division by zero";
     return a;
   }
-  if (!IS_SIGNED) return a / b;
+  if (!IS_SIGNED) return truncated_quotient(a, b);
   mask negates = b == K(-1); /* dividing the least integer by -1 would trap */
-  vector divisor = pick(negates, K(1), b), quotient = a / divisor;
+  vector divisor = pick(negates, K(1), b), quotient = truncated_quotient(a, divisor);
   quotient += (vector)((quotient * divisor != a) & ((a ^ b) < K(0)));
   return pick(negates, -a, quotient);
 }

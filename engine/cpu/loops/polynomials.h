@@ -51,6 +51,38 @@ INLINE vector vector_log(vector x) {
   return pick((x > K(0)) & (x < K(INFINITY)), y, pick(x == K(0), K(-INFINITY), pick(x < K(0), K(NAN), x)));
 }
 
+typedef double double_vector __attribute__((vector_size(2 * VECTOR_BYTES)));
+#define DOUBLED(x) __builtin_convertvector(x, double_vector)
+
+/* x^y for a positive, normal x, as 2^(y log2 x) by Taylor's series in float64, so that it rounds once. It holds where
+ * `exponent`, which it sets to about log2 of the result, is within the range of normal floats. */
+INLINE vector positive_power(vector x, vector y, vector *exponent) {
+  bit_vector from_root = (bit_vector)x - (bit_vector)K(M_SQRT1_2);
+  double_vector fraction = DOUBLED((vector)((from_root & 0x7fffff) + (bit_vector)K(M_SQRT1_2)));
+  double_vector s = (fraction - 1) / (fraction + 1), z = s * s;
+  double_vector atanh = s * (1 + z * (1. / 3 + z * (1. / 5 + z * (1. / 7 + z * (1. / 9 + z * (1. / 11))))));
+  double_vector t = DOUBLED(y) * (DOUBLED((mask)from_root >> 23) + atanh * (2 * M_LOG2E));
+  *exponent = __builtin_convertvector(t, vector);
+  vector rounded = *exponent + ROUNDER;
+  double_vector r = (t - DOUBLED(rounded - ROUNDER)) * M_LN2, r2 = r * r;
+  double_vector even = 1 + r2 * (1. / 2 + r2 * (1. / 24 + r2 * (1. / 720 + r2 * (1. / 40320))));
+  double_vector odd = 1 + r2 * (1. / 6 + r2 * (1. / 120 + r2 * (1. / 5040)));
+  return __builtin_convertvector(even + r * odd, vector) * power_of_two((bit_vector)rounded);
+}
+
+/* SLEEF takes what is infinite, subnormal or undefined. */
+INLINE vector general_power(vector x, vector y) {
+  vector size = vector_fabs(x), exponent, power = positive_power(size, y, &exponent);
+  mask in_range = (size >= K(0x1p-126F)) & (size < K(INFINITY)) & (vector_fabs(exponent) < K(125));
+  mask is_ordinary = in_range & (x > K(0));
+  if (!any(~is_ordinary)) return power;
+  mask is_whole = vector_rint(y) == y, is_odd = is_whole & (vector_rint(y * 0.5F) * 2 != y);
+  mask vanishes = (x == K(0)) & (y > K(0));
+  is_ordinary |= vanishes | (is_whole & in_range);
+  power = with_sign_of(pick(vanishes, K(0), power), pick(is_odd, x, K(0)));
+  return any(~is_ordinary) ? pick(is_ordinary, power, SLEEF(pow, u10)(x, y)) : power;
+}
+
 INLINE vector vector_tanh(vector x) {
   vector size = vector_fabs(x), square = x * x, decay = exp_to_one(size * -2);
   vector near =

@@ -52,6 +52,7 @@ INLINE vector with_sign_of(vector magnitude, vector x) { return (vector)((mask)m
 #define exp_to_one SLEEF(exp, u10)
 #define vector_log SLEEF(log, u10)
 #define vector_tanh SLEEF(tanh, u10)
+#define general_power SLEEF(pow, u10)
 #define vector_erf SLEEF(erf, u10)
 INLINE vector normal_cdf(vector x) { return K(0.5) * SLEEF(erfc, u15)(x * K(-M_SQRT1_2)); }
 INLINE vector gelu(vector x) { return pick(x < K(-40), K(0), x * normal_cdf(x)); }
@@ -65,10 +66,16 @@ INLINE vector vector_log1p(vector x) {
 
 /* The commonest exponents need no logarithm. */
 INLINE vector vector_pow(vector x, vector exponent) {
-  mask is_square = exponent == K(2), is_cube = exponent == K(3), is_first = exponent == K(1);
-  mask is_simple = is_square | is_cube | is_first;
-  vector simple = pick(is_first, x, pick(is_square, x * x, x * x * x));
-  return any(~is_simple) ? pick(is_simple, simple, SLEEF(pow, u10)(x, exponent)) : simple;
+  mask is_simple = exponent == K(2);
+  vector simple = x * x;
+  if (!any(~is_simple)) return simple;
+  mask is_cube = exponent == K(3), is_first = exponent == K(1), is_inverse = exponent == K(-1);
+  mask is_root = (exponent == K(0.5)) & (x >= K(0));
+  is_simple |= is_cube | is_first | is_inverse | is_root;
+  simple = pick(is_first, x, pick(is_cube, simple * x, simple));
+  if (any(is_inverse)) simple = pick(is_inverse, 1 / x, simple);
+  if (any(is_root)) simple = pick(is_root, vector_sqrt(vector_fabs(x)), simple);
+  return any(~is_simple) ? pick(is_simple, simple, general_power(x, exponent)) : simple;
 }
 
 /* As Lua's % does. SLEEF's fmod is undefined where the quotient is huge. */

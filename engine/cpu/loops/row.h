@@ -3,17 +3,6 @@
 /* Partial sums in `scalar` cover no more than this many elements. */
 enum { SUM_RUN = 1024, SHORT_ROW = LANES < 16 ? 15 : LANES - 1 };
 
-INLINE scalar lane_most(vector v) {
-#pragma GCC unroll 8
-  for (int half = LANES / 2; half; half /= 2) {
-    vector other;
-#pragma GCC unroll 16
-    EACH_LANE other[lane] = v[lane ^ half];
-    v = greater(v, other);
-  }
-  return v[0];
-}
-
 /* Passes over NaN, which reaches the result through the sum. */
 INLINE scalar row_most(const scalar *x, int64_t length) {
   vector last = greater(load(x + length - LANES), K(-INFINITY)), most[4] = {last, last, last, last};
@@ -21,7 +10,7 @@ INLINE scalar row_most(const scalar *x, int64_t length) {
   for (; i + 4 * LANES <= length; i += 4 * LANES)
     for (int chain = 0; chain < 4; chain++) most[chain] = greater(load(x + i + chain * LANES), most[chain]);
   for (; i + LANES < length; i += LANES) most[0] = greater(load(x + i), most[0]);
-  return lane_most(greater(greater(most[0], most[1]), greater(most[2], most[3])));
+  return lane_extreme(true, greater(greater(most[0], most[1]), greater(most[2], most[3])))[0];
 }
 
 /* Adds up exp(x - most) as far as `end`, in whole vectors, and stores each term if `out` is not null. Meanwhile the
@@ -96,17 +85,38 @@ static void mask_scores(void *row, const void *hiding, bool is_bool, int64_t ste
     for (int64_t i = 0; i < count; i++) scores[i] += ((const scalar *)hiding)[i * step];
 }
 
-static void normalize(void *result, const void *input, const void *weights, const void *biases, int64_t length,
-                      double eps, bool centers) {
-  const scalar *x = input, *weight = weights, *bias = biases;
-  scalar *out = result;
-  double mean = centers ? fold_line(TY_REDUCE_SUM, x, length, 1, 0, 0) / (double)length : 0;
-  double variance = fold_line(TY_REDUCE_SQUARES, x, length, 1, mean, 0) / (double)length;
+INLINE void scale_row(scalar *out, const scalar *x, const scalar *weight, const scalar *bias, int64_t length,
+                      double mean, scalar scale) {
   /* The mean in two parts keeps its precision far from zero. */
-  scalar high = (scalar)mean, low = (scalar)(mean - high), scale = (scalar)(1 / __builtin_sqrt(variance + eps));
-  for (int64_t i = 0; i < length; i++) {
-    scalar y = (x[i] - high - low) * scale;
-    if (weight) y *= weight[i];
-    out[i] = bias ? y + bias[i] : y;
+  scalar high = (scalar)mean, low = (scalar)(mean - high);
+#define SCALED(read, i) \
+  ((read(x + (i)) - high - low) * scale * (weight ? read(weight + (i)) : one) + (bias ? read(bias + (i)) : zero))
+  if (length < LANES) {
+    scalar one = 1, zero = (scalar)-0.0;
+    for (int64_t i = 0; i < length; i++) out[i] = SCALED(*, i);
+    return;
+  }
+  vector one = K(1), zero = K(-0.0), last = SCALED(load, length - LANES);
+  for (int64_t i = 0; i + LANES < length; i += LANES) store(out + i, SCALED(load, i));
+  store(out + length - LANES, last);
+}
+
+/* Each step waits for the one before, so short rows take it together. */
+static void normalize(void *out, const void *input, const void *weight, const void *bias, int64_t rows, int64_t length,
+                      double eps, bool centers) {
+  enum { MOST_ROWS = 32, CACHED = 1024 };
+  int64_t together = ty_max(1, ty_min(MOST_ROWS, CACHED / length));
+  for (int64_t top = 0; top < rows; top += together) {
+    const scalar *x = (const scalar *)input + top * length;
+    int64_t count = ty_min(together, rows - top);
+    double means[MOST_ROWS], scales[MOST_ROWS];
+    for (int64_t row = 0; row < count; row++)
+      means[row] = centers ? fold_line(TY_REDUCE_SUM, x + row * length, length, 1, 0) / (double)length : 0;
+    for (int64_t row = 0; row < count; row++)
+      scales[row] = fold_line(TY_REDUCE_SQUARES, x + row * length, length, 1, means[row]);
+    for (int64_t row = 0; row < count; row++) scales[row] = 1 / __builtin_sqrt(scales[row] / (double)length + eps);
+    for (int64_t row = 0; row < count; row++)
+      scale_row((scalar *)out + (top + row) * length, x + row * length, weight, bias, length, means[row],
+                (scalar)scales[row]);
   }
 }

@@ -34,12 +34,20 @@
 #include "cpu/loops/row.h"
 #endif
 
-static void add_at(void *out, const int64_t *offsets, const void *values, int64_t value_step, int64_t count) {
-  for (int64_t i = 0; i < count; i++) {
-    scalar *place = (scalar *)out + offsets[i], value = ((const scalar *)values)[i * value_step];
-    *place = IS_BOOL ? (scalar)(*place || value) : (scalar)(*place + value);
-  }
+#include "cpu/loops/indexed.h"
+
+INLINE void add_element(size_t width, char *in_x, char *value) {
+  (void)width;
+  scalar *place = (scalar *)in_x;
+  *place = IS_BOOL ? (scalar)((*place != 0) | (*(scalar *)value != 0)) : (scalar)(*place + *(scalar *)value);
 }
+
+INLINE void add_run(size_t width, char *in_x, char *values, int64_t count) {
+#pragma omp simd
+  for (size_t i = 0; i < (size_t)count; i++) add_element(width, in_x + i * width, values + i * width);
+}
+
+static void add_at(const ty_indexed *indexed) { walk_indexed(indexed, sizeof(scalar), add_element, add_run); }
 
 static void fill_typed(ty_typed_loops *typed) {
   typed->lanes = LANES;

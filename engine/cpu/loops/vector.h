@@ -46,6 +46,23 @@ INLINE mask nan_lanes(vector v) {
   return v != same;
 }
 
+/* A bit for each byte of a mask. FIRST_BYTES keeps one for each lane. */
+#define FIRST_BYTES (UINT64_MAX / ((1U << sizeof(scalar)) - 1))
+INLINE uint64_t byte_bits(mask condition) {
+#if VECTOR_BYTES == 64
+  return _mm512_movepi8_mask((__m512i)condition);
+#elif VECTOR_BYTES == 32
+  return (uint32_t)_mm256_movemask_epi8((__m256i)condition);
+#else
+  uint64_t words[2];
+  memcpy(words, &condition, sizeof words);
+  for (int i = 0; i < 2; i++) words[i] = (words[i] & 0x8080808080808080) * 0x0002040810204081 >> 56;
+  return words[0] | words[1] << 8;
+#endif
+}
+
+INLINE int64_t first_lane(uint64_t bits) { return (int64_t)((size_t)__builtin_ctzll(bits) / sizeof(scalar)); }
+
 INLINE bool any(mask condition) {
 #if VECTOR_BYTES == 32
   return !_mm256_testz_si256((__m256i)condition, (__m256i)condition);

@@ -83,6 +83,7 @@ return {
     { positive { 21 }, any { 21 } },
     { values({ 4 }, { 0, -1.5, 2, -0.5 }), 2 },
     { values({ 4 }, { 0, -1.5, 2, -0.5 }), 0 },
+    { values({ 6, 1 }, { 0.0, -0.0, -1.5, 2, -0.25, 7 }), values({ 6 }, { 0.5, -1, 4, 5, -3, 1.7 }), gradient = false },
     { positive { 5 }, -0.5, dtypes = NUMBERS },
   },
   { ops = "add mul div", dtypes = ALL, { positive { 5 }, 0.1 }, { 0.1, positive {} } },
@@ -131,5 +132,14 @@ return {
   { ops = "exp gelu", dtypes = "float32 bfloat16", { any { 263, 769 } } },
   { ops = "where", dtypes = "float32", { mask { 263, 769 }, any { 769 }, any { 263, 769 } } },
   { ops = "clone", dtypes = "float64 float32 float16 uint8", { any { 1153, 1171 } }, { any { 67, 5, 131 } } },
+  { ops = "clone", dtypes = "float32 float16 uint8", { wide { 3, 67 } }, { wide { 67, 3 } }, { wide { 17, 19 } } },
+  {
+    ops = "eq lt ge",
+    dtypes = "float64 float32 int64 int16",
+    { ties { 131 }, ties { 131 } },
+    { edges { 131 }, 1 },
+    { 1, edges { 131 } },
+  },
+  { ops = "isnan isinf", dtypes = FLOATS, { edges { 131 } } },
   { ops = "astype", dtypes = "float32 uint8", { wide { 263, 769 }, dtype = "float16" } },
 }

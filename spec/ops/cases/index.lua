@@ -16,6 +16,8 @@ return {
     { any { 5 }, positions({}, 1, 5) },
     { any { 5, 3 }, positions({ 0 }, 1, 5) },
     { any { 5, 0 }, positions({ 2 }, 1, 5) },
+    { any { 5, 37 }, positions({ 7 }, 1, 5), dtypes = "float64 float32 int16 uint8" },
+    { any { 3, 8209 }, positions({ 2 }, -3, -1), dtypes = "float32" },
     { any { 1009, 131 }, positions({ 37, 67 }, 1, 1009), dtypes = "float32" },
     { any { 67, 1009 }, positions({ 1031 }, 1, 1009), axis = 2, dtypes = "float32 uint8" },
   },
@@ -67,5 +69,6 @@ return {
     { inputs.values({ 2, 3 }, { 0 }) },
     { any { 3, 0 } },
     { ties { 37, 131 }, dtypes = "float32" },
+    { inputs.values({ 71, 5, 3 }, { 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 }) },
   },
 }

@@ -10,6 +10,24 @@ local SOME = "float64 float32 int32"
 -- Rows: a NaN, both infinities, one infinity, only -inf, and large values.
 local awkward = values({ 5, 3 }, { 1, NAN, 2, INF, 0, -INF, -INF, 1, 2, -INF, -INF, -INF, 6e4, -6e4, 5e4 })
 
+-- Every 211th element is NaN.
+local function rare_nan(shape)
+  local list = { [211] = NAN }
+  for i = 1, 210 do
+    list[i] = inputs.noise(i) % 64 / 8 - 4
+  end
+  return values(shape, list)
+end
+
+-- Clusters of values that differ only in their lowest bits, far from one another.
+local function clustered(shape)
+  local list = {}
+  for i = 1, 1499 do
+    list[i] = (inputs.noise(i) % 3 - 1) * (1 << 50) + inputs.noise(-i) % 400
+  end
+  return values(shape, list)
+end
+
 return {
   {
     ops = "sum mean prod min max var std any all logsumexp norm",
@@ -77,7 +95,43 @@ return {
     { any { 37, 9, 29, 31 }, axes = { 1, 3, 4 } },
   },
   { ops = "min max", dtypes = "float32", { wide({ 70001 }):unrepeated() } },
+
+  -- Short rows, few columns and both at once are staged. A NaN or a tie may lie in any block of a row, or any part.
   {
+    ops = "sum var min max",
+    dtypes = "float64 float32 float16 int64 int8 uint8",
+    gradient = false,
+    { any { 301, 3 }, axes = 2 },
+    { any { 1501, 3 }, axes = 1 },
+    { any { 101, 5, 3 }, axes = 2 },
+    { any { 3, 601 }, axes = 2, dtypes = "float32 float16 int8 uint8" },
+    { any { 35, 67 }, axes = 1 },
+  },
+  {
+    ops = "min max",
+    dtypes = ALL,
+    gradient = false,
+    { wide { 5, 601 }, axes = 2 },
+    { rare_nan { 9, 131 }, axes = 2, dtypes = FLOATS },
+    { rare_nan { 37, 19 }, axes = 1, dtypes = FLOATS },
+  },
+  {
+    ops = "argmin argmax",
+    dtypes = "float64 float32 float16 int64 int32 uint8 bool",
+    { wide { 301, 3 }, axis = 2 },
+    { wide { 1501, 3 }, axis = 1 },
+    { ties { 101, 5, 3 }, axis = 2 },
+    { wide { 5, 601 }, axis = 2 },
+    { any { 7, 271 }, axis = 2 },
+    { wide { 35, 67 }, axis = 1 },
+    { ties { 35, 67 }, axis = 1 },
+    { wide({ 30011, 3 }):unrepeated(), axis = 1, dtypes = "float32 uint8" },
+    { ties { 70001 }, dtypes = "float32 uint8" },
+    { rare_nan { 9, 131 }, axis = 2, dtypes = FLOATS },
+    { rare_nan { 37, 19 }, axis = 1, dtypes = FLOATS },
+    { values({ 19, 37 }, { -INF }), axis = 1, dtypes = FLOATS },
+    { values({ 19, 37 }, { INF }), axis = 2, dtypes = FLOATS },
+  },  {
     ops = "mean std norm logsumexp",
     dtypes = "float32",
     { any { 67, 4201 }, axes = 2 },
@@ -100,6 +154,7 @@ return {
     { wide { 3, 4, 3 }, axis = 2 },
     { any { 3, 0 }, axis = 1, dtypes = SOME },
     { any { 0, 3 }, axis = 1, dtypes = SOME },
+    { any { 9, 5, 2 }, axis = 2, dtypes = SOME },
     { any { 23, 4201 }, dtypes = "float32" },
     { any { 3, 67, 1031 }, axis = 2, dtypes = "float32 int32" },
   },
@@ -128,6 +183,7 @@ return {
     { any { 0, 3 }, any { 3 } },
     { any { 3, 0 } },
     { far { 2, 601 }, dtypes = "float32" },
+    { any { 35, 3 }, any { 3 } },
     { any { 53, 2141 }, any { 2141 }, dtypes = "float32 bfloat16" },
   },
   {
@@ -148,11 +204,17 @@ return {
     { any { 3, 0 }, dtypes = SOME },
     { any { 0, 3 }, dtypes = SOME },
   },
-  -- Rows of more than 40 are sorted by radix, and a k of at most a sixteenth of the row uses a heap.
+  -- The method changes past rows of 7, 128 and 4,096, and for a k of at most a quarter of the row.
   {
     ops = "sort",
     dtypes = "float64 float32 int64 uint8",
     { wide { 301 } },
+    { edges { 37, 7 }, gradient = false },
+    { wide { 2, 128 }, descending = true },
+    { wide({ 9001 }):unrepeated() },
+    { ties { 5003 }, descending = true },
+    { clustered { 3, 101 }, dtypes = "float64 int64", gradient = false },
+    { clustered { 4099 }, dtypes = "float64 int64", gradient = false },
     { wide { 3, 2503 }, descending = true, dtypes = "float32 int64" },
     { any { 131, 29 }, axis = 1, dtypes = "float32" },
   },
@@ -161,10 +223,15 @@ return {
     dtypes = ALL,
     { any { 2, 9 }, 3 },
     { edges { 67 }, 4 },
+    { edges { 1201 }, 9, largest = false },
+    { ties { 1201 }, 9 },
+    { any { 35, 5 }, 2, dtypes = SOME },
+    { rare_nan { 3, 701 }, 5, largest = false, dtypes = FLOATS, gradient = false },
+    { wide({ 9001 }):unrepeated(), 2100, dtypes = "float32 int64" },
     { ties { 67, 2 }, 4, axis = 1, largest = false },
     { any { 2, 3 }, 0, dtypes = SOME },
     { any { 40 }, 1, origin = 0, dtypes = SOME },
-    { any { 19, 1201 }, 75, dtypes = "float32" },
-    { any { 3, 1201 }, 76, largest = false, dtypes = "float32" },
+    { any { 19, 1201 }, 300, dtypes = "float32" },
+    { any { 3, 1201 }, 301, largest = false, dtypes = "float32" },
   },
 }
