@@ -102,24 +102,44 @@ static ty_status measure_lstsq(problem *p) {
   TY_TRY(checked(LAPACK(gelsd, p->m, p->n, p->sides, NULL, p->m, NULL, longest_side(p), NULL, 0, &rank, &answer, QUERY,
                         &p->integer_count)));
   need_work(p, answer);
+  TY_TRY(checked(LAPACK(gels, 'N', p->m, p->n, p->sides, NULL, p->m, NULL, longest_side(p), &answer, QUERY)));
+  need_work(p, answer);
   p->copy_count = (int64_t)p->m * p->n + (int64_t)longest_side(p) * p->sides + p->least;
   return TY_OK;
 }
 
+static ty_status copy_system(const problem *p, real *b) {
+  int64_t count = (int64_t)longest_side(p) * p->sides;
+  TY_TRY(copy_finite_a(p));
+  clear(p, b, count);
+  copy(p, b, longest_side(p), &p->b);
+  return check_finite(p, b, count, "b");
+}
+
+/* Solves by QR, which is several times as fast as the SVD. That is the answer if no singular value is near the cutoff,
+ * and the norms of the triangle and of its inverse bound their ratio. */
+static bool solves_at_full_rank(const problem *p, real *a, real *b, real rcond) {
+  char half = p->m >= p->n ? 'U' : 'L';
+  if (LAPACK(gels, 'N', p->m, p->n, p->sides, a, p->m, b, longest_side(p), p->work, p->work_count)) return false;
+  real norm = LAPACK(lantr, 'F', half, 'N', p->least, p->least, a, p->m, p->work);
+  if (LAPACK(trtri, half, 'N', p->least, a, p->m)) return false;
+  return norm * LAPACK(lantr, 'F', half, 'N', p->least, p->least, a, p->m, p->work) * fmax(rcond, EPSILON) < 0.5;
+}
+
 static ty_status lstsq(const problem *p) {
   lapack_int height = longest_side(p), rank = 0;
-  int64_t b_count = (int64_t)height * p->sides;
-  real *a = p->copies, *b = a + (int64_t)p->m * p->n, *values = b + b_count;
-  TY_TRY(admit(p, 0.8));
-  TY_TRY(copy_finite_a(p));
-  clear(p, b, b_count);
-  copy(p, b, height, &p->b);
-  TY_TRY(check_finite(p, b, b_count, "b"));
+  real *a = p->copies, *b = a + (int64_t)p->m * p->n, *values = b + (int64_t)height * p->sides;
   double given = TY_ATTR(p, "rcond").real;
   real rcond = isnan(given) ? EPSILON * (real)height : (real)given;
   rcond = fmin(fmax(rcond, TINY), 1 - EPSILON); /* LAPACK would take 0 and 1 to mean its own default */
-  TY_TRY(checked(LAPACK(gelsd, p->m, p->n, p->sides, a, p->m, b, height, values, rcond, &rank, p->work, p->work_count,
-                        p->integers)));
+  TY_TRY(admit(p, 0.3));
+  TY_TRY(copy_system(p, b));
+  if (!solves_at_full_rank(p, a, b, rcond)) {
+    TY_TRY(admit(p, 0.8));
+    TY_TRY(copy_system(p, b));
+    TY_TRY(checked(LAPACK(gelsd, p->m, p->n, p->sides, a, p->m, b, height, values, rcond, &rank, p->work, p->work_count,
+                          p->integers)));
+  }
   copy(p, p->results[0].data, p->n, &(matrix){b, p->n, p->sides, 1, height});
   return TY_OK;
 }
