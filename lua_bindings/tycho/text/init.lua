@@ -20,7 +20,7 @@ local function id_named(tokenizer, name) return tokenizer:id(type(name) == "tabl
 local function size_of(tokens)
   local size = 0
   for id in pairs(tokens) do
-    size = math.max(size, id + 1)
+    if id >= size then size = id + 1 end
   end
   return size
 end

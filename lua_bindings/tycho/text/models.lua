@@ -16,13 +16,13 @@ local function halves_of(merge)
 end
 
 local function merged_ids(model, prefix)
-  local vocabulary, ids = model.vocab, {}
+  local vocabulary, ids, count = model.vocab, {}, 0
   for rank, merge in ipairs(field(model, "merges", "table")) do
     local left, right = halves_of(merge)
-    local result = vocabulary[left] and vocabulary[right] and vocabulary[left .. right:sub(#prefix + 1)]
+    local left_id, right_id = vocabulary[left], vocabulary[right]
+    local result = left_id and right_id and vocabulary[left .. (prefix == "" and right or right:sub(#prefix + 1))]
     if result then
-      local count = #ids
-      ids[count + 1], ids[count + 2], ids[count + 3] = vocabulary[left], vocabulary[right], result
+      ids[count + 1], ids[count + 2], ids[count + 3], count = left_id, right_id, result, count + 3
     elseif not (type(merge) == "string" and merge:find "^#version") then
       reading.refuse("merge %d does not join two tokens of the vocabulary into a third", rank)
     end
@@ -53,7 +53,7 @@ function makers.WordPiece(model)
   local continuations, longest = {}, 0
   for token, id in pairs(model.vocab) do
     if token:sub(1, #prefix) == prefix then continuations[token:sub(#prefix + 1)] = id end
-    longest = math.max(longest, #token)
+    if #token > longest then longest = #token end
   end
   local most_characters = field(model, "max_input_chars_per_word", "number")
   return native.word_piece(model.vocab, continuations, unknown_id(model), most_characters, longest)
