@@ -109,6 +109,7 @@ FAMILIES = [
     ("add", "x + y", "x + y", "x + y"),
     ("scale", "x * 2", "x * 2", "x * 2"),
     ("broadcast", "x + row", "x + row", "x + row"),
+    ("broadcast column", "x + column", "x + column", "x + column"),
     ("compare", "x:gt(y)", "x > y", "x > y"),
     ("where", "ty.where(mask, x, y)", "torch.where(mask, x, y)", "np.where(mask, x, y)"),
     ("clamp", "x:clamp(-1, 1)", "x.clamp(-1, 1)", "x.clip(-1, 1)"),
@@ -126,11 +127,15 @@ FAMILIES = [
     ("sum rows", "x:sum(2)", "x.sum(1)", "x.sum(1)"),
     ("max rows", "x:max(2)", "x.amax(1)", "x.max(1)"),
     ("argmax rows", "x:argmax(2, { origin = 0 })", "x.argmax(1)", "x.argmax(1)"),
+    ("argmax flat", "x:argmax { origin = 0 }", "x.argmax()", "x.argmax()"),
+    ("any rows", "mask:any(2)", "mask.any(1)", "mask.any(1)"),
     ("var rows", "x:var(2)", "x.var(1)", "x.var(1, ddof=1)"),
     ("cumsum", "x:cumsum(2)", "x.cumsum(1)", "x.cumsum(1)"),
     ("softmax", "x:softmax(2)", "x.softmax(1)", None),
     ("layer_norm", "x:layer_norm()", "F.layer_norm(x, x.shape[1:])", None),
     ("take", "x:take(rows, 1, { origin = 0 })", "x.index_select(0, rows)", "x.take(rows, 0)"),
+    ("take columns", "x:take(rows, 2, { origin = 0 })", "x.index_select(1, rows)", "x.take(rows, 1)"),
+    ("put_add", "x:put_add(rows, y, 1, { origin = 0 })", "x.index_add(0, rows, y)", None),
     ("gather", "x:gather(at, 2, { origin = 0 })", "x.gather(1, at)", "np.take_along_axis(x, at, 1)"),
     ("scatter_add", "x:scatter_add(at, y, 2, { origin = 0 })", "x.scatter_add(1, at, y)", None),
     ("nonzero", "mask:nonzero { origin = 0 }", "mask.nonzero()", "np.argwhere(mask)"),
@@ -138,6 +143,7 @@ FAMILIES = [
     ("pad", "x:pad { { 1, 1 }, { 1, 1 } }", "F.pad(x, (1, 1, 1, 1))", "np.pad(x, 1)"),
     ("argsort", "x:gather(x:argsort(2), 2)", "x.gather(1, x.argsort(1))", "np.take_along_axis(x, x.argsort(1), 1)"),
     ("topk", "x:topk(5, 2)", "x.topk(5, 1)[0]", None),
+    ("tables", "ty.tensor(x:totable())", "torch.tensor(x.tolist())", "np.array(x.tolist(), np.float32)"),
     ("randn", "ty.randn(x.shape)", "torch.randn(x.shape)", "rng.standard_normal(x.shape, np.float32)"),
 ]
 
@@ -151,6 +157,7 @@ def family_inputs(side, layout):
         arrays = {"x": x, "y": normal(side, side, seed=1), "p": np.abs(x) + 1, "mask": x > 0}
         inputs = {name: (array, layout) for name, array in arrays.items()}
         others = {"row": normal(side), "rows": rng.integers(0, side, side), "at": rng.integers(0, side, (side, side))}
+        others["column"] = normal(side, 1)
         return inputs | {name: (array, "plain") for name, array in others.items()}
 
     return make
