@@ -34,9 +34,10 @@ double ty_planes_cost(const ty_conv_pass *p) {
   double results = (double)(stage->y.span * stage->x.span), depth = (double)ty_max(p->planes.depth, 1);
   double columns = (double)ty_round_up((stage->y.span - 1) * stage->pitch + stage->x.span, lanes);
   double staged = (double)ty_stage_size(stage, p->inputs) * (stage->x.step > 1 ? TY_SHUFFLED : TY_COPIED) + TASK_COST;
-  double pace = p->outputs < 3 ? 2.2 : 1.1;
+  double pace = p->outputs < 3 ? 2.7 : 1.1;
   if (p->planes.depth == p->inputs) pace += (double)ty_min(p->inputs, 600) / 1500; /* each step is a new cache line */
-  return (columns * pace + (2 * TY_COPIED * results + staged / (double)p->outputs) / depth) / results;
+  double delivery = p->along.result_step > 1 ? 2 * TY_SHUFFLED : 2 * TY_COPIED;
+  return (columns * pace + (delivery * results + staged / (double)p->outputs) / depth) / results;
 }
 
 static void list_steps(const ty_conv_pass *p, ty_tile_step *steps, ty_poller *poller) {

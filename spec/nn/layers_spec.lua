@@ -145,6 +145,14 @@ describe("BatchNorm2d", function()
     expect(mean, variance, layer:eval()(x))
   end)
 
+  it("keeps its precision far from zero, and a 16-bit dtype", function()
+    local far = ty.randn({ 4, 3, 5, 5 }, { key = { 1, 0 }, dtype = "float32" }) + 1e5
+    local exact = far:astype("float64"):layer_norm(nil, nil, { axes = { 1, 3, 4 } })
+    layer = nn.BatchNorm2d(3)
+    assert.is_true((layer(far) - exact):abs():max():item() < 1e-6)
+    assert.equal("bfloat16", layer:to "bfloat16"(x:astype "bfloat16").dtype)
+  end)
+
   it("has gradients in both modes", function()
     local sources = { x = ty.variable(x), weight = layer.weight, bias = layer.bias }
     for _, mode in ipairs { true, false } do

@@ -69,11 +69,30 @@ end
 
 ---@param layer tycho.nn.BatchNorm2d
 ---@param x tycho.Tensor
-local function track(layer, x)
-  x = numbers.widen(ty.stop_gradient(x))
-  layer.running_mean:assign_add((x:mean(BESIDE_CHANNELS) - layer.running_mean) * layer.momentum)
-  layer.running_var:assign_add((x:var(BESIDE_CHANNELS) - layer.running_var) * layer.momentum)
+---@param mean tycho.Tensor
+---@param variance tycho.Tensor the biased one
+local function track(layer, x, mean, variance)
+  local count = ty.shape_of(x, BESIDE_CHANNELS):prod():astype(variance.dtype)
+  local unbiased = ty.stop_gradient(variance) * count / (count - 1)
+  layer.running_mean:assign_add((ty.stop_gradient(mean) - layer.running_mean) * layer.momentum)
+  layer.running_var:assign_add((unbiased - layer.running_var) * layer.momentum)
   layer.num_batches_tracked:assign_add(1)
+end
+
+--- Each pass over the batch costs one or two more in the gradient, so all that can be is done to the statistics.
+---@param layer tycho.nn.BatchNorm2d
+---@param x tycho.Tensor float32 or float64
+---@return tycho.Tensor
+local function by_batch_statistics(layer, x)
+  local mean = x:mean(BESIDE_CHANNELS)
+  local deviations = x - mean:reshape { -1, 1, 1 }
+  local rest = ty.stop_gradient(deviations):mean(BESIDE_CHANNELS) -- what rounding the mean left
+  local variance = ((deviations * deviations):mean(BESIDE_CHANNELS) - rest * rest):relu()
+  if layer.running_mean then track(layer, x, mean, variance) end
+  local scale = ty.rsqrt(variance + layer.eps)
+  if layer.weight then scale = scale * layer.weight end
+  local shift = (layer.bias or 0) - rest * scale
+  return (deviations:donate() * per_channel(scale)):donate() + per_channel(shift)
 end
 
 ---@param layer tycho.nn.BatchNorm2d
@@ -94,8 +113,9 @@ function BatchNorm2d:forward(x)
   if x.size >= 0 and x.size < 2 * self.channels then
     check.fail("BatchNorm2d: a batch needs two values for each channel, but is %s", check.shape_text(x.shape))
   end
-  if self.running_mean then track(self, x) end
-  return ty.layer_norm(x, per_channel(self.weight), per_channel(self.bias), { axes = BESIDE_CHANNELS, eps = self.eps })
+  local y = by_batch_statistics(self, numbers.widen(x))
+  local keeps_dtype = x.dtype:find "float" and (not self.weight or self.weight.dtype == x.dtype)
+  return keeps_dtype and numbers.cast(y, x.dtype) or y
 end
 
 return { LayerNorm = LayerNorm, BatchNorm2d = BatchNorm2d }
