@@ -122,10 +122,20 @@ static double planning_time(const ty_launch *launch) {
   return 500 + 5 * (double)(window_of(launch)[0].size + window_of(launch)[1].size);
 }
 
+/* The transpose of an axis of length 1 is the same at any stride, and with a pass for each tap none meets padding. */
+static ty_status read_window(const ty_launch *launch, ty_window_axis *window) {
+  TY_TRY(ty_window_read(launch->op, launch->attrs, window));
+  for (int axis = 0; axis < 2; axis++) {
+    window[axis].size = launch->inputs[WEIGHT].shape.dims[2 + axis];
+    if (ty_conv_is_transposed(launch) && launch->inputs[X].shape.dims[2 + axis] == 1 && window[axis].dilation == 1)
+      window[axis].stride = ty_max(window[axis].stride, window[axis].size);
+  }
+  return TY_OK;
+}
+
 static ty_status prepare(ty_launch *launch) {
   ty_conv_state *st = ty_claim_state(launch, sizeof *st);
-  TY_TRY(ty_window_read(launch->op, launch->attrs, st->window));
-  for (int axis = 0; axis < 2; axis++) st->window[axis].size = launch->inputs[WEIGHT].shape.dims[2 + axis];
+  TY_TRY(read_window(launch, st->window));
   launch->outputs->dtype = ty_arithmetic_dtype(launch->outputs->dtype);
   st->is_by_pixels = pass_count(launch) && is_faster_by_pixels(launch);
   if (st->is_by_pixels) want_by_pixels(launch);

@@ -3,7 +3,12 @@
 #include "cpu/conv.h"
 
 enum { X = TY_CONV_X, WEIGHT = TY_CONV_WEIGHT, BIAS = TY_CONV_BIAS };
-enum { SLICE = 64 /* output channels that are delivered together */, CHUNK_STEPS = 288, MOST_TAPS = 1024 };
+enum {
+  SLICE = 64 /* output channels that are delivered together */,
+  CHUNK_STEPS = 288,
+  MOST_TAPS = 1024,
+  MOST_RESULTS = 1024
+};
 enum { STAGED_BYTES = 192 << 10, MOST_STAGED = 1 << 17 /* for one result */ };
 
 static int64_t taps_of(const ty_conv_pass *p) { return p->y.taps * p->x.taps; }
@@ -32,7 +37,7 @@ static void plan_parts(ty_conv_pass *p) {
   by->parts = (ty_parts){p->y, p->x, launch->outputs->shape.dims[0], channels, .is_planar = is_planar};
   /* A weight that has to be put in panels for each part needs more results to repay that. */
   int64_t least = is_depthwise(p) ? 48 : launch->packed_input ? 112 : 256;
-  ty_parts_plan(&by->parts, (ty_part_limits){least, 512, STAGED_BYTES / width_of(p), launch->threads});
+  ty_parts_plan(&by->parts, (ty_part_limits){least, MOST_RESULTS, STAGED_BYTES / width_of(p), launch->threads});
   by->chunk = ty_ceil_div(p->inputs, ty_ceil_div(p->inputs, ty_max(1, CHUNK_STEPS / ty_max(taps_of(p), 1))));
   ty_scratch_take(&p->worker_size, ty_parts_staged_size(&by->parts), width_of(p));
   ty_scratch_take(&p->scratch_size, by->chunk * taps_of(p), sizeof(int64_t));
@@ -74,7 +79,7 @@ double ty_pixels_cost(const ty_conv_pass *p) {
   double staging = by->parts.is_planar || launch->inputs[X].strides[1] == 1 ? TY_COPIED : TY_SHUFFLED;
   double channels = (double)(by->method == TY_DEPTHWISE ? p->groups : p->outputs);
   double staged = (double)ty_parts_staged_size(&by->parts) / results /
-                  (by->method == TY_DEPTHWISE ? (double)by->parts.channels : channels);
+                  (by->method == TY_DEPTHWISE ? (double)by->parts.pixel_stride : channels);
   return pace * (double)ty_round_up((int64_t)channels, lanes_of(p)) / channels + (delivery + staged * staging) / depth;
 }
 

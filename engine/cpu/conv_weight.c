@@ -51,7 +51,7 @@ static ty_status prepare(ty_launch *launch) {
   st->panels = ty_ceil_div(st->outputs, st->panel);
   window[0].size = weight[2], window[1].size = weight[3];
   st->parts = (ty_parts){ty_stage_axis_of(&window[0], x[2], g[2]), ty_stage_axis_of(&window[1], x[3], g[3]), x[0],
-                         .is_planar = !st->is_depthwise};
+                         .is_planar = !st->is_depthwise && launch->inputs[X].strides[1] != 1};
   plan_tasks(launch, st);
 
   int64_t width = ty_width(dtype), pixels = ty_parts_most_results(&st->parts);

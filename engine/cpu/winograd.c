@@ -4,7 +4,7 @@
 #include "cpu/conv.h"
 
 enum { POINTS = TY_WINOGRAD_POINTS, LEAST_CHANNELS = 16, MOST_INPUTS = 8192, CHUNK = 256, GAP = 16 };
-enum { LEAST_PATCHES = 49, MOST_PATCHES = 64 };
+enum { LEAST_PATCHES = 49, MOST_PATCHES = 160, STAGED_ELEMENTS = 16384 };
 
 static ty_stage_axis patches_along(const ty_stage_axis *axis) {
   return (ty_stage_axis){axis->length, axis->first, 2, 1, 4, .results = ty_ceil_div(axis->results, 2)};
@@ -22,15 +22,14 @@ bool ty_winograd_suits(const ty_conv_pass *p) {
 }
 
 /* From one point's matrix to the next. The gaps keep them from sharing cache sets. */
-static int64_t spread_row(const ty_parts *parts) { return parts->pixel_stride; }
-static int64_t spread_stride(const ty_parts *parts) { return ty_parts_most_results(parts) * spread_row(parts) | GAP; }
+static int64_t spread_stride(const ty_parts *parts) { return ty_parts_most_results(parts) * parts->pixel_stride | GAP; }
 static int64_t product_stride(const ty_by_pixels *by) { return ty_parts_most_results(&by->parts) * by->panel | GAP; }
 
 void ty_winograd_plan(ty_conv_pass *p) {
   ty_by_pixels *by = &p->pixels;
   by->parts = (ty_parts){patches_along(&p->y), patches_along(&p->x), p->launch->outputs->shape.dims[0],
                          .channels = ty_round_up(p->inputs, by->panel / TY_TILE_VECTORS)};
-  ty_parts_plan(&by->parts, (ty_part_limits){LEAST_PATCHES, MOST_PATCHES, 16384, p->launch->threads});
+  ty_parts_plan(&by->parts, (ty_part_limits){LEAST_PATCHES, MOST_PATCHES, STAGED_ELEMENTS, p->launch->threads});
   by->chunk = ty_ceil_div(p->inputs, ty_ceil_div(p->inputs, CHUNK));
   ty_scratch_take(&p->worker_size, ty_parts_staged_size(&by->parts), sizeof(float));
   by->spread_offset = ty_scratch_take(&p->worker_size, POINTS * spread_stride(&by->parts), sizeof(float));
@@ -41,7 +40,7 @@ void ty_winograd_plan(ty_conv_pass *p) {
 void ty_winograd_list(const ty_conv_pass *p, int64_t *offsets) {
   const ty_parts *parts = &p->pixels.parts;
   for (int64_t input = 0; input < p->pixels.chunk; input++) *offsets++ = input;
-  for (int64_t patch = 0; patch < ty_parts_most_results(parts); patch++) *offsets++ = patch * spread_row(parts);
+  for (int64_t patch = 0; patch < ty_parts_most_results(parts); patch++) *offsets++ = patch * parts->pixel_stride;
 }
 
 ty_part ty_winograd_results(const ty_conv_pass *p, ty_part patches) {
@@ -58,7 +57,7 @@ void ty_winograd_spread(const ty_conv_work *w) {
   const int64_t *patches = (const int64_t *)(w->own + by->pixels_offset);
   TY_EACH_PIECE (w->poller, first, end, ty_part_results(w->part), (double)(POINTS * parts->channels))
     for (int64_t i = first; i < end; i++)
-      w->loops->winograd_spread((float *)(w->own + by->spread_offset) + i * spread_row(parts), spread_stride(parts),
+      w->loops->winograd_spread((float *)(w->own + by->spread_offset) + i * parts->pixel_stride, spread_stride(parts),
                                 (ty_block){(float *)w->own + patches[i], parts->row_stride, parts->pixel_stride},
                                 parts->channels);
 }

@@ -49,6 +49,7 @@ return {
     { any { 1, 1, 4, 3 }, any { 1, 2, 3, 2 }, stride = { 2, 4 }, dilation = { 2, 6 }, padding = { 1, 2, 0, 1 } },
     { any { 1, 3, 2, 2 }, any { 3, 2, 1, 1 }, stride = 3, size = { 6, 5 } },
     { any { 1, 1, 7, 7 }, any { 1, 1, 2, 2 }, padding = 3 },
+    { any { 2, 3, 1, 1 }, any { 3, 2, 4, 3 }, stride = { 1, 2 }, padding = { 1, 0 }, output_padding = { 0, 1 } },
     { any { 0, 2, 3, 3 }, any { 2, 3, 2, 2 } },
     { any { 1, 0, 3, 3 }, any { 0, 3, 2, 2 }, any { 3 } },
     { any { 2, 13, 37, 41 }, any { 13, 7, 4, 3 }, any { 7 }, stride = 2, padding = 1 },
