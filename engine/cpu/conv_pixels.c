@@ -4,12 +4,13 @@
 
 enum { X = TY_CONV_X, WEIGHT = TY_CONV_WEIGHT, BIAS = TY_CONV_BIAS };
 enum {
-  SLICE = 64 /* output channels that are delivered together */,
-  CHUNK_STEPS = 288,
+  SLICE = 64,               /* output channels that are delivered together */
+  CHUNK_STEPS = 288,        /* the rows of a panel that stay in the first cache */
+  STAGED_BYTES = 192 << 10, /* and what stays in the second */
+  MOST_RESULTS = 1024,      /* in a part */
   MOST_TAPS = 1024,
-  MOST_RESULTS = 1024
+  MOST_STAGED = 1 << 17 /* elements for one result */
 };
-enum { STAGED_BYTES = 192 << 10, MOST_STAGED = 1 << 17 /* for one result */ };
 
 static int64_t taps_of(const ty_conv_pass *p) { return p->y.taps * p->x.taps; }
 static int64_t channels_of(const ty_conv_pass *p) { return p->groups * p->outputs; }
@@ -46,10 +47,8 @@ static void plan_parts(ty_conv_pass *p) {
 void ty_pixels_plan(ty_conv_pass *p) {
   const ty_launch *launch = p->launch;
   ty_by_pixels *by = &p->pixels;
-  *by = (ty_by_pixels){is_depthwise(p)        ? TY_DEPTHWISE
-                       : ty_winograd_suits(p) ? TY_WINOGRAD
-                                              : TY_DENSE,
-                       .panel = TY_TILE_VECTORS * lanes_of(p)};
+  *by = (ty_by_pixels){is_depthwise(p) ? TY_DEPTHWISE : TY_DENSE, .panel = TY_TILE_VECTORS * lanes_of(p)};
+  if (ty_winograd_suits(p)) by->method = TY_WINOGRAD;
   by->method == TY_WINOGRAD ? ty_winograd_plan(p) : plan_parts(p);
   int64_t parts = by->parts.count, results = ty_parts_most_results(&by->parts), width = width_of(p);
   int64_t blocks = parts >= 8L * launch->threads ? 1 : launch->threads / ty_gcd(launch->threads, parts);
@@ -121,19 +120,24 @@ size_t ty_pixels_packed_size(const ty_conv_pass *p) {
   return (size_t)(ty_round_up(channels_of(p), p->pixels.panel) * packed_depth(p) * width_of(p));
 }
 
+/* A panel has the rows of one point after another. */
+static void pack_points(const ty_conv_pass *p, float *panel, int64_t output, int64_t input) {
+  float taps[9 * TY_WIDEST_PANEL];
+  fill_panel(p, (char *)taps, output, input, 1);
+  ty_loops_of(p->launch)->typed[TY_FLOAT32].winograd_weights(panel + input * p->pixels.panel,
+                                                             p->inputs * p->pixels.panel, taps);
+}
+
 ty_status ty_pixels_pack(const ty_conv_pass *p) {
   const ty_by_pixels *by = &p->pixels;
   ty_poller poller = {.stop = p->launch->stop};
-  int64_t chunk = by->method == TY_WINOGRAD ? 1 : by->chunk;
   for (int64_t output = 0; output < channels_of(p) && poller.reason == TY_OK; output += by->panel) {
     char *panel = (char *)p->launch->packed + output * packed_depth(p) * width_of(p);
-    for (int64_t input = 0; input < p->inputs && !ty_poll(&poller, 50 * (double)(chunk * taps_of(p))); input += chunk) {
-      float taps[9 * TY_WIDEST_PANEL];
-      char *to = by->method == TY_WINOGRAD ? (char *)taps : panel + input * taps_of(p) * by->panel * width_of(p);
-      fill_panel(p, to, output, input, ty_min(chunk, p->inputs - input));
-      if (by->method == TY_WINOGRAD)
-        ty_loops_of(p->launch)->typed[TY_FLOAT32].winograd_weights((float *)panel + input * by->panel,
-                                                                   p->inputs * by->panel, taps);
+    TY_EACH_PIECE (&poller, first, end, p->inputs, 50 * (double)taps_of(p)) {
+      if (by->method != TY_WINOGRAD)
+        fill_panel(p, panel + first * taps_of(p) * by->panel * width_of(p), output, first, end - first);
+      else
+        for (int64_t input = first; input < end; input++) pack_points(p, (float *)panel, output, input);
     }
   }
   return ty_poller_status(&poller);
@@ -176,11 +180,13 @@ static void finish_tile(const ty_conv_work *w, ty_pixel_tile tile, ty_part resul
   const ty_finish_plan *plan = &((const ty_conv_state *)launch->state)->finish;
   if (!(plan->center_slot || plan->scale_slot || plan->bias_slot || plan->addend_slot || plan->rectifies)) return;
   tile.count = ty_part_results(results);
-  w->loops->finish_pixels(&tile, &(ty_pixel_finish){operand_at(launch, plan->center_slot, output),
-                                                    operand_at(launch, plan->scale_slot, output),
-                                                    operand_at(launch, plan->bias_slot, output),
-                                                    operand_at(launch, plan->addend_slot, place + output), plan->lowest,
-                                                    plan->highest});
+  ty_pixel_finish finish = {.center = operand_at(launch, plan->center_slot, output),
+                            .scale = operand_at(launch, plan->scale_slot, output),
+                            .bias = operand_at(launch, plan->bias_slot, output),
+                            .addend = operand_at(launch, plan->addend_slot, place + output),
+                            .lowest = plan->lowest,
+                            .highest = plan->highest};
+  w->loops->finish_pixels(&tile, &finish);
 }
 
 static void run_slice(const ty_conv_work *w, ty_part results, int64_t first, int64_t count) {
@@ -210,6 +216,7 @@ static void run_slice(const ty_conv_work *w, ty_part results, int64_t first, int
   if (!by->writes_in_place) ty_part_exchange(p->launch, results, &out, first, count, to, tile.out_stride, true);
 }
 
+/* Does some output channels of a part. Each slice of a depthwise pass, and each group, has inputs of its own. */
 static void run_task(const ty_conv_work *w, int64_t begin, int64_t end) {
   const ty_conv_pass *p = w->pass;
   const ty_launch *launch = p->launch;

@@ -16,7 +16,7 @@ static void plan_axis(ty_stage_axis *axis, int64_t longest) {
 
 void ty_stage_plan(ty_stage *stage, int64_t pixels) {
   plan_axis(&stage->x, ty_min(ty_max(pixels, WIDEST_RECTANGLE / 4), WIDEST_RECTANGLE));
-  plan_axis(&stage->y, pixels / ty_max(stage->x.span, stage->x.margin / 64)); /* runs cross the margins too */
+  plan_axis(&stage->y, pixels / ty_max(stage->x.span, stage->x.margin / 64 + 1)); /* runs cross the margins too */
   /* Where a rectangle has whole rows, the zeros after one row can be those before the next. */
   const ty_stage_axis *x = &stage->x;
   int64_t padding = ty_min(-x->first, x->first + x->results + x->margin - x->length);
