@@ -61,6 +61,9 @@ static ty_method choose_method(const ty_launch *launch, const state *st, bool ma
   if (p->depth <= TINY_DEPTH && p->rows * p->columns <= TINY_PRODUCT / ty_max(p->depth, 1) &&
       p->a.dtype == p->c.dtype && p->b.dtype == p->c.dtype)
     return TY_PLAIN_LOOP;
+  if (p->a.row_stride == 1 && p->a.dtype == p->c.dtype && p->columns <= TY_FEW_ROWS && p->rows >= 8 * st->panel &&
+      p->depth > SHALLOW)
+    return TY_TRANSPOSED_STREAM;
   ty_method method = ty_choose_method(p, st->panel);
   if (method == TY_PACKED_TILE && p->b.row_stride == 1 && 3 * p->rows <= ty_min(p->columns, p->depth))
     method = TY_TRANSPOSED_TILE;
@@ -87,13 +90,13 @@ static int64_t tallest_task(const state *st) {
   const ty_product *p = &st->product;
   if (st->method == TY_TRANSPOSED_TILE) return ty_round_up(ty_packed_rows(p), st->panel);
   if (st->method == TY_PREPACKED_TILE && ty_goes_by_panels(p, p->columns)) return TY_PANEL_ROWS;
-  return st->method == TY_BLAS ? TASK_ROWS / 2 : TASK_ROWS;
+  return st->method == TY_BLAS || st->method == TY_TRANSPOSED_STREAM ? TASK_ROWS / 2 : TASK_ROWS;
 }
 
 static void plan_tasks(const ty_launch *launch, state *st) {
   const ty_product *p = &st->product;
   int64_t batches = ty_walk_count(&st->batches, 0);
-  bool transposes = st->method == TY_TRANSPOSED_TILE;
+  bool transposes = ty_transposes(st->method);
   st->across = ty_ceil_div(p->columns, widest_task(st));
   st->down = ty_ceil_div(p->rows, tallest_task(st));
   /* Every thread gets the same number of tasks. Splitting the longer side repeats the least packing. */
@@ -144,7 +147,7 @@ static ty_status prepare(ty_launch *launch) {
 
   int64_t packed_columns = packs_once ? 0 : st->method == TY_STREAMING_TILE ? st->panel : st->task_columns;
   ty_product task = {p->a, p->b, p->c, st->task_rows, st->task_columns, .depth = p->depth};
-  if (st->method == TY_TRANSPOSED_TILE) ty_plan_transposed(&st->workspace, &task, st->panel);
+  if (ty_transposes(st->method)) ty_plan_transposed(&st->workspace, &task, st->method, st->panel);
   else ty_plan_workspace(&st->workspace, p, packed_columns);
   ty_scratch_take(&launch->scratch_size, ty_workers(launch, st->tasks), (int64_t)st->workspace.size);
   return TY_OK;

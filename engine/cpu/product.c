@@ -12,6 +12,7 @@ enum {
   STREAMING_DEPTH = 8,
   SMALL_MATRIX = 8192, /* elements that stay in the first cache however they lie */
   NEAR_STEP = 32,      /* rows of a that are this close together need no gathering */
+  SHORT_PANEL = 32,
   LONGEST_SUM = 2048,
   LONGEST_DOT = 1 << 17,
   DOTS_AT_ONCE = 1 << 20, /* multiplications between polls */
@@ -142,28 +143,28 @@ static inline bool sweep_rows(const ty_workspace *w, const ty_product *p, int64_
 
 static void multiply_on_tile(const ty_workspace *w, const ty_product *p, bool streams, int64_t written_columns) {
   int64_t block = streams && p->columns * p->depth > SMALL_MATRIX ? streaming_depth(p) : packing_depth(p);
-  ty_tile tile = {.stride.b = streams ? p->b.row_stride : w->panel,
-                  .ahead = p->a.data,
-                  .c_stride = p->c.row_stride,
-                  .columns = written_columns};
+  ty_tile tile = {.ahead = p->a.data, .c_stride = p->c.row_stride, .columns = written_columns};
   for (int64_t first = 0; first < p->depth; first += block) {
     ty_matrix b = ty_matrix_from(p->b, first, 0);
     tile.depth = ty_min(block, p->depth - first);
     tile.accumulates = first > 0;
-    tile.panel_stride = w->panel * (streams ? 1 : tile.depth);
-    tile.b = streams ? b.data : w->panels;
-    if (p->depth == p->a.row_stride && p->a.step == 1 && p->depth <= 4 * block &&
+    /* The tile reads whole vectors, which may run on into later rows of b but not past its end. */
+    bool packs = !streams || (p->columns & (w->panel - 1) && (p->depth - first - tile.depth) * b.row_stride < w->panel);
+    tile.stride.b = packs ? w->panel : b.row_stride;
+    tile.panel_stride = w->panel * (packs ? tile.depth : 1);
+    tile.b = packs ? w->panels : b.data;
+    if (p->depth == p->a.row_stride && p->a.step == 1 && p->depth <= (only_widens(p) ? 4 : 1) * block &&
         p->rows * p->depth > BLOCK_BYTES / 4) { /* fetches the rows that come next */
       tile.ahead = ty_matrix_from(p->a, only_widens(p) ? WIDENED_ROWS : TY_TILE_ROWS, 0).data;
       tile.ahead_step = TY_TILE_ROWS * ty_width(p->a.dtype) * ty_ceil_div(p->depth, block);
     }
-    if (!streams) pack_panels(w, w->panels, tile.panel_stride, b, tile.depth, p->columns);
+    if (packs) pack_panels(w, w->panels, tile.panel_stride, b, tile.depth, p->columns);
     if (!sweep_rows(w, p, first, &tile)) return;
   }
 }
 
 bool ty_goes_by_panels(const ty_product *p, int64_t all_columns) {
-  return p->rows > 2 && p->depth * all_columns > SMALL_MATRIX && !gathers_rows(p);
+  return p->rows > 2 && p->depth >= SHORT_PANEL && p->depth * all_columns > SMALL_MATRIX && !gathers_rows(p);
 }
 
 /* The panels have b's whole depth and follow each other in memory. Weights are often too many for any cache, so each
@@ -187,13 +188,13 @@ void ty_multiply_prepacked(const ty_workspace *w, const ty_product *p, const cha
   }
 }
 
-/* The last few columns are packed, because the tile would read past them. */
+/* The last few columns go apart, since some of them have to be packed. */
 static void multiply_streaming(const ty_workspace *w, ty_product p) {
   ty_product edge = p;
   p.columns &= -w->panel;
   ty_keep_columns(&edge, p.columns, edge.columns - p.columns);
   if (p.columns) multiply_on_tile(w, &p, true, p.columns);
-  if (edge.columns) multiply_on_tile(w, &edge, false, edge.columns);
+  if (edge.columns) multiply_on_tile(w, &edge, true, edge.columns);
 }
 
 void ty_finish_apart(const ty_workspace *w, const ty_product *p) {
@@ -252,17 +253,18 @@ int64_t ty_packed_rows(const ty_product *p) {
   return ty_packed_columns(&swapped);
 }
 
-void ty_plan_transposed(ty_workspace_plan *plan, const ty_product *p, int64_t panel) {
+void ty_plan_transposed(ty_workspace_plan *plan, const ty_product *p, ty_method method, int64_t panel) {
   ty_product swapped = transposed_product(p, NULL);
-  ty_plan_workspace(plan, &swapped, ty_round_up(p->rows, panel));
+  ty_plan_workspace(plan, &swapped, method == TY_TRANSPOSED_STREAM ? panel : ty_round_up(p->rows, panel));
   plan->result_offset = ty_scratch_take(&plan->size, ty_round_up(p->rows, panel) * p->columns, ty_width(p->c.dtype));
 }
 
 /* The result has room for whole vectors, so the tile never takes its slow way at the edge. */
-static void multiply_transposed(const ty_workspace *w, const ty_product *p) {
+static void multiply_transposed(const ty_workspace *w, const ty_product *p, ty_method method) {
   ty_product swapped = transposed_product(p, w->result);
   swapped.c.row_stride = ty_round_up(p->rows, w->panel / TY_TILE_VECTORS);
-  multiply_on_tile(w, &swapped, false, swapped.c.row_stride);
+  if (method == TY_TRANSPOSED_STREAM) multiply_streaming(w, swapped);
+  else multiply_on_tile(w, &swapped, false, swapped.c.row_stride);
   gather(w, p->c, ty_transposed(swapped.c), p->rows, p->columns);
   ty_finish_apart(w, p);
 }
@@ -270,7 +272,7 @@ static void multiply_transposed(const ty_workspace *w, const ty_product *p) {
 void ty_multiply(const ty_workspace *w, const ty_product *p, ty_method method) {
   if (method == TY_DOT_PRODUCTS) multiply_by_dots(w, p);
   else if (method == TY_STREAMING_TILE) multiply_streaming(w, *p);
-  else if (method == TY_TRANSPOSED_TILE) multiply_transposed(w, p);
+  else if (ty_transposes(method)) multiply_transposed(w, p, method);
   else multiply_on_tile(w, p, false, p->columns);
 }
 

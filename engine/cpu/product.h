@@ -43,13 +43,18 @@ static inline void ty_keep_columns(ty_product *p, int64_t first, int64_t count) 
 
 typedef enum ty_method {
   TY_PACKED_TILE,
-  TY_STREAMING_TILE,  /* b is read where it lies: it is small, or there are too few rows to repay packing */
-  TY_DOT_PRODUCTS,    /* the same when b's columns are what is contiguous */
-  TY_TRANSPOSED_TILE, /* for such a b and more rows: a is what is packed, and the result is transposed back */
+  TY_STREAMING_TILE,    /* b is read where it lies: it is small, or there are too few rows to repay packing */
+  TY_DOT_PRODUCTS,      /* the same when b's columns are what is contiguous */
+  TY_TRANSPOSED_TILE,   /* for such a b and more rows: a is what is packed, and the result is transposed back */
+  TY_TRANSPOSED_STREAM, /* the same way round for few columns, where a is streamed because its columns are contiguous */
   TY_PREPACKED_TILE,
   TY_PLAIN_LOOP, /* for a batch of tiny matrices */
   TY_BLAS
 } ty_method;
+
+static inline bool ty_transposes(ty_method method) {
+  return method == TY_TRANSPOSED_TILE || method == TY_TRANSPOSED_STREAM;
+}
 
 enum { TY_FEW_ROWS = 4 * TY_TILE_ROWS }; /* the most that may be better off without packing */
 
@@ -88,9 +93,9 @@ int64_t ty_packed_columns(const ty_product *p);
 /* Room for this product or a smaller one, with that many columns packed at once. */
 void ty_plan_workspace(ty_workspace_plan *plan, const ty_product *p, int64_t packed_columns);
 
-/* For TY_TRANSPOSED_TILE: how many rows of a make such a block, and room for a product of that size. */
+/* For the transposed methods: how many rows of a make such a block, and room for a product of that size. */
 int64_t ty_packed_rows(const ty_product *p);
-void ty_plan_transposed(ty_workspace_plan *plan, const ty_product *p, int64_t panel);
+void ty_plan_transposed(ty_workspace_plan *plan, const ty_product *p, ty_method method, int64_t panel);
 
 /* The depth is at least 1. */
 void ty_multiply(const ty_workspace *w, const ty_product *p, ty_method method);

@@ -1,7 +1,7 @@
 /* Dot products, for when there are too few rows to fill the tile. A large weight passes through once, so it is read in
  * the form in which it is stored. */
 
-enum { DOT_ROWS = 3, STREAMS = 4 };
+enum { DOT_ROWS = 3, STREAMS = 4, SHORT_STREAM = 2048 /* elements: too few to be worth starting */ };
 
 /* The others that are taken together come from far apart. A core reads memory half as fast again from several long
  * streams as from one, and faster with no hints than with them. */
@@ -101,9 +101,11 @@ INLINE int64_t next_dots(const ty_dots *d, const dot_group *g, ty_dtype dtype) {
 
 /* Where the others do not divide evenly, the last is taken more than once. */
 static void dots(const ty_dots *d) {
-  for (int64_t first = 0, length = (d->count + STREAMS - 1) / STREAMS; first < length; first++) {
+  int64_t length = (d->count + STREAMS - 1) / STREAMS;
+  bool is_long = length * ty_abs(d->stride) >= SHORT_STREAM;
+  for (int64_t i = 0, step = is_long ? 1 : STREAMS, gap = is_long ? length : 1; i < length; i++) {
     dot_group g = {0};
-    EACH_STREAM g.others[j] = ty_min(first + j * length, d->count - 1);
+    EACH_STREAM g.others[j] = ty_min(i * step + j * gap, d->count - 1);
     while (g.row < d->rows) {
 #if IS_FLOAT && SCALAR_BITS == 32
       if (d->others_dtype == TY_INT8) scaled_dots(d, &g), g.row++;

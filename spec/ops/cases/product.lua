@@ -33,6 +33,8 @@ return {
     { any { 1, 523 }, any { 523, 1103 }, dtypes = "float64 float32 float16" },
     { any { 3, 301 }, any { 301, 67 }, dtypes = "float64 float32 int32" },
     { any { 6, 29 }, any { 29, 131 } },
+    { any { 2, 4001 }, any { 4001, 3 } },
+    { any { 263, 67 }, any { 67, 5 } }, -- transposed, a is what is streamed
     { any { 17, 301 }, any { 301, 83 } },
     { any { 1103, 523 }, any { 523 }, dtypes = "float32 bfloat16" },
     { any { 59, 523 }, any { 523, 277 }, dtypes = FLOATS .. " int64" }, -- row groups, depth and column blocks
