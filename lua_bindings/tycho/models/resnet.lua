@@ -200,7 +200,11 @@ end
 ---@return tycho.models.Model self
 function ResNet:fold()
   fold_steps(self)
-  return self:convert "fold"
+  self:convert "fold"
+  -- The old weights are as large as the model, and nothing will ask for buffers of their sizes again.
+  if collectgarbage "isrunning" then collectgarbage() end
+  ty.trim(self.conv1.weight.device)
+  return self
 end
 
 --- What the classifier sees.
