@@ -106,7 +106,7 @@ static void plan_groups(state *st, int64_t lanes) {
   st->longest_fold = st->staging                                    ? ty_min(RUN, room / width)
                      : width > WIDEST_GROUP / 8 && !runs_along_rows ? RUN / 8
                                                                     : RUN;
-  if (st->population * width >= 2 * GROUP_ELEMENTS)
+  if (st->population * width / GROUP_ELEMENTS > 1)
     st->parts = ty_min(ENOUGH_TASKS / ty_max(st->groups.count, 1),
                        ty_min(st->population * width / GROUP_ELEMENTS, st->population / 64));
   else st->parts = 1;

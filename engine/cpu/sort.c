@@ -161,7 +161,7 @@ static ty_status prepare(ty_launch *launch) {
   ty_want_rows(&launch->outputs[1], TY_INT64, axis);
   *st = (state){.length = x->shape.dims[axis], .k = launch->outputs->shape.dims[axis]};
   st->rows = st->k ? ty_count(&x->shape) / st->length : 0;
-  st->selects = st->k <= st->length / SMALL_SHARE && st->length >= 2 * LEAST_GROUPS;
+  st->selects = st->k <= st->length / SMALL_SHARE && st->length / 2 >= LEAST_GROUPS;
   st->room = st->selects ? ty_min(st->length, ty_max(SMALL_SHARE * st->k, LEAST_ROOM)) : st->length;
   if (st->length <= TINY_ROW) st->room = TINY_ROWS * st->length;
   ty_scratch_take(&st->worker_size, 2 * st->room, sizeof(ty_sort_item));

@@ -204,9 +204,9 @@ INLINE void rank_vectors(key_vector *ranks, const key_vector *own, int vectors, 
 }
 
 static void rank(int32_t *restrict ranks, const int32_t *keys, int64_t count) {
-  enum { LANES = VECTOR_BYTES / sizeof(int32_t) };
+  const int64_t lanes = VECTOR_BYTES / sizeof(int32_t);
   int64_t i = 0;
-  for (; count - i > 2 * LANES; i += 4 * LANES)
+  for (; count - i > 2 * lanes; i += 4 * lanes)
     rank_vectors((key_vector *)(ranks + i), (const key_vector *)(keys + i), 4, keys, count);
   if (i < count) rank_vectors((key_vector *)(ranks + i), (const key_vector *)(keys + i), 2, keys, count);
 }
