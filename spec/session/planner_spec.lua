@@ -92,7 +92,10 @@ describe("the planner", function()
       function(y, bias, other) return (y + bias) * y + other end,
       function(y, bias) return y + bias[1] + bias:flip(1) end,
     }
-    local sizes = { { 1, 9, 130 }, { 2, 70, 67 }, { 37, 5, 3 }, { 13, 2100, 29 }, { 140, 70, 130 }, { 15, 50, 50 }, { 5, 4, 1 }, { 2, 3, 4 } }
+    local sizes = {
+      { 1, 9, 130 }, { 2, 70, 67 }, { 37, 5, 3 }, { 13, 2100, 29 }, { 140, 70, 130 }, { 15, 50, 50 }, { 5, 4, 1 },
+      { 2, 3, 4 },
+    }
     for _, dtype in ipairs { "float32", "float64" } do
       for _, size in ipairs(sizes) do
         local rows, depth, columns = table.unpack(size)
@@ -101,7 +104,8 @@ describe("the planner", function()
         local function fn(input, weights, ...)
           local results = {}
           for i, epilogue in ipairs(epilogues) do
-            results[i], results[#epilogues + i] = epilogue(input:matmul(w + i), ...), epilogue(input:matmul((weights + i):transpose()), ...)
+            results[i] = epilogue(input:matmul(w + i), ...)
+            results[#epilogues + i] = epilogue(input:matmul((weights + i):transpose()), ...)
           end
           return ty.stack(results)
         end

@@ -107,9 +107,9 @@ INLINE void multiply_strip(const ty_tile *t, int rows, bool has_table) {
   const scalar *b = t->b;
   int64_t column = 0;
   /* One or two rows take several panels at once, to have enough sums under way. */
-  for (int panels = rows <= 2 ? 4 / rows : 1; rows <= 2 && t->columns - column >= panels * PANEL;
+  for (int64_t panels = rows <= 2 ? 4 / rows : 1; rows <= 2 && t->columns - column >= panels * PANEL;
        column += panels * PANEL, b += panels * t->panel_stride)
-    multiply_panels(t, (tile_form){rows, panels * TY_TILE_VECTORS, has_table}, b, (scalar *)t->c + column, column,
+    multiply_panels(t, (tile_form){rows, (int)panels * TY_TILE_VECTORS, has_table}, b, (scalar *)t->c + column, column,
                     false);
 
   scalar edge[TY_TILE_ROWS * PANEL];
