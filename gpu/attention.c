@@ -33,7 +33,7 @@ static void plan_walks(const ty_launch *launch, attention_params *p, const ty_sh
   int64_t strides[KEY_LENGTH + 1][TY_MAX_RANK] = {0};
   int query = rows->rank - 1, last = rows->rank;
   for (int slot = Q; slot <= MASK; slot++)
-    gpu_broadcast_strides(&launch->inputs[slot], &launch->outputs->shape, strides[slot]);
+    ty_layout_broadcast_strides(&launch->inputs[slot], &launch->outputs->shape, strides[slot]);
   if (lengths->shape.rank == 1 && lengths->shape.dims[0] > 1) strides[KEY_LENGTH][0] = lengths->strides[0];
   p->q_step = strides[Q][last], p->k_step = strides[K][last], p->v_step = strides[V][last];
   p->k_stride = strides[K][query], p->v_stride = strides[V][query], p->mask_stride = strides[MASK][last];

@@ -68,11 +68,11 @@ static uint64_t files_hash;
 
 static void hash_files(void) {
   const char *const options[] = {OPTIONS};
-  files_hash = GPU_HASH_START;
+  files_hash = TY_HASH_START;
   for (size_t i = 0; i < sizeof options / sizeof *options; i++)
-    files_hash = gpu_hash(files_hash, options[i], strlen(options[i]) + 1);
+    files_hash = ty_hash_bytes(files_hash, options[i], strlen(options[i]) + 1);
   for (int i = 0; i < gpu_file_count; i++)
-    files_hash = gpu_hash(files_hash, gpu_file_texts[i], strlen(gpu_file_texts[i]) + 1);
+    files_hash = ty_hash_bytes(files_hash, gpu_file_texts[i], strlen(gpu_file_texts[i]) + 1);
 }
 
 ty_status gpu_compile(gpu *g, CUmodule *out, const char *source) {

@@ -125,7 +125,7 @@ DEFINE_CHOOSER(choose_for_weight, BackwardFilter, cudnnConvolutionBwdFilterAlgoP
                p->weight)
 
 static ty_status find_plan(ty_runtime *rt, const gpu_vendors *vendors, const gpu_conv *conv, const plan **out) {
-  plan **chain = &vendors->cudnn->plans[gpu_hash(GPU_HASH_START, conv, sizeof *conv) % PLAN_CHAINS], *p = *chain;
+  plan **chain = &vendors->cudnn->plans[ty_hash_bytes(TY_HASH_START, conv, sizeof *conv) % PLAN_CHAINS], *p = *chain;
   while (p && memcmp(&p->conv, conv, sizeof *conv) != 0) p = p->next;
   if (!p) {
     if (!(p = ty_allocate(rt, sizeof *p))) return TY_OUT_OF_MEMORY;

@@ -26,7 +26,7 @@ static bool find_path(char path[PATH_MAX], const char *identity) {
                                    : "/.cache/tycho";
   return root && *root &&
          snprintf(path, PATH_MAX, "%s%s/cuda/%016" PRIx64, root, below,
-                  gpu_hash(GPU_HASH_START, identity, strlen(identity))) < PATH_MAX;
+                  ty_hash_bytes(TY_HASH_START, identity, strlen(identity))) < PATH_MAX;
 }
 
 static char *read_whole(ty_runtime *rt, const char *path, size_t *size) {
@@ -47,7 +47,7 @@ void *gpu_cache_load(ty_runtime *rt, const char *identity) {
   size_t size = 0, start = sizeof checksum + strlen(identity) + 1;
   char *bytes = find_path(path, identity) ? read_whole(rt, path, &size) : NULL;
   if (bytes && size > start && memcmp(bytes + sizeof checksum, identity, start - sizeof checksum) == 0) {
-    checksum = gpu_hash(GPU_HASH_START, bytes + start, size - start);
+    checksum = ty_hash_bytes(TY_HASH_START, bytes + start, size - start);
     if (memcmp(bytes, &checksum, sizeof checksum) == 0) return memmove(bytes, bytes + start, size - start);
   }
   ty_free(bytes);
@@ -70,7 +70,7 @@ void gpu_cache_store(const char *identity, const void *code, size_t size) {
   snprintf(draft, sizeof draft, "%s.XXXXXX", path);
   int file = mkostemp(draft, O_CLOEXEC);
   if (file < 0) return;
-  uint64_t checksum = gpu_hash(GPU_HASH_START, code, size);
+  uint64_t checksum = ty_hash_bytes(TY_HASH_START, code, size);
   struct iovec parts[] = {{&checksum, sizeof checksum}, {(void *)identity, strlen(identity) + 1}, {(void *)code, size}};
   bool is_whole = writev(file, parts, 3) == (ssize_t)(parts[0].iov_len + parts[1].iov_len + size);
   if (close(file) != 0 || !is_whole || rename(draft, path) != 0) unlink(draft);

@@ -83,8 +83,8 @@ static ty_status prepare(ty_launch *launch) {
   int64_t *strides[SLOTS], count = ty_shape_count(&shape);
   for (int slot = 0; slot < slots; slot++) {
     strides[slot] = p->slots[slot].strides;
-    gpu_broadcast_strides(slot < inputs ? &launch->inputs[slot] : &launch->outputs[slot - inputs], &shape,
-                          strides[slot]);
+    ty_layout_broadcast_strides(slot < inputs ? &launch->inputs[slot] : &launch->outputs[slot - inputs], &shape,
+                                strides[slot]);
   }
   gpu_merge_axes(&shape, strides, slots);
   p->rank = shape.rank;

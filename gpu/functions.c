@@ -13,11 +13,6 @@ typedef struct gpu_function {
   char key[];
 } entry;
 
-uint64_t gpu_hash(uint64_t hash, const void *bytes, size_t size) {
-  for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
-  return hash;
-}
-
 void gpu_print(gpu_text *text, const char *format, ...) {
   size_t room = sizeof text->chars - text->length;
   va_list arguments;
@@ -48,7 +43,7 @@ static ty_status load_module(gpu *g, CUmodule *out, const char *file, gpu_printe
 
 static ty_status find_or_load(gpu *g, entry **out, const char *file, const char *name, ty_span key, gpu_printer *print,
                               const void *context) {
-  entry **chain = &g->functions[gpu_hash(GPU_HASH_START, key.data, key.size) % GPU_FUNCTION_CHAINS], *owner = NULL;
+  entry **chain = &g->functions[ty_hash_bytes(TY_HASH_START, key.data, key.size) % GPU_FUNCTION_CHAINS], *owner = NULL;
   if ((*out = find(*chain, file, name, key))) return TY_OK;
   if (*name) TY_TRY(find_or_load(g, &owner, file, "", key, print, context));
   entry *e = ty_allocate(g->runtime, sizeof *e + key.size);

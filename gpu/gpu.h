@@ -95,9 +95,6 @@ void gpu_free_functions(gpu *g);
 
 ty_status gpu_compile(gpu *g, CUmodule *out, const char *source);
 
-#define GPU_HASH_START UINT64_C(0xcbf29ce484222325)
-uint64_t gpu_hash(uint64_t hash, const void *bytes, size_t size);
-
 /* The code that was stored for exactly this text, for ty_free; or null. Neither ever fails. */
 void *gpu_cache_load(ty_runtime *rt, const char *identity);
 void gpu_cache_store(const char *identity, const void *code, size_t size);
@@ -152,9 +149,6 @@ gpu_divider gpu_divider_of(int64_t length);
 
 /* A null message is for positions. The text must last. */
 gpu_reporter gpu_reporter_of(const ty_launch *launch, const char *message);
-
-/* Strides that read a layout as if broadcast to a shape. */
-void gpu_broadcast_strides(const ty_layout *layout, const ty_shape *shape, int64_t *strides);
 
 /* Drops axes of length 1, merges those that every operand steps through evenly, and puts the innermost first. At least
  * one is left. */

@@ -33,11 +33,6 @@ gpu_reporter gpu_reporter_of(const ty_launch *launch, const char *message) {
   return (gpu_reporter){((const gpu *)launch->device)->fault_on_device, launch->op->name, message};
 }
 
-void gpu_broadcast_strides(const ty_layout *layout, const ty_shape *shape, int64_t *strides) {
-  for (int axis = 0, own = layout->shape.rank - shape->rank; axis < shape->rank; axis++, own++)
-    strides[axis] = own >= 0 && layout->shape.dims[own] != 1 ? layout->strides[own] : 0;
-}
-
 void gpu_merge_axes(ty_shape *shape, int64_t *const *strides, int operands) {
   ty_shape merged = {0, {1}};
   int inner_axis[TY_MAX_RANK];

@@ -33,7 +33,7 @@ static problem problem_of(const ty_launch *launch) {
   for (int slot = 0; slot < 2; slot++) {
     ty_layout batch = launch->inputs[slot];
     batch.shape.rank = batch.shape.rank > 2 ? batch.shape.rank - 2 : 0;
-    gpu_broadcast_strides(&batch, &p.batch, p.strides[slot]);
+    ty_layout_broadcast_strides(&batch, &p.batch, p.strides[slot]);
   }
   memcpy(p.strides[2], out->strides, (size_t)p.batch.rank * sizeof(int64_t));
   return p;

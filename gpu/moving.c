@@ -8,7 +8,7 @@
 enum { WIDEST_UNIT = 16 };
 
 void gpu_byte_strides(const ty_layout *layout, const ty_shape *shape, int64_t *strides) {
-  gpu_broadcast_strides(layout, shape, strides);
+  ty_layout_broadcast_strides(layout, shape, strides);
   for (int axis = 0; axis < shape->rank; axis++) strides[axis] *= gpu_width(layout->dtype);
 }
 

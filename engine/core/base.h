@@ -25,13 +25,6 @@ static inline int64_t ty_round_up(int64_t a, int64_t b) { return ty_ceil_div(a, 
 
 static inline bool ty_has_bit(uint32_t bits, int index) { return index < 32 && (bits >> index & 1); }
 
-/* FNV-1a, continuing from an earlier hash. */
-#define TY_HASH_START UINT64_C(0xcbf29ce484222325)
-static inline uint64_t ty_hash_bytes(uint64_t hash, const void *bytes, size_t size) {
-  for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
-  return hash;
-}
-
 static inline void ty_count_up(atomic_int *references) {
   atomic_fetch_add_explicit(references, 1, memory_order_relaxed);
 }

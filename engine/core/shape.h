@@ -60,9 +60,6 @@ bool ty_shape_merge(ty_shape *shape, const ty_shape *other);
 /* Whether `shape` may broadcast to `target` without changing it. */
 bool ty_shape_fits(const ty_shape *shape, const ty_shape *target);
 
-/* Strides that read `layout` as if broadcast to `shape`. */
-void ty_layout_broadcast_strides(const ty_layout *layout, const ty_shape *shape, int64_t *strides);
-
 /* Packs a layout so that order[0] is its outermost axis and order[rank - 1] its innermost. */
 void ty_layout_pack_in_order(ty_layout *layout, const int *order);
 

@@ -172,7 +172,7 @@ static bool can_join(const ty_code *code, int index, ty_dtype dtype, const bool 
 
 static bool emit_call(assembler *a, const ty_code *code, int index, int end, const bool *is_scalar) {
   const ty_loop_call *call = &code->instructions[index];
-  int value = code->input_count + index, operands[3];
+  int value = code->input_count + index, operands[3] = {0};
   if (a->size > TY_NATIVE_PAGE - 2 * LONGEST_CALL) return false;
   for (int k = 0; k < call->arity; k++) {
     int operand = call->operands[k];
@@ -184,7 +184,7 @@ static bool emit_call(assembler *a, const ty_code *code, int index, int end, con
     if (code->last_use[call->operands[k]] == index && !ty_has_bit(a->hoisted, call->operands[k]))
       release_register(a, call->operands[k]);
   int out = take_register(a, value);
-  if (out == NONE || !emit_op(a, call->element, out, operands[0], operands[call->arity - 1])) return false;
+  if (out == NONE || !emit_op(a, call->element, out, operands[0], operands[call->arity > 1])) return false;
   if (call->output >= 0 || code->last_use[value] >= end)
     access_value(a, a->bypasses_cache ? STORE_PAST_CACHE : STORE, out, value, false);
   if (code->last_use[value] <= index) release_register(a, value);
@@ -277,7 +277,7 @@ void ty_add_native_loops(const ty_launch *launch, ty_program_state *st) {
   ty_native_pages *pages = &((ty_cpu *)launch->device)->native;
   ty_code *code = &st->code;
   if (!pages->is_enabled || !launch->runs_often || !launch->may_allocate_outside) return;
-  bool is_scalar[TY_MAX_VALUES];
+  bool is_scalar[TY_MAX_VALUES] = {0};
   for (int slot = 0; slot < code->input_count; slot++)
     is_scalar[slot] = st->gathered[slot] < 0 && st->walk.strides[slot][0] == 0;
   for (int i = 0; i < code->count; i++) {

@@ -56,8 +56,7 @@ static int compile_step(compiler *c, const ty_step *step, const uint8_t *registe
   for (int i = 0; i < instruction.arity; i++)
     instruction.operands[i] =
         (uint8_t)convert(c, convert(c, registers[step->operands[i]], step->operand_dtype), arithmetic);
-  c->code->may_refuse |=
-      !ty_is_float(arithmetic) && (code == TY_ELEMENT_floor_div || code == TY_ELEMENT_mod || code == TY_ELEMENT_pow);
+  c->code->may_refuse |= ty_step_may_refuse(step);
   /* A lone test has no later step to use its ones and zeros as numbers. */
   ty_element_loop *test = c->is_one_step && step->dtype == TY_BOOL ? typed->test[code] : NULL;
   if (test) instruction.loop = test, instruction.dtype = TY_BOOL;

@@ -57,6 +57,13 @@ TY_API void ty_runtime_seal(ty_runtime *rt);
 /* A variable's value as an input for the scope's ops, and for nothing else: the host's memory comes without a copy. */
 TY_API ty_tensor *ty_variable_peek(ty_scope *scope, ty_variable *variable);
 
+/* FNV-1a, continuing from an earlier hash. */
+#define TY_HASH_START UINT64_C(0xcbf29ce484222325)
+static inline uint64_t ty_hash_bytes(uint64_t hash, const void *bytes, size_t size) {
+  for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
+  return hash;
+}
+
 /* ---- Stopping ---- */
 
 /* The cancel flags and deadlines that apply to some work. Null never stops. */
@@ -125,6 +132,9 @@ TY_API bool ty_layout_is_packed(const ty_layout *layout);
 
 /* Whether the elements fill one stretch of memory that starts at `data`, in any order of axes. */
 TY_API bool ty_layout_is_dense(const ty_layout *layout);
+
+/* Strides that read `layout` as if broadcast to `shape`. */
+TY_API void ty_layout_broadcast_strides(const ty_layout *layout, const ty_shape *shape, int64_t *strides);
 
 /* Fails for a tensor that has no data: null, symbolic or revoked. */
 TY_API ty_status ty_tensor_layout(const ty_tensor *tensor, const ty_layout **out);

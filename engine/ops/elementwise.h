@@ -28,4 +28,11 @@ enum {
   TY_ELEMENT_clone
 };
 
+/* Whether some values are an error: a zero divisor, or a negative power. */
+static inline bool ty_step_may_refuse(const ty_step *step) {
+  int code = step->op->element->code;
+  return (code == TY_ELEMENT_floor_div || code == TY_ELEMENT_mod || code == TY_ELEMENT_pow) &&
+         ty_dtype_kind(step->operand_dtype) != TY_KIND_FLOAT;
+}
+
 #endif

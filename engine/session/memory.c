@@ -90,11 +90,8 @@ typedef struct hazards {
 } hazards;
 
 static bool divides_integers(const ty_program *program) {
-  for (int i = 0; program && i < program->step_count; i++) {
-    int code = program->steps[i].op->element->code;
-    bool may_fail = code == TY_ELEMENT_floor_div || code == TY_ELEMENT_mod || code == TY_ELEMENT_pow;
-    if (may_fail && !ty_is_float(program->steps[i].operand_dtype)) return true;
-  }
+  for (int i = 0; program && i < program->step_count; i++)
+    if (ty_step_may_refuse(&program->steps[i])) return true;
   return false;
 }
 

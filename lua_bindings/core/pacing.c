@@ -31,7 +31,7 @@ static ty_amount amount_in_use(const ty_lua *lua) {
 static double share_of_allowance(const ty_pacing *pacing, ty_amount from, ty_amount to) {
   double handles = ((double)to.handles - (double)from.handles) / (double)pacing->allowance.handles;
   double bytes =
-      ((double)to.bytes - (double)from.bytes) / (double)(pacing->allowance.bytes + from.bytes / LIVE_DIVISOR);
+      ((double)to.bytes - (double)from.bytes) / ((double)pacing->allowance.bytes + (double)from.bytes / LIVE_DIVISOR);
   return handles > bytes ? handles : bytes;
 }
 

@@ -58,7 +58,7 @@ SPEC("cancelling a session stops one endless kernel, in a run or in folding") {
 }
 
 SPEC("under the cap an idle session gives up its arena and packed weights, and makes them again") {
-  enum { SIDE = 512, MATRIX = SIDE * SIDE * sizeof(float) };
+  enum { SIDE = 512, MATRIX = sizeof(float) * SIDE * SIDE };
   ty_tensor *x, *y = NULL, *weight = VARIED(SIDE, SIDE), *input = VARIED(SIDE, SIDE), *large;
   ty_graph *graph = graph_of_x(s, TY_SHAPE(SIDE, SIDE), &x);
   BUILD(graph) y = OP("sum", OP("matmul", x, weight));
