@@ -31,6 +31,7 @@ static uint64_t scaled(scale by, ty_sort_item item) { return ((uint64_t)item.key
 /* Puts each item after as many as are less than it. That is more comparisons than needed, but none is a branch. */
 static void sort_few(const sorter *s, ty_sort_item *sorted, const ty_sort_item *items, int64_t count, scale by) {
   int32_t keys[FEW_ITEMS], ranks[FEW_ITEMS];
+  if (count <= 0) return;
   uint8_t ties[FEW_ITEMS] = {0};
   for (int64_t i = 0; i < count; i++) keys[i] = (int32_t)scaled(by, items[i]);
   s->loops->rank(ranks, keys, count);

@@ -90,7 +90,7 @@ INLINE void copy_edge(const ty_tile *t, const scalar *edge, int64_t first, int64
 OUTLINED void finish_edge(const ty_tile *t, scalar *edge, int64_t first) {
   const scalar *bias = t->finish.bias, *addend = t->finish.addend;
   int64_t left = t->columns - first;
-  for (int64_t i = 0; i < left && IS_FLOAT && (bias || addend || t->finish.rectifies); i += LANES) {
+  for (int64_t i = 0; (bias || addend || t->finish.rectifies) && IS_FLOAT && i < left; i += LANES) {
     for (int64_t row = 0; row < t->rows; row++) {
       vector sum = load(edge + row * PANEL + i);
       if (bias) sum += load_first(bias + first + i, left - i);
