@@ -9,6 +9,9 @@
 #define TY_LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
 #define TY_INVALID(...) ty_fail(TY_INVALID_ARGUMENT, __VA_ARGS__)
 
+/* For a function that is off the way of a small op or run, and would only make its callers large. */
+#define TY_OUTLINED __attribute__((noinline))
+
 #define TY_REQUIRE(pointers_are_set) \
   if (!(pointers_are_set)) return ty_fail_null(__func__)
 

@@ -33,7 +33,7 @@ static void destroy(ty_buffer *buffer) {
   ty_free(buffer);
 }
 
-void ty_device_trim(ty_device *device) {
+TY_OUTLINED void ty_device_trim(ty_device *device) {
   if (!device) return;
   ty_buffer *taken = NULL;
   ty_device_lock(device);
@@ -78,13 +78,13 @@ static ty_buffer *create_exactly(ty_device *device, size_t size) {
 
 /* Called with the lock held. */
 static void hand_out(ty_buffer *buffer, size_t size) {
-  volatile ty_memory *memory = &buffer->device->memory; /* or two counts become one vector, whose load stalls */
+  ty_memory *memory = &buffer->device->memory;
   atomic_init(&buffer->references, 1);
   buffer->size = size;
   memory->buffers++;
-  memory->allocations++;
   memory->live += size;
   if (memory->live > memory->peak) memory->peak = memory->live;
+  memory->allocations++; /* not beside `buffers`, or the two become one vector, whose load stalls */
 }
 
 ty_status ty_buffer_new(ty_device *device, ty_buffer **out, size_t size) {

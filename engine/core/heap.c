@@ -117,7 +117,7 @@ ty_status ty_heap_charge(ty_heap *heap, size_t size) {
   return try_charge(heap, size) || (make_room(heap, size) && try_charge(heap, size)) ? TY_OK : refuse(heap, size);
 }
 
-void *ty_heap_allocate(ty_heap *heap, size_t size, bool aligned) {
+TY_OUTLINED void *ty_heap_allocate(ty_heap *heap, size_t size, bool aligned) {
   size_t offset = aligned ? TY_ALIGNMENT : PLAIN_ALIGNMENT;
   char *block = NULL;
   if (size < SIZE_MAX / 1024) {

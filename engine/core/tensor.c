@@ -157,7 +157,7 @@ ty_tensor *ty_tensor_retain(ty_tensor *tensor) {
   return tensor;
 }
 
-void ty_tensor_release(ty_tensor *tensor) {
+TY_OUTLINED void ty_tensor_release(ty_tensor *tensor) {
   if (tensor && owner_of(tensor)) {
     ty_object_release(owner_of(tensor));
     return;

@@ -36,7 +36,7 @@ static ty_status reach_inputs(reach *r, const ty_node *node) {
 }
 
 /* A loop or a branch has whatever its children use among its own inputs. */
-static ty_status check_nodes(reach *r, const ty_graph *graph, const ty_request *request) {
+TY_OUTLINED static ty_status check_nodes(reach *r, const ty_graph *graph, const ty_request *request) {
   for (int i = 0; i < request->feed_count; i++) TY_TRY(ty_map_add(graph->runtime, &r->fed, request->feeds[i]));
   for (int i = 0; i < request->fetch_count; i++) TY_TRY(ty_map_add(graph->runtime, &r->reached, request->fetches[i]));
   for (int i = graph->node_count - 1; i >= 0; i--)

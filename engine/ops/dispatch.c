@@ -133,7 +133,7 @@ static ty_status send_with_key(const ty_call *call, const ty_layout *inferred, t
   return ty_scope_close(&scope, NULL, NULL);
 }
 
-static __attribute__((noinline)) ty_status check_and_send(const ty_call *call, ty_tensor **outputs) {
+TY_OUTLINED static ty_status check_and_send(const ty_call *call, ty_tensor **outputs) {
   ty_layout few[TY_FEW], *inferred = ty_few_or_allocate(call->runtime, few, call->output_count, sizeof *few);
   ty_status status = inferred ? infer(call, inferred) : TY_OUT_OF_MEMORY;
   if (status == TY_OK) {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-ty_status ty_copy(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_dtype dtype) {
+TY_OUTLINED ty_status ty_copy(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_dtype dtype) {
   ty_call call = {rt, ty_op_find(rt, "clone"), &tensor, 1, 1, .attrs = &(ty_attr){.integer = dtype}};
   ty_layout inferred;
   if (rt->shortcut(&call, out)) return TY_OK;
@@ -62,7 +62,7 @@ ty_status ty_transfer_with_strides(ty_runtime *rt, ty_tensor **out, ty_tensor *t
   return status;
 }
 
-ty_status ty_packed_on(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device) {
+TY_OUTLINED ty_status ty_packed_on(ty_runtime *rt, ty_tensor **out, ty_tensor *tensor, ty_device *device) {
   const ty_layout *layout;
   TY_TRY(ty_tensor_layout(tensor, &layout));
   const ty_device *from = tensor->buffer->device;

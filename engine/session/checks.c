@@ -53,7 +53,7 @@ ty_status ty_add_checks(ty_planner *p) {
 }
 
 /* The rule only looks at these tensors, so they can be on the stack. The other inputs are just shapes. */
-ty_status ty_run_check(const ty_run *run, const ty_instruction *check) {
+TY_OUTLINED ty_status ty_run_check(const ty_run *run, const ty_instruction *check) {
   ty_symbolic tensors[TY_FEW];
   ty_tensor *inputs[TY_FEW];
   ty_layout inferred[TY_FEW];

@@ -82,7 +82,7 @@ static void drop_spent(ty_run *run, const ty_instruction *instruction) {
   }
 }
 
-ty_status ty_run_dynamic(ty_run *run, const ty_instruction *instruction) {
+TY_OUTLINED ty_status ty_run_dynamic(ty_run *run, const ty_instruction *instruction) {
   ty_scope scope, *s = &scope;
   ty_scope_open(s, run->memory.runtime);
   ty_call call = instruction->call;

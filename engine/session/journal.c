@@ -77,7 +77,7 @@ static ty_status copy_parts(const ty_journal_entry *entry, const ty_launch *laun
   return ty_poller_status(&poller);
 }
 
-ty_status ty_journal_record(ty_journal *journal) {
+TY_OUTLINED ty_status ty_journal_record(ty_journal *journal) {
   ty_journal_entry *entry = &journal->entries[journal->count];
   entry->part = *entry->write->outputs, entry->count = 0;
   (is_op(entry->write, "update_slice") ? find_window : find_positions)(entry, entry->write);
@@ -93,13 +93,13 @@ static void copy_all_parts(const ty_journal_entry *entry, side side, bool to_var
   copy_parts(entry, &launch, side, to_variable);
 }
 
-void ty_journal_undo(const ty_journal *journal, bool may_redo) {
+TY_OUTLINED void ty_journal_undo(const ty_journal *journal, bool may_redo) {
   for (int i = journal->count - 1; i >= 0; i--) {
     if (may_redo) copy_all_parts(&journal->entries[i], AFTER, false);
     copy_all_parts(&journal->entries[i], BEFORE, true);
   }
 }
 
-void ty_journal_redo(const ty_journal *journal) {
+TY_OUTLINED void ty_journal_redo(const ty_journal *journal) {
   for (int i = 0; i < journal->count; i++) copy_all_parts(&journal->entries[i], AFTER, true);
 }

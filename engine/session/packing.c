@@ -92,7 +92,7 @@ static ty_status pack(ty_run *run, const ty_instruction *instruction, const ty_t
   return status;
 }
 
-ty_status ty_refresh_packed(ty_run *run, ty_held_packed *held) {
+TY_OUTLINED ty_status ty_refresh_packed(ty_run *run, ty_held_packed *held) {
   const ty_instruction *instruction = held->instruction;
   ty_packed *packed = instruction->packed;
   if (held->buffer && (!packed->variable || packed->variable->version == held->version)) return TY_OK;

@@ -20,7 +20,7 @@ struct ty_profile {
   ty_timing timings[];
 };
 
-ty_status ty_profile_new(ty_profile **out, ty_session *session, ty_plan *plan) {
+TY_OUTLINED ty_status ty_profile_new(ty_profile **out, ty_session *session, ty_plan *plan) {
   ty_profile *profile =
       ty_allocate(session->graph->runtime, sizeof *profile + (size_t)plan->count * (sizeof(ty_timing) + sizeof(int)));
   if (!profile) return TY_OUT_OF_MEMORY;
@@ -78,7 +78,7 @@ ty_status ty_profile_trace(const ty_profile *profile, char **out) {
   return ty_printer_end(&printer, out);
 }
 
-void ty_profile_release(ty_profile *profile) {
+TY_OUTLINED void ty_profile_release(ty_profile *profile) {
   if (!profile) return;
   ty_plan_release(profile->session, profile->plan);
   ty_session_release(profile->session);

@@ -42,7 +42,7 @@ static ty_status record(ty_run *run, const ty_instruction *first, ty_recording *
 }
 
 /* Kernels that cannot be recorded run one by one from then on, and report their own failures. */
-ty_status ty_run_recorded(ty_run *run, const ty_instruction *first) {
+TY_OUTLINED ty_status ty_run_recorded(ty_run *run, const ty_instruction *first) {
   ty_recording *recording = &run->recordings[first->recording];
   if (!is_steady(run, recording)) drop(recording);
   else if (!recording->capture && !recording->has_failed)

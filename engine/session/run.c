@@ -26,7 +26,7 @@ static ty_status execute(ty_run *run, const ty_instruction *instruction) {
   }
 }
 
-static __attribute__((cold)) ty_status explain_failure(ty_status status, const ty_instruction *instruction) {
+TY_OUTLINED static ty_status explain_failure(ty_status status, const ty_instruction *instruction) {
   if (instruction->kind == TY_KERNEL)
     ty_fail(status, "%s: %s (on %s)", ty_instruction_label(instruction), ty_error_message(), instruction->device->name);
   return instruction->node ? ty_fail(status, "node '%s': %s", instruction->node->name, ty_error_message()) : status;
@@ -175,7 +175,7 @@ static ty_tensor *result_at(const ty_run *run, int index) {
 
 int ty_run_result_count(const ty_run *run) { return run ? run->plan->result_count : 0; }
 
-ty_status ty_run_results(ty_run *run, ty_tensor **results) {
+TY_OUTLINED ty_status ty_run_results(ty_run *run, ty_tensor **results) {
   TY_REQUIRE(run && (results || run->buffers || !run->plan->result_count));
   if (run->failure != TY_OK || run->is_stepping || run->position < run->plan->count)
     return ty_fail(TY_FAILED_PRECONDITION, "the run has not finished");
@@ -206,17 +206,24 @@ static ty_status compute(ty_run *run, ty_tensor **results, const ty_stop *stop, 
   return status;
 }
 
-ty_status ty_session_run(ty_session *session, ty_tensor **results, const ty_request *request, ty_tensor *const *values,
-                         const ty_run_options *options) {
+TY_OUTLINED static ty_status run_in_full(ty_run *run, ty_tensor **results, const ty_stop *stop, ty_session *session,
+                                         const ty_request *request, ty_tensor *const *values,
+                                         const ty_run_options *options) {
+  TY_TRY(start(stop, session, &run, request, values, options, false));
+  ty_status status = ty_run_step(run, &(bool){false}, INFINITY);
+  if (status == TY_OK) status = ty_run_results(run, results);
+  ty_run_release(run);
+  return status;
+}
+
+/* The calls on the way through a small plan cost a good part of its run, so all but the TY_OUTLINED are inlined. */
+__attribute__((flatten)) ty_status ty_session_run(ty_session *session, ty_tensor **results, const ty_request *request,
+                                                  ty_tensor *const *values, const ty_run_options *options) {
   ty_stop stop;
   TY_TRY(ty_session_check_request(session, request, values));
   TY_REQUIRE(results || (options && options->buffers) || request->fetch_count == 0);
   TY_TRY(describe_stop(&stop, session, options));
   ty_run *run = ty_session_take_spare(session, &stop, request, values);
   if (run && run->only_computes && stop.deadline == INFINITY) return compute(run, results, &stop, values, options);
-  TY_TRY(start(&stop, session, &run, request, values, options, false));
-  ty_status status = ty_run_step(run, &(bool){false}, INFINITY);
-  if (status == TY_OK) status = ty_run_results(run, results);
-  ty_run_release(run);
-  return status;
+  return run_in_full(run, results, &stop, session, request, values, options);
 }

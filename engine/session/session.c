@@ -14,7 +14,7 @@ static void free_idle_runs(ty_plan *plan) {
   }
 }
 
-static __attribute__((noinline)) void return_to_plan(ty_session *session, ty_run *run) {
+TY_OUTLINED static void return_to_plan(ty_session *session, ty_run *run) {
   if (!run) return;
   pthread_mutex_lock(&session->lock);
   run->next = run->plan->idle_runs;
