@@ -7,7 +7,7 @@ local function place(ratio) return LABELS + (WIDTH - LABELS - 20) * math.log(rat
 
 local function rows_of(page)
   local rows = {}
-  for line in page:match("\n| Row |.-\n|%-[^\n]*\n(.-Geometric mean[^\n]*)"):gmatch "[^\n]+" do
+  for line in page:match("\n| Row | Work |.-\n|%-[^\n]*\n(.-Geometric mean[^\n]*)"):gmatch "[^\n]+" do
     local name, one, two, goal = line:gsub("%*", ""):match "^| (.-) |.-|.-| ([%d.]+).-|.-| ([%d.]+).-| ([%d.]+) |$"
     rows[#rows + 1] = { name = name, goal = tonumber(goal), tonumber(one), tonumber(two) }
   end
