@@ -63,26 +63,12 @@ static ty_status read_squares(const ty_call *call, ty_layout *out, matrices *a) 
 
 /* ---- Systems of equations ---- */
 
-static bool broadcast(ty_shape *result, const ty_shape *a, const ty_shape *b) {
-  const ty_shape *longer = a->rank > b->rank ? a : b, *shorter = longer == a ? b : a;
-  *result = *longer;
-  for (int axis = 0; axis < shorter->rank; axis++) {
-    int64_t *length = &result->dims[longer->rank - shorter->rank + axis], other = shorter->dims[axis];
-    if (other == 1) continue;
-    if (*length != 1 && !may_equal(*length, other)) return false;
-    *length = *length == 1 ? other : better_known(*length, other);
-  }
-  return true;
-}
-
 /* b is one vector, or one for each matrix with nothing broadcast. */
 static bool fits_as_vectors(const matrices *a, const ty_shape *b, ty_layout *out) {
   if (b->rank != 1 && b->rank != a->batch.rank + 1) return false;
-  ty_shape batch = a->batch;
-  for (int axis = 0; axis < b->rank - 1; axis++) {
-    if (!may_equal(batch.dims[axis], b->dims[axis])) return false;
-    batch.dims[axis] = better_known(batch.dims[axis], b->dims[axis]);
-  }
+  ty_shape batch = a->batch, leading = *b;
+  leading.rank--;
+  if (b->rank > 1 && !ty_shape_merge(&batch, &leading)) return false;
   set_shape(out, &batch, TY_SHAPE(a->columns));
   return may_equal(a->rows, b->dims[b->rank - 1]);
 }
@@ -90,8 +76,8 @@ static bool fits_as_vectors(const matrices *a, const ty_shape *b, ty_layout *out
 static bool fits_as_matrices(const matrices *a, const ty_shape *b, ty_layout *out) {
   if (b->rank < 2) return false;
   matrices sides = take_apart(b);
-  ty_shape batch;
-  if (!may_equal(a->rows, sides.rows) || !broadcast(&batch, &a->batch, &sides.batch)) return false;
+  ty_shape batch = a->batch;
+  if (!may_equal(a->rows, sides.rows) || !ty_shape_broadcast(&batch, &sides.batch)) return false;
   set_shape(out, &batch, TY_SHAPE(a->columns, sides.columns));
   return true;
 }

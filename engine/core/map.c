@@ -35,3 +35,9 @@ ty_status ty_map_add(ty_runtime *rt, ty_map *map, const void *key) {
   entry->key = key;
   return TY_OK;
 }
+
+ty_status ty_map_put(ty_runtime *rt, ty_map *map, const void *key, void *value) {
+  TY_TRY(ty_map_add(rt, map, key));
+  slot_for(map, key)->value = value;
+  return TY_OK;
+}

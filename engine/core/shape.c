@@ -53,6 +53,7 @@ ty_status ty_shape_check_partial(const ty_shape *shape) {
 }
 
 bool ty_shape_broadcast(ty_shape *shape, const ty_shape *other) {
+  if (!shape || !other) return false;
   if (shape->rank == TY_UNKNOWN || other->rank == TY_UNKNOWN) {
     shape->rank = TY_UNKNOWN;
     return true;
@@ -74,6 +75,7 @@ bool ty_shape_broadcast(ty_shape *shape, const ty_shape *other) {
 }
 
 bool ty_shape_merge(ty_shape *shape, const ty_shape *other) {
+  if (!shape || !other) return false;
   if (shape->rank == TY_UNKNOWN) *shape = *other;
   if (other->rank != TY_UNKNOWN && other->rank != shape->rank) return false;
   for (int axis = 0; axis < other->rank; axis++) {

@@ -51,12 +51,6 @@ ty_status ty_shape_check(const ty_shape *shape);
 /* The same for what is known of a shape. */
 ty_status ty_shape_check_partial(const ty_shape *shape);
 
-/* Broadcasts `other` into *shape. Either may be partly or wholly unknown. False on a provable mismatch. */
-bool ty_shape_broadcast(ty_shape *shape, const ty_shape *other);
-
-/* Adds what `other` knows to *shape. False if they cannot be the same. */
-bool ty_shape_merge(ty_shape *shape, const ty_shape *other);
-
 /* Whether `shape` may broadcast to `target` without changing it. */
 bool ty_shape_fits(const ty_shape *shape, const ty_shape *target);
 

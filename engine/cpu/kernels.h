@@ -28,7 +28,9 @@ static inline ty_status ty_check_row(int64_t length, int64_t longest) {
   X(program, "fused") \
   X(update_slice, "update_slice") \
   X(concat, "concat") \
-  X(fill, "full", "zeros", "ones", "zeros_like", "ones_like") \
+  X(full, "full") \
+  X(zeros, "zeros", "zeros_like") \
+  X(ones, "ones", "ones_like") \
   X(pad, "pad") \
   X(range, "range") \
   X(random, "rand", "randn", "randint") \

@@ -11,9 +11,6 @@
 
 enum { LONGEST_HEADER = 100 * 1000 * 1000 /* as in the reference implementation */, WIDEST = 8 };
 
-/* The most that Jansson takes for a value, and for a byte of text. */
-enum { VALUE_ROOM = 256, COPIES_OF_TEXT = 4 };
-
 static const char *const dtype_codes[TY_DTYPE_COUNT] = {
     [TY_FLOAT32] = "F32", [TY_FLOAT64] = "F64", [TY_FLOAT16] = "F16", [TY_BFLOAT16] = "BF16", [TY_INT8] = "I8",
     [TY_INT16] = "I16",   [TY_INT32] = "I32",   [TY_INT64] = "I64",   [TY_UINT8] = "U8",      [TY_UINT16] = "U16",
@@ -41,14 +38,12 @@ typedef struct header_text {
   ty_status status;
 } header_text;
 
-/* Jansson asks for a kilobyte at a time, so a header stops at the cap or the deadline. Each of its values follows one
- * of four marks. */
+/* Jansson asks for a kilobyte at a time, so a header stops at the cap or the deadline. */
 static size_t give_text(void *into, size_t room, void *context) {
   header_text *text = context;
-  size_t size = text->left < room ? (size_t)text->left : room, values = 0;
+  size_t size = text->left < room ? (size_t)text->left : room;
   if (text->status == TY_OK) text->status = ty_read(text->reader, into, size, "the header");
-  for (size_t i = 0; i < size && text->status == TY_OK; i++) values += strchr("{[,:", ((char *)into)[i]) != NULL;
-  if (text->status == TY_OK) text->status = ty_allow(text->allowance, values * VALUE_ROOM + size * COPIES_OF_TEXT);
+  if (text->status == TY_OK) text->status = ty_allow(text->allowance, ty_json_room(into, size));
   text->left -= size;
   return text->status == TY_OK ? size : 0;
 }
@@ -239,7 +234,7 @@ static size_t room_to_describe(const ty_contents *contents) {
   for (int i = 0; i < contents->tensor_count; i++) text += strlen(contents->tensors[i].name);
   for (int i = 0; i < contents->metadata_count; i++)
     text += strlen(contents->metadata[i].key) + strlen(contents->metadata[i].value);
-  return values * VALUE_ROOM + text;
+  return values * TY_JSON_VALUE_ROOM + text;
 }
 
 static ty_status write_safetensors(ty_stream *stream, const ty_contents *contents, const ty_file_options *options) {

@@ -55,16 +55,14 @@ static ty_status add_node(ty_graph *graph, const ty_call *call, const ty_layout 
                           ty_node **out);
 
 static ty_status recall(ty_graph *graph, ty_tensor **out, ty_tensor *forward) {
+  *out = ty_map_get(&graph->recalled, forward);
+  if (*out && ty_node_of(*out)->index >= 0) return TY_OK;
+  ty_node *node;
+  ty_call call = {graph->runtime, ty_op_find(graph->runtime, "recall"), &forward, 1, .output_count = 1};
   TY_TRY(ty_map_add(graph->runtime, &graph->recalled, forward));
-  ty_tensor **recalled = &ty_map_find(&graph->recalled, forward)->value;
-  if (!*recalled || ty_node_of(*recalled)->index < 0) {
-    ty_node *node;
-    ty_call call = {graph->runtime, ty_op_find(graph->runtime, "recall"), &forward, 1, .output_count = 1};
-    TY_TRY(add_node(graph, &call, &forward->layout, &(ty_node_def){0}, &node));
-    *recalled = node->record.outputs[0];
-    graph->has_recalls = true;
-  }
-  *out = *recalled;
+  TY_TRY(add_node(graph, &call, &forward->layout, &(ty_node_def){0}, &node));
+  *out = ty_map_find(&graph->recalled, forward)->value = node->record.outputs[0];
+  graph->has_recalls = true;
   return TY_OK;
 }
 

@@ -59,10 +59,7 @@ typedef struct importer {
   ty_map copies; /* of tensors, nodes and child graphs */
 } importer;
 
-static void *copy_of(const importer *im, const void *original) {
-  const ty_map_entry *entry = ty_map_find(&im->copies, original);
-  return entry ? entry->value : NULL;
-}
+static void *copy_of(const importer *im, const void *original) { return ty_map_get(&im->copies, original); }
 
 static ty_tensor *tensor_for(const importer *im, ty_tensor *original) {
   return original && !original->buffer ? copy_of(im, original) : original;
@@ -70,8 +67,7 @@ static ty_tensor *tensor_for(const importer *im, ty_tensor *original) {
 
 /* The first copy stands, which lets the caller's mappings win. */
 static void remember(ty_scope *s, importer *im, const void *original, void *copy) {
-  if (s->status == TY_OK && !copy_of(im, original) && ty_scope_check(s, ty_map_add(s->runtime, &im->copies, original)))
-    ty_map_find(&im->copies, original)->value = copy;
+  if (s->status == TY_OK && !copy_of(im, original)) s->status = ty_map_put(s->runtime, &im->copies, original, copy);
 }
 
 static void copy_node(ty_scope *s, importer *im, const ty_node *node);

@@ -116,7 +116,22 @@ static inline int64_t ty_piece_end(ty_poller *poller, int64_t first, int64_t cou
 /* Makes these bytes a file's contents as ty_save does: in one step, or not at all. */
 TY_API ty_status ty_save_bytes(ty_runtime *rt, const char *path, const void *bytes, size_t size);
 
-/* ---- Layouts and symbolic tensors ---- */
+/* Jansson takes no allocator for one call, so a memory cap counts the most that it could: this much for a value, and
+ * the next for parsing any piece of a text, in which each value but the first follows one of four marks. */
+#define TY_JSON_VALUE_ROOM 256
+static inline size_t ty_json_room(const char *text, size_t size) {
+  size_t values = 0, copies_of_text = 4;
+  for (size_t i = 0; i < size; i++) values += text[i] == '{' || text[i] == '[' || text[i] == ',' || text[i] == ':';
+  return values * TY_JSON_VALUE_ROOM + size * copies_of_text;
+}
+
+/* ---- Shapes, layouts and symbolic tensors ---- */
+
+/* Broadcasts `other` into *shape. Either may be partly or wholly unknown. False on a provable mismatch. */
+TY_API bool ty_shape_broadcast(ty_shape *shape, const ty_shape *other);
+
+/* Adds what `other` knows to *shape. False if they cannot be the same. */
+TY_API bool ty_shape_merge(ty_shape *shape, const ty_shape *other);
 
 /* Strides count elements, and may be zero or negative. `data` points to the first element, in its device's memory. */
 typedef struct ty_layout {

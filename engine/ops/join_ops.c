@@ -61,13 +61,11 @@ static void stack_parts(ty_scope *s, const ty_call *call, const ty_layout *infer
   outputs[0] = ty_apply(s, "concat", layers, call->input_count, TY_WITH(SAME("axis")));
 }
 
-enum { PAD_CONSTANT, PAD_REFLECT, PAD_REPLICATE, PAD_CIRCULAR };
-
 static ty_status pad_dim(int64_t *dim, const int64_t ends[2], int64_t mode) {
   for (int side = 0; side < 2; side++) {
     if (ends[side] == TY_UNKNOWN_VALUE || ends[side] == 0) continue;
     bool lacks_source =
-        *dim != TY_UNKNOWN && (mode == PAD_REFLECT ? ends[side] >= *dim : mode != PAD_CONSTANT && *dim == 0);
+        *dim != TY_UNKNOWN && (mode == TY_PAD_REFLECT ? ends[side] >= *dim : mode != TY_PAD_CONSTANT && *dim == 0);
     if (ends[side] < 0 || ends[side] > INT64_MAX / 4 || lacks_source)
       return TY_INVALID("cannot pad an axis of length %" PRId64 " by %" PRId64, *dim, ends[side]);
   }
@@ -96,8 +94,8 @@ static ty_status infer_pad(const ty_call *call, ty_layout *out) {
 /* Where each element of a padded axis comes from. */
 static ty_tensor *pad_sources(ty_scope *s, int64_t mode, ty_tensor *length, ty_tensor *before, ty_tensor *total) {
   ty_tensor *places = SUB(ty_count_to(s, total), before), *last = SUB(length, WHOLE(1));
-  if (mode == PAD_REFLECT) return SUB(last, OP("abs", SUB(last, OP("abs", places))));
-  return mode == PAD_REPLICATE ? OP("clamp", places, WHOLE(0), last) : OP("mod", places, length);
+  if (mode == TY_PAD_REFLECT) return SUB(last, OP("abs", SUB(last, OP("abs", places))));
+  return mode == TY_PAD_REPLICATE ? OP("clamp", places, WHOLE(0), last) : OP("mod", places, length);
 }
 
 static void pad_parts(ty_scope *s, const ty_call *call, const ty_layout *inferred, ty_tensor **outputs) {
@@ -112,11 +110,11 @@ static void pad_parts(ty_scope *s, const ty_call *call, const ty_layout *inferre
     totals[axis] = ADD(ADD(length, befores[axis]), ty_element_of(s, pads, 2 * axis + 1));
     bool is_unchanged =
         inferred->shape.dims[axis] >= 0 && inferred->shape.dims[axis] == ty_dim_at(ty_tensor_shape(x), axis);
-    if (mode != PAD_CONSTANT && !is_unchanged)
+    if (mode != TY_PAD_CONSTANT && !is_unchanged)
       x = ty_take(s, x, pad_sources(s, mode, length, befores[axis], totals[axis]), axis);
   }
   outputs[0] = x;
-  if (mode != PAD_CONSTANT || padded == 0) return;
+  if (mode != TY_PAD_CONSTANT || padded == 0) return;
   ty_ints axes = ty_axes_between(0, padded);
   ty_tensor *canvas = OP_WITH("full", (ty_apply(s, "stack", totals, rank, TY_NONE), value ? value : WHOLE(0)),
                               TY_INT("dtype", inferred->dtype), TY_DEVICE(ty_tensor_home(x)));

@@ -80,6 +80,13 @@ ty_status ty_read_count(const ty_call *call, int slot, int64_t *out) {
   return TY_INVALID("'%s' is %" PRId64 ", but may not be negative", name, *out);
 }
 
+/* Refuses a whole number that float32, the dtype given when none is asked for, would round. */
+static ty_status check_default_holds(const ty_tensor *value) {
+  ty_number number;
+  if (!value || !value->is_number || !ty_tensor_known_number(value, &number)) return TY_OK;
+  return ty_number_check_default(number);
+}
+
 ty_status ty_promote(ty_tensor *const *tensors, int count, ty_dtype *out) {
   /* A weaker tier matters only if it has a higher category. */
   enum { WITH_AXES, SCALAR, NUMBER };
@@ -97,7 +104,7 @@ ty_status ty_promote(ty_tensor *const *tensors, int count, ty_dtype *out) {
   *out = tiers[WITH_AXES];
   if (*out == TY_NO_DTYPE && tiers[SCALAR] == TY_NO_DTYPE && tiers[NUMBER] != TY_BOOL) {
     *out = TY_FLOAT32;
-    for (int i = 0; i < count; i++) TY_TRY(ty_check_default_holds(tensors[i]));
+    for (int i = 0; i < count; i++) TY_TRY(check_default_holds(tensors[i]));
   }
   for (int tier = SCALAR; tier <= NUMBER; tier++)
     if (tiers[tier] != TY_NO_DTYPE && (*out == TY_NO_DTYPE || ty_category(tiers[tier]) > ty_category(*out)))
@@ -112,12 +119,6 @@ ty_status ty_check_storable(const ty_tensor *value, ty_dtype dtype) {
   if (ty_category(value->layout.dtype) <= ty_category(dtype)) return TY_OK;
   return TY_INVALID("%s values cannot be stored as %s without astype", ty_dtype_name(value->layout.dtype),
                     ty_dtype_name(dtype));
-}
-
-ty_status ty_check_default_holds(const ty_tensor *value) {
-  ty_number number;
-  if (!value || !value->is_number || !ty_tensor_known_number(value, &number)) return TY_OK;
-  return ty_number_check_default(number);
 }
 
 ty_status ty_infer_same(const ty_call *call, ty_layout *out) {

@@ -28,6 +28,9 @@ static inline int64_t ty_place(int64_t position, int64_t length, int64_t origin,
   return place >= 0 && place < length ? place : -1;
 }
 
+/* The choices of pad's mode, in their order. */
+enum { TY_PAD_CONSTANT, TY_PAD_REFLECT, TY_PAD_REPLICATE, TY_PAD_CIRCULAR };
+
 ty_shape ty_unknown_dims(int rank);
 
 /* Checks an axis among `rank` of them; `shape` is for the message. */
@@ -53,9 +56,6 @@ ty_status ty_promote(ty_tensor *const *tensors, int count, ty_dtype *out);
 
 /* Refuses a value that would lose its kind on the way into `dtype`, or a number that the dtype cannot hold. */
 ty_status ty_check_storable(const ty_tensor *value, ty_dtype dtype);
-
-/* Refuses a whole number that float32, the dtype given when none is asked for, would round. */
-ty_status ty_check_default_holds(const ty_tensor *value);
 
 ty_status ty_infer_same(const ty_call *call, ty_layout *out);
 bool ty_view_same(const ty_call *call, const ty_layout *in, ty_layout *out);

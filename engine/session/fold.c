@@ -39,13 +39,9 @@ ty_status ty_constant_value(ty_planner *p, ty_value **out, ty_tensor *constant) 
     *out = *known;
     return TY_OK;
   }
-  if (!ty_map_find(&p->constants, constant)) {
-    TY_TRY(new_constant(p, out, constant));
-    TY_TRY(ty_map_add(p->runtime, &p->constants, constant));
-    ty_map_find(&p->constants, constant)->value = (ty_tensor *)*out;
-  }
-  *out = (ty_value *)ty_map_find(&p->constants, constant)->value;
-  return TY_OK;
+  if ((*out = ty_map_get(&p->constants, constant))) return TY_OK;
+  TY_TRY(new_constant(p, out, constant));
+  return ty_map_put(p->runtime, &p->constants, constant, *out);
 }
 
 static bool is_worth_folding(const ty_planner *p, const ty_call *call, const ty_layout *inferred) {

@@ -10,21 +10,19 @@ ty_status ty_value_of(ty_planner *p, ty_value **out, ty_tensor *tensor) {
 }
 
 ty_status ty_variable_state_of(ty_planner *p, ty_variable_state **out, ty_variable *variable) {
-  if (!ty_map_find(&p->variable_places, variable)) {
-    ty_value *initial;
+  ty_value *initial = ty_map_get(&p->initial_values, variable);
+  if (!initial) {
     ty_plan *plan = p->plan;
     TY_TRY(ty_reserve(p->runtime, &p->variables, (size_t)plan->variable_count + 1, sizeof *p->variables));
     ty_device *device = ty_as_local(p->runtime, ty_variable_device(variable));
     TY_TRY(ty_new_value(p, &initial, variable->dtype, &variable->shape, device));
-    TY_TRY(ty_map_add(p->runtime, &p->variable_places, variable));
+    TY_TRY(ty_map_put(p->runtime, &p->initial_values, variable, initial));
     initial->block = NULL;
     *initial->storage = (ty_storage){TY_VARIABLE_STORAGE, initial->storage->size, device, plan->variable_count,
                                      .number = plan->variable_count};
-    ty_map_find(&p->variable_places, variable)->value = initial->tensor;
     p->variables[plan->variable_count++] = (ty_variable_state){
         initial, initial, {variable, variable->dtype, ty_variable_device(variable), false, false}, NULL};
   }
-  const ty_value *initial = ty_as_symbolic(ty_map_find(&p->variable_places, variable)->value)->meaning;
   *out = &p->variables[initial->storage->index];
   return TY_OK;
 }

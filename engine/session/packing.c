@@ -16,11 +16,8 @@ static bool is_packed_alike(const ty_packed *a, const ty_packed *b) {
 
 /* `by_source` lists the copies of each variable and constant. */
 static ty_status list_packed(ty_runtime *rt, ty_map *by_source, ty_packed *packed) {
-  TY_TRY(ty_map_add(rt, by_source, source_of(packed)));
-  ty_map_entry *entry = ty_map_find(by_source, source_of(packed));
-  packed->same_source = (ty_packed *)entry->value;
-  entry->value = (ty_tensor *)packed;
-  return TY_OK;
+  packed->same_source = ty_map_get(by_source, source_of(packed));
+  return ty_map_put(rt, by_source, source_of(packed), packed);
 }
 
 static ty_status share(ty_session *session, ty_map *by_source, const ty_plan *plan, ty_instruction *instruction) {
@@ -32,8 +29,7 @@ static ty_status share(ty_session *session, ty_map *by_source, const ty_plan *pl
                       .kernel = instruction->kernel,
                       .layout = operand->layout,
                       .size = instruction->launch.packed_size};
-  const ty_map_entry *entry = ty_map_find(by_source, source_of(&wanted));
-  ty_packed *packed = entry ? (ty_packed *)entry->value : NULL;
+  ty_packed *packed = ty_map_get(by_source, source_of(&wanted));
   while (packed && !is_packed_alike(packed, &wanted)) packed = packed->same_source;
   if (!packed) {
     if (!(packed = ty_allocate(session->graph->runtime, sizeof *packed))) return TY_OUT_OF_MEMORY;

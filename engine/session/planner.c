@@ -159,7 +159,7 @@ ty_status ty_make_plan(ty_plan **out, ty_graph *graph, const ty_session_options 
   ty_scope_close(&p.scope, NULL, NULL);
   ty_region_free(&p.transient);
   ty_free(p.variables);
-  ty_free(p.variable_places.entries);
+  ty_free(p.initial_values.entries);
   ty_free(p.constants.entries);
   if (status == TY_OK) *out = plan;
   else ty_plan_free(plan);

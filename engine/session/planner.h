@@ -41,7 +41,7 @@ typedef struct ty_planner {
   const ty_node *node;
   ty_device *inherited; /* what the enclosing loop or branch asks for */
   ty_variable_state *variables;
-  ty_map variable_places, constants;
+  ty_map initial_values, constants; /* the values of variables, and of larger constants */
   ty_instruction **by_hash;
   ty_value **small_constants;
 } ty_planner;

@@ -36,12 +36,6 @@ static ty_status take_tensor(ty_frame *f) {
   return TY_OK;
 }
 
-static bool agrees(const ty_shape *shape, const ty_shape *wanted) {
-  for (int axis = 0; axis < shape->rank && shape->rank == wanted->rank; axis++)
-    if (wanted->dims[axis] != TY_UNKNOWN && wanted->dims[axis] != shape->dims[axis]) return false;
-  return wanted->rank == TY_UNKNOWN || wanted->rank == shape->rank;
-}
-
 static ty_status take_data(ty_frame *f) {
   ty_exchange *e = request_of(f->L);
   ty_tensor *given, *resolved = NULL;
@@ -49,7 +43,8 @@ static ty_status take_data(ty_frame *f) {
   bool is_plain = lua_istable(f->L, VALUE) || lua_isboolean(f->L, VALUE) || lua_type(f->L, VALUE) == LUA_TNUMBER;
   TY_TRY(is_plain ? ty_lua_from_values(f, VALUE, e->dtype, &given)
                   : ty_lua_tensor(f, VALUE, "the value", 0, TY_NO_DTYPE, &given));
-  if (ty_tensor_dtype(given) != e->dtype || !agrees(ty_tensor_shape(given), e->shape))
+  ty_shape shape = *ty_tensor_shape(given);
+  if (ty_tensor_dtype(given) != e->dtype || !ty_shape_merge(&shape, e->shape))
     return TY_INVALID("the value is %s %s, but must be %s %s", ty_dtype_name(ty_tensor_dtype(given)),
                       ty_shape_text(ty_tensor_shape(given)).chars, ty_dtype_name(e->dtype),
                       ty_shape_text(e->shape).chars);

@@ -67,6 +67,7 @@ SPEC("S2: releasing null does nothing, and asking about null gives an empty answ
   assert_false(ty_device_at(NULL, 0) || ty_tensor_device(NULL) || ty_variable_device(NULL));
   assert_false(*ty_device_name(NULL) || *ty_device_kind(NULL) || *ty_device_description(NULL));
   assert_false(ty_device_memory(NULL).buffers || ty_device_kernel(NULL, NULL) || ty_layout_is_packed(NULL));
+  assert_false(ty_shape_merge(NULL, TY_SHAPE(1)) || ty_shape_broadcast(TY_SHAPE(1), NULL));
   assert_false(ty_op_find(NULL, "add") || ty_op_find(rt, NULL) || ty_op_at(NULL, 0) || ty_op_attr(NULL, NULL, NULL));
   assert_true(ty_tensor_dtype(NULL) == TY_NO_DTYPE && ty_variable_dtype(NULL) == TY_NO_DTYPE);
   assert_true(ty_tensor_shape(NULL)->rank == TY_UNKNOWN && ty_variable_shape(NULL)->rank == TY_UNKNOWN);

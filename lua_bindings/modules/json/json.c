@@ -1,5 +1,6 @@
 /* tycho_json: JSON text as Lua values. */
 #include "host_limits.h"
+#include "tycho_plugin.h"
 
 #include <jansson.h>
 #include <string.h>
@@ -56,15 +57,14 @@ static int convert(lua_State *L) {
   return 1;
 }
 
-/* Jansson takes no allocator for one call. It needs at most this much, as each value follows one of four marks. */
 static size_t room_to_parse(lua_State *L, const char *text, size_t size) {
-  enum { VALUE_ROOM = 256, COPIES_OF_TEXT = 4, BYTES_A_TURN = 1024 };
-  size_t values = 1;
-  for (size_t i = 0; i < size; i++) {
-    if (i % BYTES_A_TURN == 0) ty_watch_turn(L, i / BYTES_A_TURN);
-    values += text[i] == '{' || text[i] == '[' || text[i] == ',' || text[i] == ':';
+  enum { BYTES_A_TURN = 1024 };
+  size_t room = TY_JSON_VALUE_ROOM;
+  for (size_t done = 0; done < size; done += BYTES_A_TURN) {
+    ty_watch_turn(L, done / BYTES_A_TURN);
+    room += ty_json_room(text + done, size - done < BYTES_A_TURN ? size - done : BYTES_A_TURN);
   }
-  return values * VALUE_ROOM + size * COPIES_OF_TEXT;
+  return room;
 }
 
 typedef struct source {
