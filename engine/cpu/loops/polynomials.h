@@ -10,6 +10,15 @@ INLINE vector horner(vector x, const float *coefficients, int count) {
   return sum;
 }
 
+/* An even count of coefficients, two at a time. It costs one more product, and halves the chain of dependent steps. */
+#define PAIRED_POLYNOMIAL(x, ...) horner_by_pairs(x, TY_LIST(const float, __VA_ARGS__))
+INLINE vector horner_by_pairs(vector x, const float *coefficients, int count) {
+  vector sum = horner(x, coefficients, 2);
+#pragma GCC unroll 8
+  for (int i = 2; i < count; i += 2) sum = sum * (x * x) + horner(x, coefficients + i, 2);
+  return sum;
+}
+
 typedef uint32_t bit_vector __attribute__((vector_size(VECTOR_BYTES)));
 
 /* Adding this rounds a small float to an integer, which is then in the low bits along with the exponent's bias. */
@@ -30,15 +39,15 @@ INLINE vector vector_exp(vector x) {
   return y * power_of_two((bit_vector)(half + 127)) * power_of_two((bit_vector)(whole - half + 127));
 }
 
-/* 2^(x * scale) for a product from -127, where it is exactly 0, to 0. */
-INLINE vector exp2_in_range(vector x, float scale) {
+/* factor * 2^(x * scale) for a product from -127, where it is exactly 0, to 0. */
+INLINE vector exp2_in_range(vector factor, vector x, float scale) {
   vector rounded = x * scale + ROUNDER, r = x * scale - (rounded - ROUNDER);
   return POLYNOMIAL(r, 0.00132647296F, 0.00967151299F, 0.0555073358F, 0.240222424F, 0.693147004F, 1) *
-         power_of_two((bit_vector)rounded);
+         (factor * power_of_two((bit_vector)rounded));
 }
 
 /* exp(x) for x at most 0, in fewer steps than vector_exp. */
-INLINE vector exp_to_one(vector x) { return exp2_in_range(greater(K(-127 / (float)M_LOG2E), x), (float)M_LOG2E); }
+INLINE vector exp_to_one(vector x) { return exp2_in_range(K(1), greater(K(-127 / (float)M_LOG2E), x), (float)M_LOG2E); }
 
 INLINE vector vector_log(vector x) {
   mask is_subnormal = x < K(0x1p-126F);
@@ -91,27 +100,28 @@ INLINE vector vector_tanh(vector x) {
   return with_sign_of(pick(size < K(0.6), near, (1 - decay) / (1 + decay)), x);
 }
 
-/* The normal distribution's mass beyond t, for t up to TAIL_END, where it is 0. Its logarithm is nearly a parabola. */
+/* The normal distribution's mass beyond t, times a factor, for t up to TAIL_END, where it is 0. Its logarithm is nearly
+ * a parabola. */
 #define TAIL_END K(10.33)
-INLINE vector normal_tail(vector t) {
-  return exp2_in_range(POLYNOMIAL(t, -2.08550114e-06F, 3.09349416e-05F, -0.000148945008F, -0.000219009133F,
-                                  0.00715904357F, -0.0525533184F, -0.459192723F, -1.1511066F, -1),
-                       1);
+INLINE vector normal_tail(vector factor, vector t) {
+  vector slope = PAIRED_POLYNOMIAL(t, -2.08550114e-06F, 3.09349416e-05F, -0.000148945008F, -0.000219009133F,
+                                   0.00715904357F, -0.0525533184F, -0.459192723F, -1.1511066F);
+  return exp2_in_range(factor, slope * t - 1, 1);
 }
 
 INLINE vector normal_cdf(vector x) {
-  vector tail = normal_tail(lesser(TAIL_END, vector_fabs(x)));
+  vector tail = normal_tail(K(1), lesser(TAIL_END, vector_fabs(x)));
   return pick(x < K(0), tail, 1 - tail);
 }
 
 INLINE vector gelu(vector x) {
   vector t = lesser(TAIL_END, vector_fabs(x));
-  return greater(K(0), x) - t * normal_tail(t);
+  return greater(K(0), x) - normal_tail(t, t);
 }
 
 INLINE vector vector_erf(vector x) {
   vector size = vector_fabs(x);
   vector near = size * POLYNOMIAL(x * x, -0.000609035604F, 0.00501196226F, -0.0267789084F, 0.112821408F, -0.376125246F,
                                   1.12837911F);
-  return with_sign_of(pick(size < K(0.9), near, 1 - 2 * normal_tail(lesser(TAIL_END, size * K(M_SQRT2)))), x);
+  return with_sign_of(pick(size < K(0.9), near, 1 - normal_tail(K(2), lesser(TAIL_END, size * K(M_SQRT2)))), x);
 }
