@@ -98,13 +98,14 @@ static void want_by_pixels(ty_launch *launch) {
   ty_layout *out = launch->outputs;
   ty_want_dtype(&launch->inputs[X], out->dtype);
   if (!ty_has_bit(launch->constant, WEIGHT)) return;
-  if (weight->dtype == out->dtype && ty_layout_is_packed(weight) && !ty_conv_is_transposed(launch))
-    launch->packed_input = 1U << WEIGHT;
+  /* Calls share a packed weight whatever their attributes, and a transpose's panels would differ with its groups. */
+  bool can_pack = !ty_conv_is_transposed(launch) || TY_ATTR(launch, "groups").integer == 1;
+  if (can_pack && weight->dtype == out->dtype && ty_layout_is_packed(weight)) launch->packed_input = 1U << WEIGHT;
   ty_layout_pack_in_order(out, TY_CHANNELS_LAST);
 }
 
-/* Plans the first pass both ways. They add in the same order, but the result's layout can change the last bits of a
- * later sum, so the choice is made as if for one thread. */
+/* Plans the first pass both ways. The way can change the last bits of this sum or, through the result's layout, of a
+ * later one, so the choice is made as if for one thread. */
 static bool is_faster_by_pixels(const ty_launch *launch) {
   ty_layout inputs[] = {launch->inputs[X], launch->inputs[WEIGHT]}, out = *launch->outputs;
   ty_launch trial = *launch;
@@ -140,7 +141,7 @@ static ty_status prepare(ty_launch *launch) {
   st->is_by_pixels = pass_count(launch) && is_faster_by_pixels(launch);
   if (st->is_by_pixels) want_by_pixels(launch);
   if (pass_count(launch)) st->first_pass = plan_pass(launch, 0, st->is_by_pixels ? ty_pixels_plan : ty_planes_plan);
-  if (launch->packed_input) launch->packed_size = ty_pixels_packed_size(&st->first_pass);
+  if (launch->packed_input) launch->packed_size = ty_panels_size(&st->first_pass);
   for (int slot = st->is_by_pixels ? WEIGHT : X; slot <= BIAS; slot++)
     ty_want_packed(&launch->inputs[slot], launch->outputs->dtype);
   TY_TRY(st->is_by_pixels ? ty_prepare_channel_finish(launch, &st->finish, st->first_pass.pixels.writes_in_place)
@@ -153,7 +154,7 @@ static ty_status prepare(ty_launch *launch) {
 
 static ty_status pack(const ty_launch *launch) {
   ty_conv_pass pass = pass_at(launch, 0);
-  return ty_pixels_pack(&pass);
+  return ty_panels_pack(&pass);
 }
 
 static ty_status run(const ty_launch *launch) {
@@ -166,4 +167,4 @@ static ty_status run(const ty_launch *launch) {
 }
 
 const ty_kernel ty_cpu_conv_kernel = {.prepare = prepare, .run = run, .pack = pack, .takes_epilogue = true};
-const ty_kernel ty_cpu_conv_transpose_kernel = {.prepare = prepare, .run = run};
+const ty_kernel ty_cpu_conv_transpose_kernel = {.prepare = prepare, .run = run, .pack = pack};

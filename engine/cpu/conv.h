@@ -19,12 +19,19 @@ typedef struct ty_by_planes {
   size_t strip_offset;
 } ty_by_planes;
 
-typedef enum ty_pixel_method { TY_DENSE, TY_DEPTHWISE, TY_WINOGRAD } ty_pixel_method;
+typedef enum ty_pixel_method {
+  TY_DENSE,
+  TY_TAP_BY_TAP, /* for a transpose with a steady weight */
+  TY_DEPTHWISE,
+  TY_UNSTAGED_DEPTHWISE,
+  TY_WINOGRAD
+} ty_pixel_method;
 
 typedef struct ty_by_pixels {
   ty_pixel_method method;
   ty_parts parts;       /* for Winograd's method its results are patches of 2x2 */
   int64_t panel, chunk; /* a tile has `panel` output channels, and `chunk` input channels */
+  bool reads_in_place;  /* or else each part is staged */
   bool writes_in_place; /* or else tiles write to the worker's own space, to be copied */
   size_t pixels_offset, bias_offset, weights_offset, places_offset, results_offset, spread_offset, products_offset;
 } ty_by_pixels;
@@ -54,6 +61,9 @@ typedef struct ty_conv_state {
 
 static inline bool ty_conv_is_transposed(const ty_launch *launch) { return launch->op->input_count > TY_CONV_BIAS + 1; }
 
+static inline int64_t ty_conv_taps(const ty_conv_pass *pass) { return pass->y.taps * pass->x.taps; }
+static inline int64_t ty_conv_channels(const ty_conv_pass *pass) { return pass->groups * pass->outputs; }
+
 /* Where a tap of the pass is, among those of one channel of the weight. */
 int64_t ty_conv_tap_place(const ty_conv_pass *pass, int64_t tap);
 
@@ -74,20 +84,32 @@ void ty_pixels_plan(ty_conv_pass *pass);
 double ty_pixels_cost(const ty_conv_pass *pass);
 ty_status ty_pixels_run(const ty_conv_pass *pass);
 
-/* The bytes of a steady weight in panels. */
-size_t ty_pixels_packed_size(const ty_conv_pass *pass);
-ty_status ty_pixels_pack(const ty_conv_pass *pass);
-
-/* ---- winograd.c, a method of those by pixels ---- */
-
-/* A worker at one part. */
+/* A worker at one part of a pass by pixels. */
 typedef struct ty_conv_work {
   const ty_conv_pass *pass;
   const ty_typed_loops *loops;
   char *own; /* its scratch space, which starts with what is staged */
   ty_poller *poller;
+  ty_bounds bounds; /* if they are the whole finish, and the method's loop takes them */
   ty_part part;
 } ty_conv_work;
+
+/* ---- conv_panels.c ---- */
+
+/* Gives the panel from that output channel a row for each tap of some input channels. */
+void ty_panel_fill(const ty_conv_work *work, char *to, int64_t output, int64_t first_input, int64_t inputs);
+
+/* A steady weight is packed whole, in that many bytes. */
+size_t ty_panels_size(const ty_conv_pass *pass);
+ty_status ty_panels_pack(const ty_conv_pass *pass);
+char *ty_packed_panel(const ty_conv_pass *pass, int64_t output);
+
+/* ---- depthwise.c and winograd.c, two methods of those by pixels ---- */
+
+/* For a pass that is depthwise. */
+bool ty_depthwise_suits(const ty_conv_pass *pass);
+void ty_depthwise_plan(ty_conv_pass *pass);
+void ty_depthwise_multiply(const ty_conv_work *work, void *out);
 
 bool ty_winograd_suits(const ty_conv_pass *pass);
 void ty_winograd_plan(ty_conv_pass *pass);

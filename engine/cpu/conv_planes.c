@@ -52,14 +52,23 @@ static void list_steps(const ty_conv_pass *p, ty_tile_step *steps, ty_poller *po
   }
 }
 
-/* Copies one channel of a rectangle into the result, without the margins. */
-static void deliver(const ty_conv_pass *p, ty_rectangle r, int64_t plane, char *computed) {
+static ty_block results_at(const ty_conv_pass *p, ty_rectangle r, int64_t plane) {
   const ty_layout *out = p->launch->outputs;
   int64_t top = p->down.first_result + r.top * p->down.result_step,
           left = p->along.first_result + r.left * p->along.result_step;
-  ty_block to = {ty_element_at(out, plane * out->strides[1] + top * out->strides[2] + left),
-                 p->down.result_step * out->strides[2], p->along.result_step};
-  ty_moving(p->launch, out->dtype)->copy(to, (ty_block){computed, p->planes.stage.pitch, 1}, r.rows, r.columns);
+  return (ty_block){ty_element_at(out, plane * out->strides[1] + top * out->strides[2] + left),
+                    p->down.result_step * out->strides[2], p->along.result_step};
+}
+
+/* Copies a tile's channels of a rectangle into the result, without the margins. */
+static void deliver(const ty_conv_pass *p, ty_block to, ty_rectangle r, const ty_tile *tile) {
+  const ty_layout *out = p->launch->outputs;
+  ty_block from = {tile->c, p->planes.stage.pitch, 1};
+  for (int i = 0; i < tile->rows; i++) {
+    ty_moving(p->launch, out->dtype)->copy(to, from, r.rows, r.columns);
+    to.data = (char *)to.data + out->strides[1] * ty_width(out->dtype);
+    from.data = (char *)from.data + tile->c_stride * ty_width(out->dtype);
+  }
 }
 
 /* A deep sum goes on from where its last part ended, which rounds as one would. False if it must stop. */
@@ -77,33 +86,51 @@ static bool multiply(const ty_conv_pass *p, const ty_typed_loops *loops, ty_tile
   return true;
 }
 
-static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
-  const ty_conv_pass *p = context;
+/* Whether the rectangle's rows follow each other without margins, both where they are staged and in the result. */
+static bool writes_in_place(const ty_conv_pass *p, ty_rectangle r) {
+  int64_t row_stride = p->down.result_step * p->launch->outputs->strides[2];
+  return p->along.result_step == 1 && (r.rows == 1 || (p->planes.stage.pitch == r.columns && row_stride == r.columns));
+}
+
+/* Does the output channels from `first` up to `end` of one group's rectangle. `image` counts groups too. */
+static void run_task(const ty_conv_pass *p, char *staged, int64_t image, ty_rectangle r, int64_t first, int64_t end,
+                     ty_poller *poller) {
   const ty_launch *launch = p->launch;
   const ty_layout *weight = &launch->inputs[WEIGHT], *bias = &launch->inputs[BIAS];
   const ty_typed_loops *loops = &ty_loops_of(launch)->typed[weight->dtype];
-  char *staged = (char *)launch->scratch + p->workers_offset + worker->number * p->worker_size;
+  int64_t group = image % p->groups, first_weight = group * (ty_count(&weight->shape) / p->groups);
+  bool is_in_place = writes_in_place(p, r);
   ty_tile tile = {.b = staged, .panel_stride = TY_TILE_VECTORS * loops->lanes, .c = staged + p->planes.strip_offset};
-  for (int64_t task = begin; task < end; task++) {
-    int64_t first = task % p->blocks * p->block, image = task / p->blocks / p->planes.stage.rectangles,
-            group = image % p->groups;
-    ty_rectangle r = ty_stage_rectangle(&p->planes.stage, task / p->blocks % p->planes.stage.rectangles);
+  tile.columns = ty_round_up((r.rows - 1) * p->planes.stage.pitch + r.columns, is_in_place ? 1 : loops->lanes);
+  tile.c_stride = is_in_place ? launch->outputs->strides[1] : tile.columns;
+  for (int64_t channel = first; channel < end; channel += tile.rows) {
+    tile.rows = ty_strip_rows(end - channel);
+    for (int i = 0; i < tile.rows; i++)
+      tile.a[i] = ty_element_at(weight, first_weight + (channel + i) * p->output_stride);
+    tile.bias = bias->data ? ty_element_at(bias, group * p->outputs + channel) : NULL;
+    ty_block results = results_at(p, r, image * p->outputs + channel);
+    if (is_in_place) tile.c = results.data;
+    if (!multiply(p, loops, &tile, poller)) return;
+    if (!is_in_place) deliver(p, results, r, &tile);
+    ty_conv_finish(launch, (ty_part){image / p->groups, 1, r}, group * p->outputs + channel, tile.rows, poller);
+  }
+}
+
+/* The padding of a rectangle is that of the same one in any other image, so it may need no clearing. */
+static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
+  const ty_conv_pass *p = context;
+  const ty_launch *launch = p->launch;
+  const ty_stage *stage = &p->planes.stage;
+  char *staged = (char *)launch->scratch + p->workers_offset + worker->number * p->worker_size;
+  for (int64_t task = begin; task < end && worker->poller.reason == TY_OK; task++) {
+    int64_t first = task % p->blocks * p->block, image = task / p->blocks / stage->rectangles;
+    ty_rectangle r = ty_stage_rectangle(stage, task / p->blocks % stage->rectangles);
+    bool is_padded = ty_meets_padding(&stage->y, r.top, r.rows) || ty_meets_padding(&stage->x, r.left, r.columns);
+    if (task == begin || (first == 0 && stage->rectangles > 1 && is_padded))
+      ty_clear(staged, (size_t)(ty_stage_size(stage, p->inputs) * ty_width(launch->outputs->dtype)), &worker->poller);
     if (task == begin || first == 0)
-      ty_stage_fill(launch, &p->planes.stage, r, &launch->inputs[X], image * p->inputs, p->inputs, staged,
-                    &worker->poller);
-    tile.columns = tile.c_stride = ty_round_up((r.rows - 1) * p->planes.stage.pitch + r.columns, loops->lanes);
-    for (int64_t channel = first, last = ty_min(first + p->block, p->outputs); channel < last; channel += tile.rows) {
-      tile.rows = ty_strip_rows(last - channel);
-      for (int i = 0; i < tile.rows; i++)
-        tile.a[i] =
-            ty_element_at(weight, group * (ty_count(&weight->shape) / p->groups) + (channel + i) * p->output_stride);
-      tile.bias = bias->data ? ty_element_at(bias, group * p->outputs + channel) : NULL;
-      if (!multiply(p, loops, &tile, &worker->poller)) return;
-      for (int i = 0; i < tile.rows; i++)
-        deliver(p, r, image * p->outputs + channel + i, (char *)tile.c + i * tile.c_stride * ty_width(weight->dtype));
-      ty_conv_finish(launch, (ty_part){image / p->groups, 1, r}, group * p->outputs + channel, tile.rows,
-                     &worker->poller);
-    }
+      ty_stage_fill(launch, stage, r, &launch->inputs[X], image * p->inputs, p->inputs, staged, &worker->poller);
+    run_task(p, staged, image, r, first, ty_min(first + p->block, p->outputs), &worker->poller);
   }
 }
 

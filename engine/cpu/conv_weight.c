@@ -23,7 +23,7 @@ static void plan_tasks(const ty_launch *launch, state *st) {
   st->parts.channels = st->is_depthwise ? ty_min(OUTPUT_BLOCK, st->panels * st->panel) : 1;
   ty_parts_plan(&st->parts, limits);
   int64_t fitting = ty_max(1, limits.most_elements / ty_parts_staged_size(&st->parts));
-  st->input_block = ty_ceil_div(st->inputs, ty_ceil_div(st->inputs, fitting));
+  st->input_block = ty_even_piece(st->inputs, fitting);
   st->input_blocks = ty_ceil_div(st->inputs, st->input_block);
   st->output_blocks = ty_ceil_div(st->outputs, OUTPUT_BLOCK);
   if (!st->is_depthwise) st->parts.channels = st->input_block;

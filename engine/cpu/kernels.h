@@ -97,6 +97,11 @@ void ty_want_rows(ty_layout *slot, ty_dtype dtype, int axis);
 /* The order of an image's axes in which the channels of a pixel lie together. */
 #define TY_CHANNELS_LAST ((const int[]){0, 2, 3, 1})
 
+/* The length of the fewest pieces of about one size, and at most `longest`, that a length is cut into. */
+static inline int64_t ty_even_piece(int64_t length, int64_t longest) {
+  return length <= longest ? length : ty_ceil_div(length, ty_ceil_div(length, longest));
+}
+
 /* Lays out scratch space: gives the offset of `count` elements and moves *size past them. It stops at an impossible
  * size. */
 size_t ty_scratch_take(size_t *size, int64_t count, int64_t width);

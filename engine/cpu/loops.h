@@ -83,6 +83,12 @@ typedef struct ty_block {
 
 enum { TY_WIDEST_PANEL = TY_TILE_VECTORS * 16 };
 
+/* What a loop keeps its sums within, as it stores them. */
+typedef struct ty_bounds {
+  bool apply;
+  double lowest, highest;
+} ty_bounds;
+
 /* out[i][column] is the sum over k of source[pixels[i] + steps[k]] * weights[k][column], for one panel of columns, in
  * whole vectors. If it is depthwise, each column reads the source that many elements further on. */
 typedef struct ty_pixel_tile {
@@ -93,6 +99,7 @@ typedef struct ty_pixel_tile {
   void *out;
   int64_t out_stride;
   bool is_depthwise;
+  ty_bounds bounds;
 } ty_pixel_tile;
 
 static inline double ty_pixel_tile_time(const ty_pixel_tile *t) {
@@ -106,9 +113,21 @@ typedef struct ty_pixel_finish {
   double lowest, highest;
 } ty_pixel_finish;
 
+#define TY_IN_PADDING INT64_MIN
+
+/* out[i][channel] is the bias, or 0, plus the sum over k of source[i * source_stride + steps[k] + channel] times the
+ * weight of that tap and channel. The weights are in panels, and the channels fill whole vectors. */
+typedef struct ty_depthwise_run {
+  void *out;
+  const void *source, *weights, *bias;
+  const int64_t *steps; /* each an offset, or TY_IN_PADDING */
+  int64_t count, taps, channels, source_stride;
+  ty_bounds bounds;
+} ty_depthwise_run;
+
 typedef enum ty_pooling {
   TY_POOL_MAX,
-  TY_POOL_POSITIONS,
+  TY_POOL_POSITIONS, /* float64 only */
   TY_POOL_AVERAGE,
   TY_UNPOOL_MAX,
   TY_UNPOOL_AVERAGE
@@ -151,16 +170,17 @@ typedef struct ty_dots {
   int64_t rows, row_stride, out_stride;
 } ty_dots;
 
-/* A run of products that are too small for vectors. The results follow each other, packed. */
-typedef struct ty_tiny_products {
+/* A run of small products. The results follow each other, packed. */
+typedef struct ty_small_products {
   void *c;
   const void *a, *b;
   ty_tile_step next_product, next_term;
   int64_t next_row, next_column; /* of a, and of b */
   int64_t count, rows, columns, depth;
-} ty_tiny_products;
+  ty_finish finish;
+} ty_small_products;
 
-enum { TY_SCALED_GROUP = 32, TY_WINOGRAD_POINTS = 16 };
+enum { TY_NARROW_DEPTH = 16, TY_SCALED_GROUP = 32, TY_WINOGRAD_POINTS = 16 };
 
 /* The loops of one arithmetic dtype. */
 typedef struct ty_typed_loops {
@@ -180,7 +200,8 @@ typedef struct ty_typed_loops {
   /* Floats and int64. */
   void (*tile)(const ty_tile *tile);
   void (*dots)(const ty_dots *dots);
-  void (*tiny_products)(const ty_tiny_products *products);
+  void (*short_dots)(const ty_small_products *products);      /* of one row, with contiguous terms and no finish */
+  void (*narrow_products)(const ty_small_products *products); /* up to a vector wide and TY_NARROW_DEPTH deep */
 
   /* Floats. `out` may be x. */
   void (*softmax)(void *out, const void *x, int64_t rows, int64_t length, ty_softmax_form form);
@@ -193,6 +214,7 @@ typedef struct ty_typed_loops {
 
   /* float32. A group is TY_SCALED_GROUP values. */
   void (*dequantize)(void *out, const int8_t *values, const float *scales, int64_t groups);
+  void (*depthwise)(const ty_depthwise_run *run);
 
   /* Winograd's transforms, in float32: of a panel's nine taps, of one patch, and to one row of patches' results. The
    * elements of the blocks are pixels, whose channels are read and written in whole vectors. */

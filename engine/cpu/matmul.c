@@ -10,9 +10,10 @@ enum {
   LARGEST_STREAMED = 1 << 18, /* one for a single row, */
   LARGEST_PACKED = 1 << 20,   /* and any other */
   SHALLOW = 64,               /* such a product is bound by writing its result, which goes faster in long rows */
-  TINY_PRODUCT = 128,
-  TINY_DEPTH = 16,
-  BLAS_SIDE = 1536 /* below this the tile is as fast */
+  SHORT_DOT = 64,
+  SHORT_PAIR = 4096,  /* the same where no operand is shared, so there is nothing else to gain */
+  RUN_RESULTS = 4096, /* of products that are taken together, which an epilogue then finds in cache */
+  BLAS_SIDE = 1536    /* below this the tile is as fast */
 };
 
 typedef struct state {
@@ -21,6 +22,7 @@ typedef struct state {
   ty_method method;
   ty_walk batches;
   int64_t panel, task_rows, task_columns, across, down, tasks;
+  int64_t longest_run; /* of tasks that are whole products, and are taken together */
   ty_workspace_plan workspace;
   ty_finish_plan finish;
 } state;
@@ -58,9 +60,11 @@ static void describe(const ty_launch *launch, state *st) {
  * as fast where it lies. */
 static ty_method choose_method(const ty_launch *launch, const state *st, bool may_pack_once) {
   const ty_product *p = &st->product;
-  if (p->depth <= TINY_DEPTH && p->rows * p->columns <= TINY_PRODUCT / ty_max(p->depth, 1) &&
-      p->a.dtype == p->c.dtype && p->b.dtype == p->c.dtype)
-    return TY_PLAIN_LOOP;
+  bool is_wide = p->a.dtype == p->c.dtype && p->b.dtype == p->c.dtype;
+  bool is_short = is_wide && p->rows == 1 && p->a.step == 1 && p->b.row_stride == 1 &&
+                  p->depth <= (p->columns == 1 ? SHORT_PAIR : SHORT_DOT);
+  if (is_short && !may_pack_once) return TY_SHORT_DOTS;
+  if (is_wide && p->depth <= TY_NARROW_DEPTH && p->columns <= st->panel / TY_TILE_VECTORS) return TY_NARROW_ROWS;
   if (p->a.row_stride == 1 && p->a.dtype == p->c.dtype && p->columns <= TY_FEW_ROWS && p->rows >= 8 * st->panel &&
       p->depth > SHALLOW)
     return TY_TRANSPOSED_STREAM;
@@ -78,7 +82,7 @@ static ty_method choose_method(const ty_launch *launch, const state *st, bool ma
 static int64_t widest_task(const state *st) {
   const ty_product *p = &st->product;
   int64_t narrow = COLUMN_BLOCK_BYTES / ty_width(p->c.dtype);
-  if (st->method == TY_DOT_PRODUCTS) return 8 * narrow;
+  if (st->method == TY_DOT_PRODUCTS || st->method == TY_SHORT_DOTS) return 8 * narrow;
   if (st->method == TY_TRANSPOSED_TILE) return 3 * narrow;
   if (st->method == TY_PACKED_TILE && p->depth)
     return ty_min(p->depth <= SHALLOW ? 4 * narrow : narrow, ty_round_up(ty_packed_columns(p), st->panel));
@@ -112,11 +116,14 @@ static void plan_tasks(const ty_launch *launch, state *st) {
   st->across = ty_ceil_div(p->columns, st->task_columns);
   st->down = ty_ceil_div(p->rows, st->task_rows);
   st->tasks = batches * st->across * st->down;
+  st->longest_run = st->tasks == batches && batches > 1 ? RUN_RESULTS / (p->rows * p->columns) : 1;
 }
+
+static bool is_small(const state *st) { return st->method == TY_SHORT_DOTS || st->method == TY_NARROW_ROWS; }
 
 static bool can_finish(const state *st) {
   return st->product.depth > 0 && !st->is_swapped &&
-         (st->method != TY_PLAIN_LOOP || ty_walk_count(&st->batches, 0) == 1);
+         (st->method != TY_SHORT_DOTS || ty_walk_count(&st->batches, 0) == 1);
 }
 
 static ty_status prepare(ty_launch *launch) {
@@ -143,7 +150,7 @@ static ty_status prepare(ty_launch *launch) {
   plan_tasks(launch, st);
   launch->packed_input = packs_once ? 1U << 1 : 0;
   if (packs_once) ty_scratch_take(&launch->packed_size, p->depth * ty_round_up(p->columns, st->panel), ty_width(dtype));
-  if (st->method == TY_DOT_PRODUCTS || st->method == TY_PLAIN_LOOP || st->method == TY_BLAS) return TY_OK;
+  if (st->method == TY_DOT_PRODUCTS || is_small(st) || st->method == TY_BLAS) return TY_OK;
 
   int64_t packed_columns = packs_once ? 0 : st->method == TY_STREAMING_TILE ? st->panel : st->task_columns;
   ty_product task = {p->a, p->b, p->c, st->task_rows, st->task_columns, .depth = p->depth};
@@ -168,7 +175,35 @@ static ty_status prepare_linear(ty_launch *launch) {
   in[1] = weight;
   state *st = launch->state;
   st->finish.bias_slot = has_bias ? 2 : 0;
-  return status == TY_OK && !can_finish(st) ? ty_fail(TY_UNIMPLEMENTED, "takes no batch of tiny products") : status;
+  return status == TY_OK && !can_finish(st) ? ty_fail(TY_UNIMPLEMENTED, "takes no batch of dot products") : status;
+}
+
+static void multiply_small(const state *st, const ty_workspace *w, const ty_product *p, ty_tile_step next,
+                           int64_t count) {
+  ty_small_products run = {p->c.data,       p->a.data, p->b.data, next,    {p->a.step, p->b.row_stride},
+                           p->a.row_stride, p->b.step, count,     p->rows, p->columns,
+                           p->depth,        p->finish};
+  if (st->method == TY_NARROW_ROWS) w->loops->typed[w->dtype].narrow_products(&run);
+  else w->loops->typed[w->dtype].short_dots(&run), ty_finish_apart(w, p);
+}
+
+/* Multiplies `count` products along the innermost batch axis. `p` is the first, from that column on. */
+static void multiply_run(const ty_launch *launch, const ty_workspace *w, ty_product p, int64_t column, int64_t count) {
+  const state *st = launch->state;
+  ty_tile_step next = {st->batches.strides[st->is_swapped][0], st->batches.strides[!st->is_swapped][0]};
+  if (is_small(st)) {
+    multiply_small(st, w, &p, next, count);
+    return;
+  }
+  for (;;) {
+    if (st->method == TY_PREPACKED_TILE)
+      ty_multiply_prepacked(w, &p, (char *)launch->packed + column * p.depth * ty_width(w->dtype), st->product.columns);
+    else if (st->method == TY_BLAS) ty_blas_multiply(&p, w->poller), ty_finish_apart(w, &p);
+    else ty_multiply(w, &p, st->method);
+    if (--count == 0 || w->poller->reason != TY_OK) return;
+    p.a.data += next.a * ty_width(p.a.dtype), p.b.data += next.b * ty_width(p.b.dtype);
+    p.finish = ty_finish_from(&p, p.rows, 0), p.c = ty_matrix_from(p.c, p.rows, 0);
+  }
 }
 
 static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
@@ -176,10 +211,11 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker
   const state *st = launch->state;
   char *scratch = launch->scratch ? (char *)launch->scratch + worker->number * st->workspace.size : NULL;
   ty_workspace w = ty_workspace_at(launch, st->product.c.dtype, &st->workspace, scratch, &worker->poller);
-  for (int64_t task = begin; task < end && w.poller->reason == TY_OK; task++) {
+  for (int64_t task = begin, count = 1; task < end && w.poller->reason == TY_OK; task += count) {
     int64_t strip = task < st->across ? 0 : task / st->across, batch = strip < st->down ? 0 : strip / st->down;
     int64_t column = (task - strip * st->across) * st->task_columns, row = (strip - batch * st->down) * st->task_rows;
-    int64_t offsets[2] = {0};
+    int64_t offsets[2] = {0}, length = st->batches.dims[0];
+    if (st->longest_run > 1) count = ty_min(ty_min(end - task, st->longest_run), length - batch % length);
     ty_walk_offsets(&st->batches, 0, batch, offsets);
     ty_product p = st->product;
     p.a.data = ty_element_at(&launch->inputs[st->is_swapped], offsets[st->is_swapped]);
@@ -188,43 +224,10 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker
     p.a = ty_matrix_from(p.a, row, 0), p.c.data = ty_element_at(launch->outputs, first);
     p.rows = ty_min(st->task_rows, p.rows - row), p.finish = ty_finish_at(launch, &st->finish, first);
     ty_keep_columns(&p, column, ty_min(st->task_columns, p.columns - column));
-    if (st->method == TY_PREPACKED_TILE)
-      ty_multiply_prepacked(&w, &p, (char *)launch->packed + column * p.depth * ty_width(p.c.dtype),
-                            st->product.columns);
-    else if (st->method == TY_BLAS) ty_blas_multiply(&p, w.poller), ty_finish_apart(&w, &p);
-    else ty_multiply(&w, &p, st->method);
+    multiply_run(launch, &w, p, column, count);
     if (st->finish.leaves_steps)
-      ty_run_epilogue(launch, sizeof *st, first + column, p.rows, p.c.row_stride, p.columns, w.poller);
+      ty_run_epilogue(launch, sizeof *st, first + column, count * p.rows, p.c.row_stride, p.columns, w.poller);
   }
-}
-
-/* Each task is one product, and those along the innermost batch axis go together. */
-static void run_tiny_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
-  const ty_launch *launch = context;
-  const state *st = launch->state;
-  const ty_product *p = &st->product;
-  int a = st->is_swapped, b = !a;
-  int64_t size = p->rows * p->columns, length = st->batches.dims[0], offsets[2] = {0};
-  ty_tiny_products t = {.next_product = {st->batches.strides[a][0], st->batches.strides[b][0]},
-                        {p->a.step, p->b.row_stride},
-                        p->a.row_stride,
-                        p->b.step,
-                        0,
-                        p->rows,
-                        p->columns,
-                        p->depth};
-  for (int64_t task = begin; task < end; task += t.count) {
-    ty_walk_offsets(&st->batches, 0, task, offsets);
-    t.a = ty_element_at(&launch->inputs[a], offsets[a]), t.b = ty_element_at(&launch->inputs[b], offsets[b]);
-    t.c = ty_element_at(launch->outputs, task * size), t.count = ty_min(end - task, length - task % length);
-    ty_loops_of(launch)->typed[p->c.dtype].tiny_products(&t);
-  }
-  ty_product only = *p;
-  only.c.data = launch->outputs->data, only.finish = ty_finish_at(launch, &st->finish, 0);
-  ty_workspace w = ty_workspace_at(launch, p->c.dtype, NULL, NULL, &worker->poller);
-  ty_finish_apart(&w, &only);
-  if (st->finish.leaves_steps)
-    ty_run_epilogue(launch, sizeof *st, begin * size, 1, 0, (end - begin) * size, &worker->poller);
 }
 
 static ty_status run(const ty_launch *launch) {
@@ -237,11 +240,9 @@ static ty_status run(const ty_launch *launch) {
       ty_run_epilogue(launch, sizeof *st, 0, 1, 0, ty_count(&launch->outputs->shape), &poller);
     return ty_poller_status(&poller);
   }
-  if (st->method == TY_PLAIN_LOOP)
-    return ty_parallel(launch, st->tasks, 5 + (double)(p->rows * p->columns * (p->depth + 2)) / 2, run_tiny_tasks,
-                       launch);
-  double task_time =
-      100 + (double)st->task_columns * (double)p->depth * (0.1 + 0.022 * (double)ty_min(st->task_rows, p->rows));
+  double columns = (double)(st->method == TY_SHORT_DOTS ? ty_min(st->task_columns, p->columns) : st->task_columns);
+  double depth = (double)p->depth + 4, rows = (double)ty_min(st->task_rows, p->rows);
+  double task_time = (is_small(st) ? 2 : 50) + columns * depth * (0.1 + 0.022 * rows);
   return ty_parallel(launch, st->tasks, task_time, run_tasks, launch);
 }
 

@@ -52,6 +52,12 @@ void ty_parts_plan(ty_parts *p, ty_part_limits limits) {
   p->count = p->down * p->across * cut(p->batch, ty_round_up(ty_ceil_div(p->batch, images), limits.shares), &p->images);
 }
 
+void ty_parts_follow(ty_parts *p, const ty_layout *image) {
+  p->image_stride = image->strides[0], p->channel_stride = image->strides[1];
+  p->row_stride = p->y.results > 1 ? p->y.step * image->strides[2] : 0;
+  p->pixel_stride = p->x.results > 1 ? p->x.step * image->strides[3] : 0;
+}
+
 ty_part ty_part_at(const ty_parts *p, int64_t number) {
   int64_t image = number / (p->down * p->across) * p->images;
   int64_t top = number / p->across % p->down * p->y.span, left = number % p->across * p->x.span;
@@ -88,15 +94,30 @@ static reach reach_of(const ty_stage_axis *axis, int64_t first_result, int64_t r
   return (reach){count, first, end - first, (start + first * step) * stride, step * stride};
 }
 
+/* Clears what lies before, between and after the rows of pixels that come from one image. */
+static void clear_padding(const ty_parts *p, reach y, reach x, char *staged, int64_t width, ty_poller *poller) {
+  for (int64_t row = 0, done = 0; row <= y.inside; row++) {
+    int64_t next =
+        row < y.inside ? (y.first + row) * p->row_stride + x.first * p->pixel_stride : y.count * p->row_stride;
+    ty_clear(staged + done * width, (size_t)((next - done) * width), poller);
+    done = next + x.inside * p->pixel_stride;
+  }
+}
+
 void ty_part_stage(const ty_launch *launch, const ty_parts *p, ty_part part, const ty_layout *image,
                    int64_t first_channel, int64_t channels, char *staged, ty_poller *poller) {
   const int64_t *strides = image->strides;
   int64_t width = ty_width(image->dtype);
   reach y = reach_of(&p->y, part.r.top, part.r.rows, strides[2]);
   reach x = reach_of(&p->x, part.r.left, part.r.columns, strides[3]);
-  if (y.inside < y.count || x.inside < x.count || (channels < p->channels && !p->is_planar))
+  bool is_empty = y.inside <= 0 || x.inside <= 0, is_padded = y.inside < y.count || x.inside < x.count;
+  bool is_ragged = !p->is_planar && channels < p->channels && channels % ty_loops_of(launch)->typed[image->dtype].lanes;
+  if (is_empty || is_ragged || (is_padded && (p->is_planar || channels < LINE)))
     ty_clear(staged, (size_t)(part.images * p->image_stride * width), poller);
-  if (y.inside <= 0 || x.inside <= 0) return;
+  else
+    for (int64_t i = 0; i < part.images && is_padded; i++)
+      clear_padding(p, y, x, staged + i * p->image_stride * width, width, poller);
+  if (is_empty) return;
   if (!p->is_planar && x.inside * p->pixel_stride == p->row_stride && x.inside * x.source_stride == y.source_stride)
     x.inside *= y.inside, y.inside = 1;
   for (int64_t i = 0; i < part.images; i++) {

@@ -26,6 +26,10 @@ typedef struct ty_part_limits {
 } ty_part_limits;
 
 void ty_parts_plan(ty_parts *parts, ty_part_limits limits);
+
+/* For a single tap: gives planned parts the strides of an image, so that it can be read in place. */
+void ty_parts_follow(ty_parts *parts, const ty_layout *image);
+
 ty_part ty_part_at(const ty_parts *parts, int64_t number);
 
 static inline int64_t ty_part_results(ty_part part) { return part.images * part.r.rows * part.r.columns; }
@@ -38,7 +42,7 @@ void ty_part_list_results(const ty_parts *parts, ty_part part, int64_t *offsets)
 /* The offset of each tap of that many channels, in a weight's order. */
 void ty_parts_list_taps(const ty_parts *parts, int64_t channels, int64_t *offsets, ty_poller *poller);
 
-/* Stages some channels of an image of any strides. The rest of a staged pixel is zero. */
+/* Stages some channels of an image of any strides. The rest of the vector that they end in is zero. */
 void ty_part_stage(const ty_launch *launch, const ty_parts *parts, ty_part part, const ty_layout *image,
                    int64_t first_channel, int64_t channels, char *staged, ty_poller *poller);
 

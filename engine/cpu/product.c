@@ -25,21 +25,17 @@ static bool gathers_rows(const ty_product *p) {
   return p->a.dtype != p->c.dtype || (ty_abs(p->a.step) > NEAR_STEP && ty_abs(p->a.step) * p->depth > SMALL_MATRIX);
 }
 
-static int64_t even_blocks(int64_t depth, int64_t longest) {
-  return depth <= longest ? depth : ty_ceil_div(depth, ty_ceil_div(depth, longest));
-}
-
 static bool only_widens(const ty_product *p) { return p->a.step == 1 && p->a.dtype != p->c.dtype; }
 static int64_t deepest_block(const ty_product *p) {
   return gathers_rows(p) && !only_widens(p) ? DEPTH_BLOCK : DEEP_BLOCK;
 }
-static int64_t packing_depth(const ty_product *p) { return even_blocks(p->depth, deepest_block(p)); }
+static int64_t packing_depth(const ty_product *p) { return ty_even_piece(p->depth, deepest_block(p)); }
 
 /* Each row of b is a stream from memory, unless they are short. More rows of a have more sums to load and store. */
 static int64_t streaming_depth(const ty_product *p) {
   int64_t depth =
       ty_max(p->rows <= 2 ? STREAMING_DEPTH : 2 * STREAMING_DEPTH, SMALL_MATRIX / (ty_abs(p->b.row_stride) + 1));
-  return even_blocks(p->depth, ty_min(depth, DEPTH_BLOCK));
+  return ty_even_piece(p->depth, ty_min(depth, DEPTH_BLOCK));
 }
 
 static int64_t group_rows(const ty_product *p) { return only_widens(p) ? WIDENED_ROWS : ROW_GROUP; }
@@ -143,13 +139,14 @@ static inline bool sweep_rows(const ty_workspace *w, const ty_product *p, int64_
 
 static void multiply_on_tile(const ty_workspace *w, const ty_product *p, bool streams, int64_t written_columns) {
   int64_t block = streams && p->columns * p->depth > SMALL_MATRIX ? streaming_depth(p) : packing_depth(p);
+  bool is_ragged = p->columns & (w->panel / TY_TILE_VECTORS - 1);
   ty_tile tile = {.ahead = p->a.data, .c_stride = p->c.row_stride, .columns = written_columns};
   for (int64_t first = 0; first < p->depth; first += block) {
     ty_matrix b = ty_matrix_from(p->b, first, 0);
     tile.depth = ty_min(block, p->depth - first);
     tile.accumulates = first > 0;
     /* The tile reads whole vectors, which may run on into later rows of b but not past its end. */
-    bool packs = !streams || (p->columns & (w->panel - 1) && (p->depth - first - tile.depth) * b.row_stride < w->panel);
+    bool packs = !streams || (is_ragged && (p->depth - first - tile.depth) * b.row_stride < w->panel);
     tile.stride.b = packs ? w->panel : b.row_stride;
     tile.panel_stride = w->panel * (packs ? tile.depth : 1);
     tile.b = packs ? w->panels : b.data;
@@ -171,7 +168,7 @@ bool ty_goes_by_panels(const ty_product *p, int64_t all_columns) {
  * panel is taken through all the rows in turn while the next is being fetched. */
 void ty_multiply_prepacked(const ty_workspace *w, const ty_product *p, const char *panels, int64_t all_columns) {
   bool is_by_panels = ty_goes_by_panels(p, all_columns);
-  int64_t width = ty_width(p->c.dtype), block = even_blocks(p->depth, gathers_rows(p) ? DEPTH_BLOCK : LONGEST_SUM);
+  int64_t width = ty_width(p->c.dtype), block = ty_even_piece(p->depth, gathers_rows(p) ? DEPTH_BLOCK : LONGEST_SUM);
   ty_tile tile = {.stride.b = w->panel, .panel_stride = w->panel * p->depth, .c_stride = p->c.row_stride};
   tile.ahead_step = is_by_panels ? ty_ceil_div(w->panel * width, ty_ceil_div(p->rows, TY_TILE_ROWS)) : 0;
   ty_product part = *p;
@@ -188,11 +185,12 @@ void ty_multiply_prepacked(const ty_workspace *w, const ty_product *p, const cha
   }
 }
 
-/* The last few columns go apart, since some of them have to be packed. */
+/* The last few columns go apart. They take some of the others again to fill their vectors, or else are packed. */
 static void multiply_streaming(const ty_workspace *w, ty_product p) {
   ty_product edge = p;
   p.columns &= -w->panel;
-  ty_keep_columns(&edge, p.columns, edge.columns - p.columns);
+  int64_t last = ty_min(edge.columns, ty_round_up(edge.columns - p.columns, w->panel / TY_TILE_VECTORS));
+  ty_keep_columns(&edge, edge.columns - last, last);
   if (p.columns) multiply_on_tile(w, &p, true, p.columns);
   if (edge.columns) multiply_on_tile(w, &edge, true, edge.columns);
 }

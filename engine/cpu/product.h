@@ -48,7 +48,8 @@ typedef enum ty_method {
   TY_TRANSPOSED_TILE,   /* for such a b and more rows: a is what is packed, and the result is transposed back */
   TY_TRANSPOSED_STREAM, /* the same way round for few columns, where a is streamed because its columns are contiguous */
   TY_PREPACKED_TILE,
-  TY_PLAIN_LOOP, /* for a batch of tiny matrices */
+  TY_SHORT_DOTS, /* these two take a run of small products at once */
+  TY_NARROW_ROWS,
   TY_BLAS
 } ty_method;
 

@@ -4,6 +4,11 @@ enum { WIDEST_RECTANGLE = 512, SLACK = 64, SMALL_PLANE = 1 << 16 };
 
 int64_t ty_gcd(int64_t a, int64_t b) { return b ? ty_gcd(b, a % b) : a; }
 
+bool ty_meets_padding(const ty_stage_axis *axis, int64_t first, int64_t count) {
+  int64_t start = axis->first + first * axis->step;
+  return start < 0 || start + (count - 1) * axis->step + (axis->taps - 1) * axis->spacing >= axis->length;
+}
+
 ty_stage_axis ty_stage_axis_of(const ty_window_axis *window, int64_t length, int64_t results) {
   return (ty_stage_axis){length, -window->before, window->stride, window->dilation, window->size, .results = results};
 }
@@ -11,7 +16,7 @@ ty_stage_axis ty_stage_axis_of(const ty_window_axis *window, int64_t length, int
 static void plan_axis(ty_stage_axis *axis, int64_t longest) {
   axis->phases = ty_min(axis->taps, axis->step / ty_gcd(axis->step, axis->spacing));
   axis->margin = ty_max(axis->taps - 1, 0) * axis->spacing / axis->step;
-  axis->span = ty_ceil_div(axis->results, ty_ceil_div(axis->results, ty_max(longest, 1)));
+  axis->span = ty_even_piece(axis->results, ty_max(longest, 1));
 }
 
 void ty_stage_plan(ty_stage *stage, int64_t pixels) {
@@ -61,7 +66,6 @@ void ty_stage_fill(const ty_launch *launch, const ty_stage *stage, ty_rectangle 
                    int64_t first_plane, int64_t channels, char *staged, ty_poller *poller) {
   const ty_stage_axis *y = &stage->y, *x = &stage->x;
   int64_t width = ty_width(image->dtype), phases = y->phases * x->phases;
-  ty_clear(staged, (size_t)(ty_stage_size(stage, channels) * width), poller);
   for (int64_t phase = 0; phase < phases && !ty_poll(poller, 50); phase++) {
     inside rows = inside_of(y, phase / x->phases, rectangle.top, rectangle.rows);
     inside columns = inside_of(x, phase % x->phases, rectangle.left, rectangle.columns);

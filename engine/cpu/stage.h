@@ -29,6 +29,9 @@ typedef struct ty_rectangle {
 
 ty_stage_axis ty_stage_axis_of(const ty_window_axis *window, int64_t length, int64_t results);
 
+/* Whether a tap of any of `count` results from `first` falls outside the source. */
+bool ty_meets_padding(const ty_stage_axis *axis, int64_t first, int64_t count);
+
 /* Chooses rectangles of about `pixels` results. */
 void ty_stage_plan(ty_stage *stage, int64_t pixels);
 ty_rectangle ty_stage_rectangle(const ty_stage *stage, int64_t number);
@@ -39,7 +42,7 @@ int64_t ty_stage_size(const ty_stage *stage, int64_t channels);
 /* Where a tap's run starts. Taps are numbered row by row within a channel. */
 int64_t ty_stage_tap_offset(const ty_stage *stage, int64_t channel, int64_t tap);
 
-/* Stages planes of a packed image, from the one that is `first_plane` into it. */
+/* Stages planes of a packed image, from the one that is `first_plane` into it. The caller clears the padding. */
 void ty_stage_fill(const ty_launch *launch, const ty_stage *stage, ty_rectangle rectangle, const ty_layout *image,
                    int64_t first_plane, int64_t channels, char *staged, ty_poller *poller);
 

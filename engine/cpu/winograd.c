@@ -30,7 +30,7 @@ void ty_winograd_plan(ty_conv_pass *p) {
   by->parts = (ty_parts){patches_along(&p->y), patches_along(&p->x), p->launch->outputs->shape.dims[0],
                          .channels = ty_round_up(p->inputs, by->panel / TY_TILE_VECTORS)};
   ty_parts_plan(&by->parts, (ty_part_limits){LEAST_PATCHES, MOST_PATCHES, STAGED_ELEMENTS, p->launch->threads});
-  by->chunk = ty_ceil_div(p->inputs, ty_ceil_div(p->inputs, CHUNK));
+  by->chunk = ty_even_piece(p->inputs, CHUNK);
   ty_scratch_take(&p->worker_size, ty_parts_staged_size(&by->parts), sizeof(float));
   by->spread_offset = ty_scratch_take(&p->worker_size, POINTS * spread_stride(&by->parts), sizeof(float));
   by->products_offset = ty_scratch_take(&p->worker_size, POINTS * product_stride(by), sizeof(float));

@@ -20,7 +20,9 @@ local function check_layer(shape, weight_shape, options, dtype)
   local bias, scale = numbers({ outputs }, dtype), numbers({ outputs, 1, 1 }, dtype)
   local other = numbers(ty.conv2d(ty.zeros(shape), weight, nil, options).shape, dtype)
   local function layer(x) return (ty.conv2d(x, weight, bias, options) * scale + other):relu() end
+  local function bounded(x) return x:conv2d(before):conv2d(weight, nil, options):clamp(-9, 20) end
   check(layer, numbers(shape, dtype))
+  check(bounded, numbers({ shape[1], 32, shape[3], shape[4] }, dtype))
   check(function(x) return layer(x:conv2d(before)) end, numbers({ shape[1], 32, shape[3], shape[4] }, dtype))
 end
 
@@ -38,6 +40,9 @@ describe("a plan's images", function()
     ["one result"] = { { 19, 16, 4, 4 }, { 64, 16, 4, 4 } },
     ["groups"] = { { 1, 48, 9, 9 }, { 96, 16, 3, 3 }, { groups = 3, padding = 1 } },
     ["depthwise"] = { { 2, 144, 14, 15 }, { 144, 1, 3, 3 }, { groups = 144, stride = 2, padding = 1 } },
+    ["depthwise along a long row"] =
+      { { 1, 168, 2, 211 }, { 168, 1, 2, 3 }, { groups = 168, dilation = { 1, 2 }, padding = { 2, 3 } } },
+    ["depthwise with many taps"] = { { 2, 96, 9, 8 }, { 96, 1, 5, 5 }, { groups = 96, padding = 2 } },
     ["depthwise with ragged channels"] = { { 3, 77, 7, 7 }, { 77, 1, 5, 5 }, { groups = 77, padding = 2 } },
     ["Winograd's method on small images"] = { { 5, 272, 7, 5 }, { 80, 272, 3, 3 }, { padding = 1 } },
     ["Winograd's method with ragged channels"] = { { 1, 19, 23, 45 }, { 21, 19, 3, 3 } },
@@ -69,6 +74,26 @@ describe("a plan's images", function()
     local x, weight = ty.ones { 1, 32, 7, 7 }, ty.ones { 32, 32, 1, 1 }
     x[{ 1, 5, 3, 3 }] = 0 / 0
     assert.equal(32, ty.compile(function(input) return input:conv2d(weight):clamp(0, 6) end)(x):isnan():sum():item())
+  end)
+
+  it("multiply the padding of a depthwise layer by its weight", function()
+    local before, weight = ty.ones { 32, 32, 1, 1 }, ty.ones { 32, 1, 3, 3 }
+    weight[{ 2, 1, 1, 1 }] = 0 / 0
+    local layers = ty.compile(function(x) return x:conv2d(before):conv2d(weight, nil, { groups = 32, padding = 1 }) end)
+    assert.equal(49, layers(ty.ones { 1, 32, 7, 7 }):isnan():sum():item())
+  end)
+
+  it("share a transposed convolution's weight among strides and groups", function()
+    local x, weight = numbers { 2, 300, 3, 4 }, numbers { 300, 32, 3, 2 }
+    local ragged, bias = numbers { 300, 29, 4, 4 }, numbers { 29 }
+    local uses = { {}, { stride = 2 }, { stride = { 4, 3 }, padding = 1 }, { dilation = 2 }, { groups = 2 } }
+    check(function(input)
+      local results = { ty.conv_transpose2d(input, ragged, bias, { stride = 2, padding = 1 }):flatten() }
+      for i, options in ipairs(uses) do
+        results[i + 1] = ty.conv_transpose2d(input, weight, nil, options):flatten()
+      end
+      return ty.concat(results)
+    end, x)
   end)
 
   it("go through pooling, a transposed convolution and a join", function()

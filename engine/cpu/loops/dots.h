@@ -12,6 +12,39 @@ typedef struct dot_group {
 #define EACH_STREAM UNROLLED(int j = 0; j < STREAMS; j++)
 #define EACH_DOT EACH_STREAM UNROLLED(int r = 0; r < rows; r++)
 
+/* Lanes of a, or from LANES up of b. */
+INLINE vector shuffle(vector a, vector b, mask lanes) {
+#ifdef __clang__
+  vector v;
+  EACH_LANE v[lane] = (lanes[lane] < LANES ? a : b)[lanes[lane] % LANES];
+  return v;
+#else
+  return __builtin_shuffle(a, b, lanes);
+#endif
+}
+
+/* Adds the lanes of each that are `distance` apart. Those of b land where a lane's number has that bit. */
+INLINE vector add_pairs(vector a, vector b, int distance) {
+  mask kept;
+#pragma GCC unroll 16
+  EACH_LANE kept[lane] = lane & distance ? lane + (int)LANES : lane;
+  return shuffle(a, b, kept) + shuffle(a, b, kept ^ distance);
+}
+
+/* The sum of each one's lanes, in about half the steps that they would take apart. */
+INLINE void add_up_streams(scalar totals[STREAMS], const vector sums[STREAMS]) {
+  vector pairs[] = {add_pairs(sums[0], sums[1], 1), add_pairs(sums[2], sums[3], 1)};
+  if (LANES > 2) pairs[0] = add_pairs(pairs[0], pairs[1], 2);
+  UNROLLED(int distance = STREAMS; distance < LANES; distance *= 2) pairs[0] = add_pairs(pairs[0], pairs[0], distance);
+  memcpy(totals, pairs, STREAMS * sizeof(scalar));
+}
+
+INLINE void store_dots(const ty_dots *d, const dot_group *g, int row, const vector sums[STREAMS]) {
+  scalar totals[STREAMS], *out = (scalar *)d->out + (g->row + row) * d->out_stride;
+  add_up_streams(totals, sums);
+  EACH_STREAM out[g->others[j]] = totals[j];
+}
+
 #if IS_FLOAT && SCALAR_BITS == 32
 #include "core/half.h"
 
@@ -50,7 +83,7 @@ INTERLEAVED OUTLINED void scaled_dots(const ty_dots *d, const dot_group *g) {
     }
     EACH_STREAM sums[j] += parts[j] * d->scales[g->others[j] * groups + group];
   }
-  EACH_STREAM((scalar *)d->out)[g->row * d->out_stride + g->others[j]] = lane_sum(sums[j]);
+  store_dots(d, g, 0, sums);
 }
 
 static void dequantize(void *out, const int8_t *values, const float *scales, int64_t groups) {
@@ -87,7 +120,7 @@ INLINE void some_dots(const ty_dots *d, const dot_group *g, ty_dtype dtype, int 
     mask is_new = lane_numbers() >= K(i - last);
     EACH_DOT sums[r][j] += pick(is_new, load(row[r] + last) * load_widened(others[j] + last * width, dtype), K(0));
   }
-  EACH_DOT((scalar *)d->out)[(g->row + r) * d->out_stride + g->others[j]] = lane_sum(sums[r][j]);
+  UNROLLED(int r = 0; r < rows; r++) store_dots(d, g, r, sums[r]);
 }
 
 /* Gives how many rows it took. */
@@ -114,22 +147,6 @@ static void dots(const ty_dots *d) {
       else
 #endif
         g.row += next_dots(d, &g, TY_FLOAT32); /* which stands for the loop's own dtype */
-    }
-  }
-}
-
-static void tiny_products(const ty_tiny_products *given) {
-  const ty_tiny_products t = *given;
-  const scalar *a = t.a, *b = t.b;
-  scalar *c = t.c;
-  for (int64_t i = 0; i < t.count; i++, a += t.next_product.a, b += t.next_product.b) {
-    for (int64_t row = 0; row < t.rows; row++) {
-      for (int64_t column = 0; column < t.columns; column++) {
-        const scalar *x = a + row * t.next_row, *y = b + column * t.next_column;
-        scalar sum = 0;
-        for (int64_t k = 0; k < t.depth; k++) sum += x[k * t.next_term.a] * y[k * t.next_term.b];
-        *c++ = sum;
-      }
     }
   }
 }

@@ -10,12 +10,14 @@ typedef float total;
 
 #include "cpu/loops/typed.h"
 
+#include "cpu/loops/depthwise.h"
 #include "cpu/loops/winograd.h"
 
 FILL(float32) {
   ty_typed_loops *typed = &loops->typed[TY_FLOAT32];
   fill_typed(typed);
   typed->dequantize = dequantize;
+  typed->depthwise = depthwise;
   typed->winograd_weights = winograd_weights;
   typed->winograd_spread = winograd_spread;
   typed->winograd_gather = winograd_gather;

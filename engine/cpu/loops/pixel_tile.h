@@ -8,6 +8,8 @@ typedef struct pixel_form {
 
 enum { LEAST_PIXEL_ROWS = 4 };
 
+INLINE vector bounded(vector v, vector lowest, vector highest) { return lesser(highest, greater(lowest, v)); }
+
 /* Does the pixels from `first`. If there are too few, the last is done more than once. */
 INLINE void multiply_pixels(const ty_pixel_tile *t, pixel_form form, int64_t first, const char **ahead, int64_t pace) {
   vector sums[TY_TILE_ROWS][TY_TILE_VECTORS];
@@ -32,9 +34,8 @@ INLINE void multiply_pixels(const ty_pixel_tile *t, pixel_form form, int64_t fir
       }
     }
   }
-  UNROLLED(int row = 0; row < form.rows; row++) {
-    UNROLLED(int v = 0; v < form.vectors; v++) store(out + ty_min(row, last) * t->out_stride + v * LANES, sums[row][v]);
-  }
+  if (t->bounds.apply) EACH_SUM sums[row][v] = bounded(sums[row][v], K(t->bounds.lowest), K(t->bounds.highest));
+  EACH_SUM store(out + ty_min(row, last) * t->out_stride + v * LANES, sums[row][v]);
 }
 
 /* The last strips are lowered to five rows or four, so that none is too low to keep the multipliers busy. Between them
@@ -74,7 +75,7 @@ UNCONTRACTED static void finish_pixels(const ty_pixel_tile *t, const ty_pixel_fi
     for (int64_t at = first; at < end; at += stride) {
       vector y = (load(out + at) - center) * scale + bias;
       if (addend) y += load(addend + at);
-      store(out + at, lesser(highest, greater(lowest, y)));
+      store(out + at, bounded(y, lowest, highest));
     }
   }
 }

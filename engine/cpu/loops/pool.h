@@ -71,7 +71,7 @@ INLINE void pool_window(const ty_pool *p, ty_pooling mode, window w, pixel *smal
   }
 }
 
-/* `side` is a constant for the commonest windows, whose loops then unroll, and otherwise 0. */
+/* `side` is a constant for the commonest windows of float32, whose loops then unroll, and otherwise 0. */
 INLINE void pool_run(const ty_pool *p, ty_pooling mode, window w, int64_t side, int64_t count, pixel *small) {
   if (side) w.rows = w.columns = side;
   for (int64_t i = 0; i < count; i++, w.first += p->window[1].stride * p->pixel_step, small += p->pixel_step)
@@ -101,8 +101,9 @@ INLINE void pool_as(ty_pool p, ty_pooling mode) {
                   NULL};
       count = column >= first_whole ? ty_max(end_whole - column, 1) : 1;
       if (!is_brief && !(count = ty_piece_end(p.poller, 0, count, (double)(4 + 2 * w.rows * w.columns)))) return;
-      if (w.rows == 2 && w.columns == 2) pool_run(&p, mode, w, 2, count, small);
-      else if (w.rows == 3 && w.columns == 3) pool_run(&p, mode, w, 3, count, small);
+      int64_t side = SCALAR_BITS == 32 && w.rows == w.columns ? w.rows : 0;
+      if (side == 2) pool_run(&p, mode, w, 2, count, small);
+      else if (side == 3) pool_run(&p, mode, w, 3, count, small);
       else if (is_brief || w.rows * w.columns <= BRIEF_ROW) pool_run(&p, mode, w, 0, count, small);
       else w.poller = p.poller, pool_window(&p, mode, w, small);
     }
@@ -112,7 +113,9 @@ INLINE void pool_as(ty_pool p, ty_pooling mode) {
 static void pool(const ty_pool *p) {
   switch (p->mode) {
   case TY_POOL_MAX: pool_as(*p, TY_POOL_MAX); break;
-  case TY_POOL_POSITIONS: pool_as(*p, TY_POOL_POSITIONS); break;
+  case TY_POOL_POSITIONS:
+    if (SCALAR_BITS == 64) pool_as(*p, TY_POOL_POSITIONS);
+    break;
   case TY_POOL_AVERAGE: pool_as(*p, TY_POOL_AVERAGE); break;
   case TY_UNPOOL_MAX: pool_as(*p, TY_UNPOOL_MAX); break;
   case TY_UNPOOL_AVERAGE: pool_as(*p, TY_UNPOOL_AVERAGE); break;

@@ -14,11 +14,18 @@ enum { PANEL = TY_TILE_VECTORS * LANES, WIDEST_STRIP = 4 * TY_TILE_VECTORS };
 
 /* At most `count` lanes, touching no memory after them. */
 INLINE vector load_first(const scalar *from, int64_t count) {
-#if VECTOR_BYTES == 32
+#if VECTOR_BYTES == 64
+  return (vector)_mm512_maskz_loadu_ps((__mmask16)((1U << (ty_min(count, LANES) * 16 / LANES)) - 1), from);
+#elif VECTOR_BYTES == 32
   return (vector)_mm256_maskload_ps((const float *)from, (__m256i)(lane_numbers() < K(ty_min(count, LANES))));
 #else
   return load_some(from, count, 0);
 #endif
+}
+
+/* That vector of a row which goes on from one panel to the next. */
+INLINE vector load_from_panels(const scalar *row, int64_t panel_stride, int v) {
+  return load(row + v / TY_TILE_VECTORS * panel_stride + v % TY_TILE_VECTORS * LANES);
 }
 
 /* Every field is a constant in each use, so that the sums stay in registers. */
@@ -56,9 +63,7 @@ INLINE void multiply_panels(const ty_tile *t, tile_form form, const scalar *b, s
     if (form.has_table) at = *table++;
     else __builtin_prefetch(ahead += ahead_step, 0, 2);
     vector across[WIDEST_STRIP];
-    UNROLLED(int v = 0; v < form.vectors; v++) {
-      across[v] = load(b + at.b + v / TY_TILE_VECTORS * panel_stride + v % TY_TILE_VECTORS * LANES);
-    }
+    UNROLLED(int v = 0; v < form.vectors; v++) across[v] = load_from_panels(b + at.b, panel_stride, v);
     UNROLLED(int row = 0; row < form.rows; row++) {
       vector down = K(a[row][at.a]);
       UNROLLED(int v = 0; v < form.vectors; v++) sums[row][v] += down * across[v];

@@ -26,6 +26,7 @@
 #include "cpu/loops/tile.h"
 
 #include "cpu/loops/dots.h"
+#include "cpu/loops/small_products.h"
 #endif
 #if IS_FLOAT
 #include "cpu/loops/distribution.h"
@@ -60,7 +61,8 @@ static void fill_typed(ty_typed_loops *typed) {
 #if HAS_TILE
   typed->tile = tile;
   typed->dots = dots;
-  typed->tiny_products = tiny_products;
+  typed->short_dots = short_dots;
+  typed->narrow_products = narrow_products;
 #endif
 #if IS_FLOAT
   typed->softmax = softmax;

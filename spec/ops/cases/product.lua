@@ -26,6 +26,16 @@ return {
     { any { 0, 2, 3 }, any { 3, 4 } },
     { any { 3, 4 }, any({ 4, 2 }):as "float16", dtypes = FLOATS .. " int8" },
   },
+  -- Runs of small products: dot products in pairs or with one row, and results no wider than a vector.
+  {
+    ops = "matmul",
+    dtypes = SOME,
+    { any { 2, 7, 1, 37 }, any { 7, 37, 1 }, gradient = false },
+    { any { 4111, 1, 3 }, any { 4111, 3, 1 }, dtypes = "float32" },
+    { any { 3, 11, 21 }, any { 3, 21, 1 }, gradient = false },
+    { any { 5, 9, 16 }, any { 5, 16, 2 }, gradient = false },
+    { any { 2111, 3 }, any { 3, 3 }, dtypes = "float32" },
+  },
   -- With few rows a row-major b is streamed, and a transposed one, as in linear, is taken by dot products.
   {
     ops = "matmul",
@@ -41,7 +51,7 @@ return {
     { any { 59, 257 }, any({ 257, 37 }):as "bfloat16", dtypes = "float32" },
     { any { 2111, 37 }, any { 37, 43 } }, -- more rows than a task takes
     { any { 3, 5, 43, 67 }, any { 5, 67, 37 } },
-    { any { 769, 773 }, any { 773, 771 }, dtypes = "float32" }, -- BLAS
+    { any { 769, 773 }, any { 773, 771 }, dtypes = "float32" },
   },
   {
     ops = "linear",
