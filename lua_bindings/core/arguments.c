@@ -1,5 +1,5 @@
-/* Reading plain Lua values, strictly: a string is never a number, nor a number a string. */
-#include "binding.h"
+/* Reading arguments, strictly: a string is never a number, nor a number a string. */
+#include "device.h"
 
 #include <string.h>
 
@@ -26,6 +26,12 @@ ty_status ty_lua_text(lua_State *L, int index, const char *what, const char **ou
   size_t length;
   *out = lua_tolstring(L, index, &length);
   return strlen(*out) == length ? TY_OK : TY_INVALID("%s may not contain a zero byte", what);
+}
+
+ty_status ty_lua_optional_flag(lua_State *L, int index, const char *what, bool *out) {
+  if (lua_isnil(L, index)) return TY_OK;
+  *out = lua_toboolean(L, index);
+  return lua_isboolean(L, index) ? TY_OK : ty_lua_wrong_type(L, index, what, "a boolean");
 }
 
 ty_status ty_lua_path(const ty_lua *lua, lua_State *L, int index, const char **out) {
@@ -115,4 +121,39 @@ ty_status ty_lua_push_options(lua_State *L, int index, const char *const *names)
     lua_replace(L, first + found);
   }
   return TY_OK;
+}
+
+ty_status ty_lua_shape(lua_State *L, int index, ty_shape *shape) {
+  ty_ints dims = {.count = TY_UNKNOWN};
+  if (lua_toboolean(L, index)) TY_TRY(ty_lua_ints(L, index, "the shape", &dims));
+  shape->rank = dims.count;
+  memcpy(shape->dims, dims.values, sizeof shape->dims);
+  return TY_OK;
+}
+
+ty_status ty_lua_nodes(ty_frame *f, int list, const char *what, ty_node *const **out, int *count) {
+  TY_TRY(ty_lua_count(f->L, list, what, count));
+  ty_node **nodes = (ty_node **)ty_scope_slots(&f->scope, *count);
+  TY_TRY(f->scope.status);
+  for (int i = 0; i < *count; i++) {
+    lua_rawgeti(f->L, list, i + 1);
+    if (!(nodes[i] = ty_lua_node(ty_lua_handle(f->lua, f->L, -1))))
+      return TY_INVALID("%s must be nodes or tensors of a graph", what);
+    lua_pop(f->L, 1);
+  }
+  *out = nodes;
+  return TY_OK;
+}
+
+ty_status ty_lua_tensors(ty_frame *f, int list, const char *what, ty_tensor ***out, int *count) {
+  TY_TRY(ty_lua_count(f->L, list, what, count));
+  *out = ty_scope_slots(&f->scope, *count);
+  TY_TRY(f->scope.status);
+  for (int i = 0; i < *count; i++) {
+    lua_rawgeti(f->L, list, i + 1);
+    if (!lua_isboolean(f->L, -1)) TY_TRY(ty_lua_tensor(f, -1, what, 0, TY_NO_DTYPE, &(*out)[i]));
+    ty_scope_adopt(&f->scope, ty_tensor_retain((*out)[i])); /* a callback may free its handle */
+    lua_pop(f->L, 1);
+  }
+  return f->scope.status;
 }

@@ -3,6 +3,8 @@
 #ifndef TY_LUA_BINDING_H
 #define TY_LUA_BINDING_H
 
+#include "pacing.h"
+#include "ring.h"
 #include "tycho_plugin.h"
 
 #include <lauxlib.h>
@@ -11,39 +13,8 @@
 
 #define TY_INVALID(...) ty_fail(TY_INVALID_ARGUMENT, __VA_ARGS__)
 
-typedef struct ty_amount {
-  size_t handles, bytes;
-} ty_amount;
-
-typedef enum ty_collector { TY_NOT_YET_SEEN, TY_INCREMENTAL, TY_GENERATIONAL } ty_collector;
-
-typedef struct ty_pacing {
-  size_t handles, handle_limit, unchecked_bytes;
-  ty_amount allowance, settled, at_last_look; /* the second is from when the whole heap was last collected */
-  bool is_heap_large;
-  ty_collector collector;
-  double next_young_collection, last_young_seconds;
-  double progress; /* how many allowances have been used in this cycle */
-  size_t steps, steps_per_cycle;
-  size_t cell_bytes; /* part of the Lua heap, but no work for the collector */
-} ty_pacing;
-
-typedef struct ty_link {
-  struct ty_link *previous, *next;
-} ty_link;
-
-static inline void ty_link_insert(ty_link *ring, ty_link *link) {
-  *link = (ty_link){ring, ring->next};
-  ring->next->previous = link;
-  ring->next = link;
-}
-
-static inline void ty_link_remove(ty_link link) {
-  link.previous->next = link.next, link.next->previous = link.previous;
-}
-
 /* One for each Lua state: the first upvalue of every function. */
-typedef struct ty_lua {
+struct ty_lua {
   ty_runtime *runtime;
   bool is_guest, is_sandboxed; /* whether the limits are the host's; and whether files are out of reach */
   const void *metatable;
@@ -72,14 +43,15 @@ typedef struct ty_lua {
   uint64_t moves;  /* of variables, to another dtype or device */
 
   char package[256]; /* how the source of each of the package's own Lua files begins */
-} ty_lua;
+};
 
 enum { TY_BINDING_UPVALUE = 1, TY_METATABLE_UPVALUE, TY_OWN_UPVALUE };
 
 static inline ty_lua *ty_lua_of(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(TY_BINDING_UPVALUE)); }
 
-/* Both push the table tycho_core. The second needs a state that has none yet, and makes a runtime if it is given null.
- */
+/* ---- module.c ---- */
+
+/* Both push the table tycho_core. The second needs a state that has none yet, and makes a runtime if given null. */
 TY_API int luaopen_tycho_core(lua_State *L);
 void ty_lua_open_core(lua_State *L, ty_runtime *runtime, bool sandbox);
 
@@ -94,8 +66,8 @@ void ty_lua_add_functions(lua_State *L, const luaL_Reg *functions);
 /* Pushes a userdata that points to memory for a handle or a box, which the caller fills. */
 void *ty_lua_push_cell(ty_lua *lua, lua_State *L);
 
-/* For a finalizer: the first leaves the userdata with no memory of its own, and the second takes that back. */
-void ty_lua_detach_cell(lua_State *L, int index);
+/* For a finalizer: the first takes its memory from a userdata, and the second keeps that for another. */
+void *ty_lua_detach_cell(void *userdata);
 void ty_lua_return_cell(ty_lua *lua, void *memory);
 
 /* Of a value that is known to be a handle or a box. */
@@ -134,33 +106,30 @@ void ty_lua_release_kept(ty_lua *lua);
 
 /* Lets a callback give a handle another tensor while its present one is in use. */
 void ty_lua_keep_tensor(lua_State *L, int index);
+
+/* Each pushes a new handle with a reference of its own. */
 void ty_lua_push_retained(lua_State *L, ty_tensor *tensor);
+void ty_lua_push_retained_variable(lua_State *L, ty_variable *variable);
 
 /* A node's first output stands for it, if it has one. */
 void ty_lua_push_node(lua_State *L, ty_node *node);
+
+/* Makes an empty handle hold a node, and so its graph. */
+void ty_lua_fill_node(ty_lua *lua, ty_handle *handle, ty_node *node);
 
 /* The node that a handle holds or whose output it is, or null. */
 ty_node *ty_lua_node(const ty_handle *handle);
 ty_status ty_lua_check_alive(const ty_handle *handle);
 
-extern const luaL_Reg ty_lua_handle_functions[];
-int ty_lua_free(lua_State *L);
-int ty_lua_finalize(lua_State *L);
+/* The first argument's handle. Both raise if there is none, and the second also if it holds no value. */
+ty_handle *ty_lua_check_handle(lua_State *L, const char *function);
+ty_handle *ty_lua_check_live_handle(lua_State *L, const char *function);
+
+/* ---- properties.c ---- */
 
 /* Pushes shape, dtype, device, ndim or size, by its place in ty_lua_properties. */
 int ty_lua_push_property(lua_State *L, lua_Integer property);
 extern const char *const ty_lua_properties[];
-int ty_lua_length(lua_State *L);
-int ty_lua_is_same(lua_State *L);
-
-/* ---- pacing.c ---- */
-
-/* Both run finalizers, so they come before any pointer is borrowed from a handle. */
-void ty_lua_collect_if_due(ty_lua *lua, lua_State *L);
-
-/* False if the collector may not run. */
-bool ty_lua_collect(ty_lua *lua, lua_State *L);
-void ty_lua_reset_pacing(ty_lua *lua, lua_State *L);
 
 /* ---- run.c ---- */
 
@@ -190,8 +159,8 @@ void ty_lua_collect_devices(ty_lua *lua, lua_State *L);
 
 static inline ty_status ty_lua_leave(ty_lua *lua, lua_State *L, lua_State *outer, ty_status status) {
   lua->caller = outer;
-  if (lua->kept.next != &lua->kept) ty_lua_release_kept(lua);
-  if (status == TY_OK && lua->devices.next != &lua->devices) ty_lua_collect_devices(lua, L);
+  if (!ty_ring_is_empty(&lua->kept)) ty_lua_release_kept(lua);
+  if (status == TY_OK && !ty_ring_is_empty(&lua->devices)) ty_lua_collect_devices(lua, L);
   return status;
 }
 
@@ -207,6 +176,10 @@ int ty_lua_run(lua_State *L, const char *name, ty_lua_body *body, const void *co
 
 /* The same for a function with that many arguments: it refuses more, and the body sees nil for any left off. */
 int ty_lua_run_as(lua_State *L, const char *name, int arguments, ty_lua_body *body, int result_count);
+
+/* For any number of results: the function pushes their handles as its last arguments, and the body fills them. */
+void ty_lua_push_empty_handles(lua_State *L, int count);
+void ty_lua_fill_results(ty_frame *f, ty_tensor *const *tensors, int count);
 
 /* Raises the engine's last error at the script's position, or the value that a callback raised. */
 int ty_lua_raise(lua_State *L);
@@ -236,7 +209,6 @@ typedef struct ty_box {
   bool is_reprieved; /* used since the collector gave it up, so its next finalizer leaves it be */
 } ty_box;
 
-void ty_lua_prepare_boxes(lua_State *L);
 ty_box *ty_lua_push_box(lua_State *L, const ty_box_kind *kind);
 ty_box *ty_lua_check_box(lua_State *L, int index, const ty_box_kind *kind);
 
@@ -249,39 +221,10 @@ void *ty_lua_use_box(lua_State *L, int index);
 void *ty_lua_unbox(lua_State *L, int index, const ty_box_kind *kind);
 void ty_box_empty(ty_box *box);
 
+extern const ty_box_kind ty_lua_text_kind;
+
 /* Pushes the engine's text that a call leaves in the box at the top of the stack, or raises. */
-extern const ty_box_kind ty_lua_text_kind, ty_lua_graph_kind, ty_lua_request_kind;
 int ty_lua_push_text(lua_State *L, ty_status status);
-
-/* ---- graph.c, graph_files.c, node.c, control.c, session.c and compiled.c ---- */
-
-extern const luaL_Reg ty_lua_graph_functions[], ty_lua_control_functions[], ty_lua_session_functions[],
-    ty_lua_compile_functions[], ty_lua_graph_file_functions[];
-int ty_lua_push_node_property(lua_State *L, ty_node *node, const ty_tensor *tensor, const char *name);
-
-/* A list of lengths with -1 for any, or nil or false for any rank. */
-ty_status ty_lua_shape(lua_State *L, int index, ty_shape *shape);
-
-/* A list's items, in arrays that last as long as the body. Among tensors a boolean stands for none. */
-ty_status ty_lua_nodes(ty_frame *f, int list, const char *what, ty_node *const **out, int *count);
-ty_status ty_lua_tensors(ty_frame *f, int list, const char *what, ty_tensor ***out, int *count);
-
-/* For any number of results: the function pushes their handles as its last arguments, and the body fills them. */
-void ty_lua_push_empty_handles(lua_State *L, int count);
-void ty_lua_fill_results(ty_frame *f, ty_tensor *const *tensors, int count);
-
-/* What a session is asked again and again. */
-typedef struct ty_lua_request {
-  ty_session *session;
-  ty_request request;
-} ty_lua_request;
-
-/* Runs it, and fills the empty handles that are at the top of the stack. */
-ty_status ty_lua_run_request(ty_frame *f, const ty_lua_request *r, ty_tensor *const *values,
-                             const ty_run_options *options);
-
-/* The value of a tensor of the graph being built, which may depend on no placeholder. */
-ty_status ty_lua_evaluate(ty_frame *f, ty_tensor **tensor);
 
 /* ---- arguments.c. Each takes a stack index, and `what` is the argument's name for messages. ---- */
 
@@ -310,6 +253,16 @@ int ty_lua_own_list(lua_State *L, int index);
 /* Refuses a table that has keys besides 1 to its length. */
 ty_status ty_lua_check_list(lua_State *L, int index, const char *what);
 
+/* A list of lengths with -1 for any, or nil or false for any rank. */
+ty_status ty_lua_shape(lua_State *L, int index, ty_shape *shape);
+
+/* A list's items, in arrays that last as long as the body. Among tensors a boolean stands for none. */
+ty_status ty_lua_nodes(ty_frame *f, int list, const char *what, ty_node *const **out, int *count);
+ty_status ty_lua_tensors(ty_frame *f, int list, const char *what, ty_tensor ***out, int *count);
+
+/* Leaves *out alone if the value is nil. */
+ty_status ty_lua_optional_flag(lua_State *L, int index, const char *what, bool *out);
+
 /* Pushes the value of each of the null-terminated names, or nil, and refuses any other key. The options may be nil. */
 ty_status ty_lua_push_options(lua_State *L, int index, const char *const *names);
 
@@ -324,82 +277,43 @@ ty_status ty_lua_tensor(ty_frame *f, int index, const char *what, unsigned flags
 /* A tensor of the scope from a number, a boolean or nested tables. TY_NO_DTYPE asks for the default. */
 ty_status ty_lua_from_values(ty_frame *f, int index, ty_dtype dtype, ty_tensor **out);
 
-extern const luaL_Reg ty_lua_value_functions[];
-
 /* A body ends with the first of these to give a tensor of one element, and then the second pushes that element. */
 ty_status ty_lua_resolve_item(ty_frame *f, ty_tensor *tensor);
 int ty_lua_push_item(lua_State *L);
 
 /* ---- subscript.c ---- */
 
-int ty_lua_index(lua_State *L);
-int ty_lua_new_index(lua_State *L);
-
 /* Reads the first argument at the second, which is a subscript, or at the positions that all the others give. */
 ty_status ty_lua_pick(ty_frame *f);
 
 /* ---- call.c ---- */
 
-void ty_lua_push_op(lua_State *L, const ty_op *op);
-void ty_lua_add_operators(lua_State *L);
+/* The body that calls the op in the frame's context with the frame's arguments. */
+ty_status ty_lua_call_op(ty_frame *f);
 
 /* Makes a call from a list of inputs and a table of options, and hands it to a function that adopts any outputs. */
 typedef ty_status ty_lua_taker(ty_frame *f, ty_call *call, void *context);
 ty_status ty_lua_call_listed(ty_frame *f, const ty_op *op, int inputs, int options, ty_lua_taker *take, void *context);
 
-/* ---- device.c and device_callbacks.c: devices written in Lua ---- */
+/* ---- op_functions.c ---- */
 
-/* While it exists the registry has its callbacks under its address, and it under its object. */
-typedef struct ty_scripted {
-  ty_link link;
-  ty_lua *lua; /* null once the state has closed */
-  ty_device *device;
-  bool wants_lines, has_release;
-  char description[];
-} ty_scripted;
+/* Whether a script can take all of an op's results. */
+static inline bool ty_lua_can_call(const ty_op *op) {
+  return op->output_count >= 0 && op->output_count <= TY_LUA_MAX_RESULTS;
+}
 
-/* The places in a device's table of callbacks. */
-enum { TY_OBJECT = 1, TY_COPY_TO, TY_COPY_FROM, TY_EXECUTE, TY_SYNCHRONIZE, TY_RELEASE, TY_DELETE };
-
-/* The device whose object is at that index, or null. */
-ty_scripted *ty_lua_scripted(lua_State *L, int index);
-
-/* The C definition for the table of callbacks at that index. */
-ty_custom_def ty_lua_define_device(lua_State *L, int callbacks);
-void ty_lua_prepare_devices(lua_State *L);
-
-/* Fills the empty handle at the top of the stack, or replaces it with a payload that is no tensor. */
-void ty_lua_push_payload(lua_State *L, const ty_device *device, const ty_tensor *tensor);
-
-/* For the end of a state: the first closes them all, and the second cuts off those whose tensors a host still has,
- * and tells whether there were any. */
-void ty_lua_close_devices(ty_lua *lua, lua_State *L);
-bool ty_lua_detach_devices(ty_lua *lua, lua_State *L);
-
-extern const luaL_Reg ty_lua_device_functions[];
+void ty_lua_push_op(lua_State *L, const ty_op *op);
 
 /* ---- describe.c ---- */
 
-int ty_lua_describe_ops(lua_State *L);
+/* Each sets a field of the table at the top of the stack. */
+void ty_lua_set_text(lua_State *L, const char *key, const char *text);
+void ty_lua_set_flag(lua_State *L, const char *key, bool flag);
+
+void ty_lua_push_texts(lua_State *L, const char *const *texts, int count);
 void ty_lua_push_shape(lua_State *L, const ty_shape *shape);
 
 /* Nil for one that is not given, or that is no Lua value. */
 void ty_lua_push_attr(lua_State *L, const ty_attr_def *def, const ty_attr *value);
-
-/* ---- gradient.c, settings.c and files.c ---- */
-
-extern const luaL_Reg ty_lua_gradient_functions[], ty_lua_runtime_functions[], ty_lua_file_functions[];
-
-void ty_lua_prepare_callbacks(lua_State *L);
-
-/* For the end of a state: cuts off the rules of graphs that a host still has, and tells whether there were any. */
-bool ty_lua_detach_rules(ty_lua *lua);
-
-/* Gives a new runtime the settings of a script. */
-ty_status ty_lua_set_defaults(ty_runtime *rt);
-
-/* ---- system.c and library.c ---- */
-
-extern const luaL_Reg ty_lua_system_functions[], ty_lua_library_functions[];
 
 #endif

@@ -1,5 +1,5 @@
 /* A userdata that owns one engine object. The package's Lua tables hold these, but any script can get at them. */
-#include "binding.h"
+#include "module.h"
 
 static const char metatable_name[] = "tycho.box";
 
@@ -19,7 +19,7 @@ static int finalize(lua_State *L) {
     return 0;
   }
   ty_box_empty(box);
-  ty_lua_detach_cell(L, 1);
+  ty_lua_detach_cell(lua_touserdata(L, 1));
   ty_lua_return_cell(ty_lua_of(L), box);
   return 0;
 }

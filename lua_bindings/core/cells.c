@@ -41,4 +41,8 @@ void *ty_lua_push_cell(ty_lua *lua, lua_State *L) {
   return *pointer;
 }
 
-void ty_lua_detach_cell(lua_State *L, int index) { *(const cell **)lua_touserdata(L, index) = &no_cell; }
+void *ty_lua_detach_cell(void *userdata) {
+  void *memory = *(void **)userdata;
+  *(const cell **)userdata = &no_cell;
+  return memory;
+}

@@ -1,7 +1,8 @@
 /* The call of a compiled function. It spells its arguments as a key, and if that is the last call's key and nothing
  * that a trace reads has changed, it runs the last call's request. Otherwise tycho/compile.lua finds or makes the
  * trace. */
-#include "binding.h"
+#include "graphs.h"
+#include "module.h"
 
 #include <string.h>
 

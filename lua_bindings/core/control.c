@@ -1,5 +1,5 @@
 /* Loops and branches whose bodies are Lua functions. Both start with the two functions, at stack indices 1 and 2. */
-#include "binding.h"
+#include "module.h"
 
 enum { TRAMPOLINE = 5 };
 

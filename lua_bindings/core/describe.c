@@ -1,16 +1,22 @@
-/* The op table as Lua data, with axes and origins as a script gives them. */
-#include "binding.h"
+/* The engine's descriptions as Lua data: shapes, attributes and the op table, with axes and origins as a script gives
+ * them. */
+#include "module.h"
 
 #include <math.h>
 
-static void set_text(lua_State *L, const char *key, const char *text) {
+void ty_lua_set_text(lua_State *L, const char *key, const char *text) {
   lua_pushstring(L, text);
   lua_setfield(L, -2, key);
 }
 
-static void set_flag(lua_State *L, const char *key, bool flag) {
+void ty_lua_set_flag(lua_State *L, const char *key, bool flag) {
   lua_pushboolean(L, flag);
   lua_setfield(L, -2, key);
+}
+
+void ty_lua_push_texts(lua_State *L, const char *const *texts, int count) {
+  lua_createtable(L, count, 0);
+  for (int i = 0; i < count; i++) lua_pushstring(L, texts[i]), lua_rawseti(L, -2, i + 1);
 }
 
 static void append(lua_State *L) { lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1); }
@@ -59,21 +65,21 @@ static void push_default(lua_State *L, const ty_attr_def *def) {
 
 static void push_input(lua_State *L, const ty_input_def *def) {
   lua_newtable(L);
-  set_text(L, "name", def->name);
-  set_flag(L, "required", !(def->flags & (TY_OPTIONAL | TY_RANDOM_KEY)));
-  set_flag(L, "by_name", def->flags & TY_BY_NAME);
-  set_flag(L, "variadic", def->flags & TY_VARIADIC);
-  set_flag(L, "integers", def->flags & TY_INTEGERS);
+  ty_lua_set_text(L, "name", def->name);
+  ty_lua_set_flag(L, "required", !(def->flags & (TY_OPTIONAL | TY_RANDOM_KEY)));
+  ty_lua_set_flag(L, "by_name", def->flags & TY_BY_NAME);
+  ty_lua_set_flag(L, "variadic", def->flags & TY_VARIADIC);
+  ty_lua_set_flag(L, "integers", def->flags & TY_INTEGERS);
 }
 
 static void push_attr(lua_State *L, const ty_attr_def *def) {
   static const char *const types[] = {"int",  "real", "bool", "dtype",    "axis",  "origin",   "choice",
                                       "ints", "axes", "text", "variable", "graph", "gradient", "program"};
   lua_newtable(L);
-  set_text(L, "name", def->name);
-  set_text(L, "type", types[def->type]);
-  set_flag(L, "required", def->flags & TY_REQUIRED);
-  set_flag(L, "by_name", def->flags & TY_BY_NAME);
+  ty_lua_set_text(L, "name", def->name);
+  ty_lua_set_text(L, "type", types[def->type]);
+  ty_lua_set_flag(L, "required", def->flags & TY_REQUIRED);
+  ty_lua_set_flag(L, "by_name", def->flags & TY_BY_NAME);
   push_default(L, def);
   lua_setfield(L, -2, "default");
   if (!def->choices) return;
@@ -84,11 +90,11 @@ static void push_attr(lua_State *L, const ty_attr_def *def) {
 
 static void push_op(lua_State *L, const ty_runtime *rt, const ty_op *op) {
   lua_newtable(L);
-  set_text(L, "name", op->name);
-  set_text(L, "summary", op->summary);
-  set_flag(L, "internal", op->flags & TY_OP_INTERNAL);
-  set_flag(L, "primitive", !op->decompose);
-  set_flag(L, "elementwise", op->element);
+  ty_lua_set_text(L, "name", op->name);
+  ty_lua_set_text(L, "summary", op->summary);
+  ty_lua_set_flag(L, "internal", op->flags & TY_OP_INTERNAL);
+  ty_lua_set_flag(L, "primitive", !op->decompose);
+  ty_lua_set_flag(L, "elementwise", op->element);
   lua_pushinteger(L, op->output_count);
   lua_setfield(L, -2, "outputs");
   lua_newtable(L);

@@ -1,5 +1,6 @@
 /* What a script does with a device of its own. tycho/device.lua makes the object that has these as methods. */
-#include "binding.h"
+#include "device.h"
+#include "module.h"
 
 #include <string.h>
 
@@ -186,8 +187,7 @@ static ty_status find_op(lua_State *L, const ty_op **out) {
   const char *name;
   TY_TRY(ty_lua_text(L, -3, "the op's name", &name));
   if (!(*out = ty_op_find(ty_lua_of(L)->runtime, name))) return ty_fail(TY_NOT_FOUND, "there is no op '%s'", name);
-  bool suits = (*out)->output_count >= 0 && (*out)->output_count <= TY_LUA_MAX_RESULTS;
-  return suits ? TY_OK : TY_INVALID("a script cannot run %s by name", name);
+  return ty_lua_can_call(*out) ? TY_OK : TY_INVALID("a script cannot run %s by name", name);
 }
 
 static int run_named(lua_State *L, const char *function, dispatcher d) {

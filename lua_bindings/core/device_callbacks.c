@@ -1,6 +1,6 @@
 /* The C callbacks of a device written in Lua. Each runs its function under lua_pcall, on the coroutine that called the
  * engine. Releases and deletions are deferred, so that no script runs wherever the engine happens to drop a tensor. */
-#include "binding.h"
+#include "device.h"
 
 typedef struct task task;
 struct task {
@@ -91,7 +91,7 @@ static void push_outputs(lua_State *L, const ty_layout *inferred, int count) {
   lua_createtable(L, count, 0);
   for (int i = 0; i < count; i++) {
     lua_createtable(L, 0, 2);
-    lua_pushstring(L, ty_dtype_name(inferred[i].dtype)), lua_setfield(L, -2, "dtype");
+    ty_lua_set_text(L, "dtype", ty_dtype_name(inferred[i].dtype));
     ty_lua_push_shape(L, &inferred[i].shape), lua_setfield(L, -2, "shape");
     lua_rawseti(L, -2, i + 1);
   }
@@ -109,16 +109,16 @@ static void perform_op(lua_State *L, const task *t) {
   const ty_call *call = t->call;
   const ty_op *op = call->op;
   lua_createtable(L, 0, 8);
-  lua_pushstring(L, op->name), lua_setfield(L, -2, "name");
+  ty_lua_set_text(L, "name", op->name);
   push_inputs(L, call), lua_setfield(L, -2, "inputs");
   push_outputs(L, t->inferred, call->output_count), lua_setfield(L, -2, "outputs");
   lua_createtable(L, 0, op->attr_count);
   for (int i = 0; i < op->attr_count; i++)
     ty_lua_push_attr(L, &op->attrs[i], &call->attrs[i]), lua_setfield(L, -2, op->attrs[i].name);
   lua_setfield(L, -2, "attrs");
-  lua_pushboolean(L, call->device != NULL), lua_setfield(L, -2, "explicit");
-  lua_pushboolean(L, !op->decompose), lua_setfield(L, -2, "primitive");
-  if (call->site.gradient_of) lua_pushstring(L, call->site.gradient_of->name), lua_setfield(L, -2, "gradient_of");
+  ty_lua_set_flag(L, "explicit", call->device != NULL);
+  ty_lua_set_flag(L, "primitive", !op->decompose);
+  if (call->site.gradient_of) ty_lua_set_text(L, "gradient_of", call->site.gradient_of->name);
   if (t->scripted->wants_lines) set_line(L, call->site.id);
   lua_call(L, 2, LUA_MULTRET);
   take_results(L, t, op->name, call->output_count);
@@ -237,13 +237,13 @@ static bool cut_off(ty_scripted *scripted) {
 }
 
 void ty_lua_collect_devices(ty_lua *lua, lua_State *L) {
-  if (lua->devices.next != &lua->devices) for_devices(lua, L, collect);
+  if (!ty_ring_is_empty(&lua->devices)) for_devices(lua, L, collect);
 }
 
 void ty_lua_close_devices(ty_lua *lua, lua_State *L) { for_devices(lua, L, close_and_collect); }
 
 bool ty_lua_detach_devices(ty_lua *lua, lua_State *L) {
-  bool has_any = lua->devices.next != &lua->devices;
+  bool has_any = !ty_ring_is_empty(&lua->devices);
   for_devices(lua, L, cut_off);
   return has_any;
 }

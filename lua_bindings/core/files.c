@@ -1,6 +1,6 @@
 /* load, save, decode and encode. Each first puts a box below its arguments. The box owns whatever the call allocates,
  * so that making the Lua results afterwards may raise. */
-#include "binding.h"
+#include "module.h"
 
 #include <string.h>
 
@@ -53,12 +53,6 @@ static ty_status optional_text(lua_State *L, int index, const char *what, const 
   return lua_isnil(L, index) ? TY_OK : ty_lua_text(L, index, what, out);
 }
 
-static ty_status optional_flag(lua_State *L, int index, const char *what, bool *out) {
-  if (lua_isnil(L, index)) return TY_OK;
-  *out = lua_toboolean(L, index);
-  return lua_isboolean(L, index) ? TY_OK : ty_lua_wrong_type(L, index, what, "true or false");
-}
-
 static ty_status optional_character(lua_State *L, int index, const char *what, char *out) {
   const char *text = NULL;
   TY_TRY(optional_text(L, index, what, &text));
@@ -109,9 +103,9 @@ static ty_status read_load_options(ty_frame *f, int index, box *b, bool has_path
   bool has_header = false;
   TY_TRY(ty_lua_push_options(L, index, names + !has_path));
   if (has_path) TY_TRY(optional_text(L, first + FORMAT, "format", &options->format));
-  TY_TRY(optional_flag(L, first + METADATA, "metadata", &b->wants_metadata));
+  TY_TRY(ty_lua_optional_flag(L, first + METADATA, "metadata", &b->wants_metadata));
   TY_TRY(optional_text(L, first + DTYPE, "dtype", &options->dtype));
-  TY_TRY(optional_flag(L, first + HEADER, "header", &has_header));
+  TY_TRY(ty_lua_optional_flag(L, first + HEADER, "header", &has_header));
   if (!lua_isnil(L, first + HEADER)) options->header = has_header ? TY_HEADER_PRESENT : TY_HEADER_ABSENT;
   if (!lua_isnil(L, first + SKIP)) TY_TRY(ty_lua_integer(L, first + SKIP, "skip", &options->skip));
   TY_TRY(optional_character(L, first + DELIMITER, "delimiter", &options->delimiter));
@@ -138,41 +132,26 @@ static ty_status decode_body(ty_frame *f) {
   return ty_decode(f->lua->runtime, &b->loaded, bytes, size, &b->options);
 }
 
-static void push_tensor(lua_State *L, ty_tensor *tensor) {
-  ty_handle *handle = ty_lua_push_handle(L);
-  ty_lua_fill(ty_lua_of(L), handle, ty_tensor_retain(tensor));
-}
-
 static void push_named_tensors(lua_State *L, const ty_contents *contents) {
   lua_createtable(L, 0, contents->tensor_count);
   for (int i = 0; i < contents->tensor_count; i++) {
-    push_tensor(L, contents->tensors[i].tensor);
+    ty_lua_push_retained(L, contents->tensors[i].tensor);
     lua_setfield(L, -2, contents->tensors[i].name);
-  }
-}
-
-static void push_column_names(lua_State *L, const ty_contents *contents) {
-  lua_createtable(L, contents->column_count, 0);
-  for (int i = 0; i < contents->column_count; i++) {
-    lua_pushstring(L, contents->column_names[i]);
-    lua_rawseti(L, -2, i + 1);
   }
 }
 
 static void push_metadata(lua_State *L, const ty_contents *contents) {
   lua_createtable(L, 0, contents->metadata_count);
-  for (int i = 0; i < contents->metadata_count; i++) {
-    lua_pushstring(L, contents->metadata[i].value);
-    lua_setfield(L, -2, contents->metadata[i].key);
-  }
+  for (int i = 0; i < contents->metadata_count; i++)
+    ty_lua_set_text(L, contents->metadata[i].key, contents->metadata[i].value);
 }
 
 /* Metadata comes only on request: unasked, it would become the options in f(ty.load(path)). */
 static int push_loaded(lua_State *L, const box *b) {
   int top = lua_gettop(L);
-  if (b->loaded->tensor) push_tensor(L, b->loaded->tensor);
+  if (b->loaded->tensor) ty_lua_push_retained(L, b->loaded->tensor);
   else push_named_tensors(L, b->loaded);
-  if (b->loaded->column_count) push_column_names(L, b->loaded);
+  if (b->loaded->column_count) ty_lua_push_texts(L, b->loaded->column_names, b->loaded->column_count);
   else if (b->wants_metadata) push_metadata(L, b->loaded);
   empty_box(L);
   return lua_gettop(L) - top;
@@ -251,7 +230,7 @@ static ty_status read_save_arguments(ty_frame *f, int value, box *b, bool has_pa
   b->to_write = (ty_contents){0};
   TY_TRY(ty_lua_push_options(L, THIRD, names + !has_path));
   if (has_path) TY_TRY(optional_text(L, first + FORMAT, "format", &b->options.format));
-  TY_TRY(optional_flag(L, first + COMPRESS, "compress", &b->options.compress));
+  TY_TRY(ty_lua_optional_flag(L, first + COMPRESS, "compress", &b->options.compress));
   TY_TRY(optional_character(L, first + DELIMITER, "delimiter", &b->options.delimiter));
   TY_TRY(read_metadata(f, first + METADATA, b));
   TY_TRY(read_names(f, first + NAMES, b));

@@ -1,6 +1,6 @@
 /* Running a Lua function under a tape, and gradient rules written in Lua. Both use lua_pcall with no continuation,
  * which stops errors at the boundary and refuses a yield. */
-#include "binding.h"
+#include "module.h"
 
 /* ---- differentiate(sources, fn, ...) gives the list of gradients and then fn's results ---- */
 
@@ -153,7 +153,7 @@ static void let_go(void *context) {
 
 bool ty_lua_detach_rules(ty_lua *lua) {
   for (ty_link *link = lua->rules.next; link != &lua->rules; link = link->next) ((rule *)link)->lua = NULL;
-  return lua->rules.next != &lua->rules;
+  return !ty_ring_is_empty(&lua->rules);
 }
 
 static ty_status apply_rule(ty_frame *f) {

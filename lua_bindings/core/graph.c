@@ -1,7 +1,6 @@
 /* Graphs, as functions on boxes and plain lists. tycho/graph.lua checks the options and makes the lists. */
-#include "binding.h"
-
-#include <string.h>
+#include "graphs.h"
+#include "module.h"
 
 static void release_graph(void *graph) { ty_graph_release(graph); }
 
@@ -59,14 +58,6 @@ static int is_node(lua_State *L) {
   return 1;
 }
 
-ty_status ty_lua_shape(lua_State *L, int index, ty_shape *shape) {
-  ty_ints dims = {.count = TY_UNKNOWN};
-  if (lua_toboolean(L, index)) TY_TRY(ty_lua_ints(L, index, "the shape", &dims));
-  shape->rank = dims.count;
-  memcpy(shape->dims, dims.values, sizeof shape->dims);
-  return TY_OK;
-}
-
 static ty_status make_placeholder(ty_frame *f) {
   const char *name = NULL;
   ty_dtype dtype = TY_FLOAT32;
@@ -80,43 +71,6 @@ static ty_status make_placeholder(ty_frame *f) {
 }
 
 static int placeholder(lua_State *L) { return ty_lua_run_as(L, "placeholder", 4, make_placeholder, 1); }
-
-ty_status ty_lua_nodes(ty_frame *f, int list, const char *what, ty_node *const **out, int *count) {
-  TY_TRY(ty_lua_count(f->L, list, what, count));
-  ty_node **nodes = (ty_node **)ty_scope_slots(&f->scope, *count);
-  TY_TRY(f->scope.status);
-  for (int i = 0; i < *count; i++) {
-    lua_rawgeti(f->L, list, i + 1);
-    if (!(nodes[i] = ty_lua_node(ty_lua_handle(f->lua, f->L, -1))))
-      return TY_INVALID("%s must be nodes or tensors of a graph", what);
-    lua_pop(f->L, 1);
-  }
-  *out = nodes;
-  return TY_OK;
-}
-
-ty_status ty_lua_tensors(ty_frame *f, int list, const char *what, ty_tensor ***out, int *count) {
-  TY_TRY(ty_lua_count(f->L, list, what, count));
-  *out = ty_scope_slots(&f->scope, *count);
-  TY_TRY(f->scope.status);
-  for (int i = 0; i < *count; i++) {
-    lua_rawgeti(f->L, list, i + 1);
-    if (!lua_isboolean(f->L, -1)) TY_TRY(ty_lua_tensor(f, -1, what, 0, TY_NO_DTYPE, &(*out)[i]));
-    ty_scope_adopt(&f->scope, ty_tensor_retain((*out)[i])); /* a callback may free its handle */
-    lua_pop(f->L, 1);
-  }
-  return f->scope.status;
-}
-
-void ty_lua_push_empty_handles(lua_State *L, int count) {
-  luaL_checkstack(L, count + LUA_MINSTACK, "too many results");
-  while (count-- > 0) ty_lua_push_handle(L);
-}
-
-void ty_lua_fill_results(ty_frame *f, ty_tensor *const *tensors, int count) {
-  for (int i = 0; i < count && f->scope.status == TY_OK; i++)
-    ty_lua_fill(f->lua, ty_lua_cell(f->L, f->arguments - count + 1 + i), ty_tensor_retain(tensors[i]));
-}
 
 typedef struct addition {
   ty_graph *graph;

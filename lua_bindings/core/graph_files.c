@@ -1,5 +1,6 @@
 /* Graphs to and from ONNX files and strings. tycho/graph.lua makes the lists and wraps the boxes. */
-#include "binding.h"
+#include "graphs.h"
+#include "module.h"
 
 static void release_file(void *file) { ty_graph_file_release(file); }
 
@@ -11,8 +12,7 @@ typedef struct job {
   size_t *size;
 } job;
 
-/* ---- save_graph(graph, path, outputs, targets) and encode_graph, which has nil for a path. Nil outputs mean all ----
- */
+/* ---- save_graph(graph, path, outputs or nil for all, targets), and encode_graph with nil for the path ---- */
 
 enum { GRAPH = 1, PATH, OUTPUTS, TARGETS };
 
@@ -104,8 +104,7 @@ static int list_variables(lua_State *L) {
       continue;
     lua_pushboolean(L, true);
     lua_rawsetp(L, SEEN, variable);
-    ty_handle *handle = ty_lua_push_handle(L);
-    ty_lua_fill_variable(lua, handle, ty_variable_retain(variable));
+    ty_lua_push_retained_variable(L, variable);
     lua_rawseti(L, LIST, (lua_Integer)lua_rawlen(L, LIST) + 1);
   }
   return 1;

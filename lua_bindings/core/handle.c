@@ -1,5 +1,5 @@
-/* The userdata for tensors and variables: who owns what, and what it says about itself. */
-#include "binding.h"
+/* The userdata for tensors and variables: who owns what, and until when. */
+#include "module.h"
 
 ty_handle *ty_lua_push_handle(lua_State *L) {
   ty_handle *handle = ty_lua_push_cell(ty_lua_of(L), L);
@@ -43,7 +43,12 @@ void ty_lua_push_retained(lua_State *L, ty_tensor *tensor) {
   ty_lua_fill(ty_lua_of(L), handle, ty_tensor_retain(tensor));
 }
 
-static void fill_node(ty_lua *lua, ty_handle *handle, ty_node *node) {
+void ty_lua_push_retained_variable(lua_State *L, ty_variable *variable) {
+  ty_handle *handle = ty_lua_push_handle(L);
+  ty_lua_fill_variable(ty_lua_of(L), handle, ty_variable_retain(variable));
+}
+
+void ty_lua_fill_node(ty_lua *lua, ty_handle *handle, ty_node *node) {
   handle->node = node;
   enlist(lua, handle, ty_tensor_shape(NULL));
   ty_graph_retain(ty_node_graph(node));
@@ -51,7 +56,7 @@ static void fill_node(ty_lua *lua, ty_handle *handle, ty_node *node) {
 
 void ty_lua_push_node(lua_State *L, ty_node *node) {
   if (ty_node_output(node, 0)) ty_lua_push_retained(L, ty_node_output(node, 0));
-  else fill_node(ty_lua_of(L), ty_lua_push_handle(L), node);
+  else ty_lua_fill_node(ty_lua_of(L), ty_lua_push_handle(L), node);
 }
 
 ty_node *ty_lua_node(const ty_handle *handle) {
@@ -86,7 +91,7 @@ void ty_lua_empty(ty_lua *lua, ty_handle *handle) {
 
 /* The newest come first, and a deeper function returns before a shallower one, so the rest can wait with the first. */
 void ty_lua_release_kept(ty_lua *lua) {
-  while (lua->kept.next != &lua->kept && ((ty_handle *)lua->kept.next)->depth >= lua->depth) {
+  while (!ty_ring_is_empty(&lua->kept) && ((ty_handle *)lua->kept.next)->depth >= lua->depth) {
     ty_handle *handle = (ty_handle *)lua->kept.next;
     bool is_finalized = handle->is_finalized;
     ty_lua_empty(lua, handle);
@@ -114,20 +119,20 @@ ty_status ty_lua_check_alive(const ty_handle *handle) {
   return ty_fail(TY_FAILED_PRECONDITION, "the tensor was %s", handle->is_donated ? "donated to an op" : "freed");
 }
 
-static ty_handle *check_handle(lua_State *L, const char *function) {
+ty_handle *ty_lua_check_handle(lua_State *L, const char *function) {
   ty_handle *handle = ty_lua_handle(ty_lua_of(L), L, 1);
   if (!handle) ty_lua_check(L, ty_fail_within(ty_lua_wrong_type(L, 1, "x", "a tensor"), function));
   return handle;
 }
 
-static ty_handle *check_live_handle(lua_State *L, const char *function) {
-  ty_handle *handle = check_handle(L, function);
+ty_handle *ty_lua_check_live_handle(lua_State *L, const char *function) {
+  ty_handle *handle = ty_lua_check_handle(L, function);
   ty_lua_check(L, ty_fail_within(ty_lua_check_alive(handle), function));
   return handle;
 }
 
 int ty_lua_free(lua_State *L) {
-  ty_handle *handle = check_handle(L, "free");
+  ty_handle *handle = ty_lua_check_handle(L, "free");
   if (handle->tensor) handle->is_donated = false;
   ty_lua_empty(ty_lua_of(L), handle);
   ty_lua_collect_devices(ty_lua_of(L), L);
@@ -137,10 +142,10 @@ int ty_lua_free(lua_State *L) {
 /* Scripts cannot reach the metatable, so only the collector calls this, and always with a handle. */
 int ty_lua_finalize(lua_State *L) {
   ty_lua *lua = ty_lua_of(L);
-  if (!lua_touserdata(L, 1) || lua_rawlen(L, 1) != sizeof(ty_handle *)) return 0;
-  ty_handle *handle = ty_lua_cell(L, 1);
+  void *userdata = lua_touserdata(L, 1);
+  if (!userdata || lua_rawlen(L, 1) != sizeof(ty_handle *)) return 0;
+  ty_handle *handle = ty_lua_detach_cell(userdata);
   ty_lua_empty(lua, handle);
-  ty_lua_detach_cell(L, 1);
   if (handle->kept) handle->is_finalized = true;
   else ty_lua_return_cell(lua, handle);
   if (!lua->is_sandboxed) ty_lua_collect_devices(lua, L); /* no hook could stop a callback here */
@@ -148,7 +153,7 @@ int ty_lua_finalize(lua_State *L) {
 }
 
 static int donate(lua_State *L) {
-  ty_handle *handle = check_live_handle(L, "donate");
+  ty_handle *handle = ty_lua_check_live_handle(L, "donate");
   if (handle->variable) ty_lua_check(L, TY_INVALID("donate: a variable keeps its buffer"));
   handle->is_donated = true;
   lua_settop(L, 1);
@@ -169,14 +174,14 @@ static int is_variable(lua_State *L) {
 
 /* Whether it is marked for the next op. */
 static int is_donated(lua_State *L) {
-  const ty_handle *handle = check_handle(L, "is_donated");
+  const ty_handle *handle = ty_lua_check_handle(L, "is_donated");
   lua_pushboolean(L, handle->tensor && handle->is_donated);
   return 1;
 }
 
 /* "freed" or "donated", and nothing for a handle that can be used. */
 static int fate(lua_State *L) {
-  const ty_handle *handle = check_handle(L, "fate");
+  const ty_handle *handle = ty_lua_check_handle(L, "fate");
   if (handle->tensor || handle->variable || handle->node) return 0;
   lua_pushstring(L, handle->is_donated ? "donated" : "freed");
   return 1;
@@ -203,64 +208,3 @@ static int move(lua_State *L) {
 const luaL_Reg ty_lua_handle_functions[] = {
     {"free", ty_lua_free}, {"donate", donate},         {"is_tensor", is_tensor}, {"is_variable", is_variable},
     {"fate", fate},        {"is_donated", is_donated}, {"move", move},           {NULL, NULL}};
-
-static const ty_shape *shape_of(const ty_handle *handle) {
-  return handle->tensor ? ty_tensor_shape(handle->tensor) : ty_variable_shape(handle->variable);
-}
-
-enum { SHAPE, DTYPE, DEVICE, NDIM, SIZE };
-const char *const ty_lua_properties[] = {
-    "shape",  "dtype",   "device", "ndim",      "size",           "name",          "op",
-    "inputs", "outputs", "attrs",  "consumers", "control_inputs", "colocate_with", NULL};
-
-/* The keeper comes first, and holds the graph should a finalizer free the handle. */
-static int push_node_property(lua_State *L, const char *name) {
-  ty_handle *keeper = ty_lua_push_handle(L);
-  const ty_handle *handle = check_handle(L, name);
-  ty_node *node = ty_lua_node(handle);
-  if (!node) return 0;
-  fill_node(ty_lua_of(L), keeper, node);
-  return ty_lua_push_node_property(L, node, handle->tensor, name);
-}
-
-int ty_lua_push_property(lua_State *L, lua_Integer property) {
-  /* Scripts can change the table that the number is from. */
-  if (property < 0 || property >= (lua_Integer)(sizeof ty_lua_properties / sizeof *ty_lua_properties) - 1) return 0;
-  const ty_handle *handle = check_handle(L, ty_lua_properties[property]);
-  ty_node *node = ty_lua_node(handle);
-  if (property > SIZE || (node && property == DEVICE))
-    return node ? push_node_property(L, ty_lua_properties[property]) : 0;
-  check_live_handle(L, ty_lua_properties[property]);
-  if (shape_of(handle)->rank == TY_UNKNOWN && (property == SHAPE || property == NDIM)) return 0;
-  ty_shape shape = *shape_of(handle); /* a copy, since making a table can run a finalizer that frees the tensor */
-  switch (property) {
-  case SHAPE: ty_lua_push_shape(L, &shape); break;
-  case DTYPE:
-    lua_pushstring(
-        L, ty_dtype_name(handle->tensor ? ty_tensor_dtype(handle->tensor) : ty_variable_dtype(handle->variable)));
-    break;
-  case DEVICE:
-    lua_pushstring(
-        L, ty_device_name(handle->tensor ? ty_tensor_device(handle->tensor) : ty_variable_device(handle->variable)));
-    break;
-  default: lua_pushinteger(L, property == NDIM ? shape.rank : ty_shape_count(&shape));
-  }
-  return 1;
-}
-
-/* Two handles of one symbolic tensor, or of one node, are the same thing. */
-int ty_lua_is_same(lua_State *L) {
-  const ty_handle *a = ty_lua_handle(ty_lua_of(L), L, 1), *b = ty_lua_handle(ty_lua_of(L), L, 2);
-  lua_pushboolean(L, ty_lua_node(a) && b && a->tensor == b->tensor && a->node == b->node);
-  return 1;
-}
-
-int ty_lua_length(lua_State *L) {
-  const ty_shape *shape = shape_of(check_live_handle(L, "#"));
-  if (shape->rank == TY_UNKNOWN || (shape->rank > 0 && shape->dims[0] == TY_UNKNOWN))
-    ty_lua_check(L, TY_INVALID("#: the length of %s is not known until a run; x:shape_of(1) is a tensor of it",
-                               ty_shape_text(shape).chars));
-  if (shape->rank == 0) ty_lua_check(L, TY_INVALID("#: a tensor of shape [] has no length"));
-  lua_pushinteger(L, shape->dims[0]);
-  return 1;
-}

@@ -1,16 +1,9 @@
 /* Loading libraries of ops and devices. */
-#include "binding.h"
+#include "module.h"
 
 enum { PATH_ARGUMENT = 1, MODULE_ARGUMENT, METHODS_ARGUMENT };
 
-static void push_names(lua_State *L, const char *const *names, int count) {
-  lua_createtable(L, count, 0);
-  for (int i = 0; i < count; i++) lua_pushstring(L, names[i]), lua_rawseti(L, -2, i + 1);
-}
-
-static bool has_function(const ty_op *op) {
-  return !(op->flags & TY_OP_INTERNAL) && op->output_count >= 0 && op->output_count <= TY_LUA_MAX_RESULTS;
-}
+static bool has_function(const ty_op *op) { return !(op->flags & TY_OP_INTERNAL) && ty_lua_can_call(op); }
 
 static bool has_key(lua_State *L, int table, const char *name) {
   lua_pushstring(L, name);
@@ -47,8 +40,8 @@ static int load_library(lua_State *L) {
   luaL_checktype(L, MODULE_ARGUMENT, LUA_TTABLE);
   luaL_checktype(L, METHODS_ARGUMENT, LUA_TTABLE);
   ty_lua_run(L, "load_library", open_library, &library, 0);
-  push_names(L, library->ops, library->op_count);
-  push_names(L, library->devices, library->device_count);
+  ty_lua_push_texts(L, library->ops, library->op_count);
+  ty_lua_push_texts(L, library->devices, library->device_count);
   lua_newtable(L);
   for (int i = 0; i < library->op_count; i++) {
     const ty_op *op = ty_op_find(ty_lua_of(L)->runtime, library->ops[i]);

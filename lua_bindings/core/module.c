@@ -1,4 +1,6 @@
 /* Opens tycho_core, the native half of the package. tycho/init.lua arranges what it gives. */
+#include "module.h"
+#include "device.h"
 #include "exchange.h"
 #include "host_limits.h"
 
@@ -67,8 +69,7 @@ static void push_ops(lua_State *L, bool internal) {
   const ty_op *op;
   lua_newtable(L);
   for (int i = 0; (op = ty_op_at(ty_lua_of(L)->runtime, i)); i++) {
-    if (!(op->flags & TY_OP_INTERNAL) == internal || op->output_count < 0 || op->output_count > TY_LUA_MAX_RESULTS)
-      continue;
+    if (!(op->flags & TY_OP_INTERNAL) == internal || !ty_lua_can_call(op)) continue;
     ty_lua_push_op(L, op);
     lua_setfield(L, -2, op->name);
   }
@@ -92,13 +93,14 @@ static int build_module(lua_State *L) {
     ty_lua_check(L, ty_lua_set_defaults(lua->runtime));
   }
   if (lua->is_sandboxed) ty_runtime_seal(lua->runtime);
-  ty_lua_reset_pacing(lua, L);
+  ty_lua_prepare_pacing(lua, L);
   ty_lua_prepare_boxes(L);
   ty_lua_prepare_callbacks(L);
   ty_lua_prepare_devices(L);
 
   lua_newtable(L);
-  ty_lua_add_functions(L, (const luaL_Reg[]){{"fail", fail}, {"install", install}, {NULL, NULL}});
+  ty_lua_add_functions(
+      L, (const luaL_Reg[]){{"fail", fail}, {"install", install}, {"ops", ty_lua_describe_ops}, {NULL, NULL}});
   ty_lua_add_functions(L, ty_lua_handle_functions);
   ty_lua_add_functions(L, ty_lua_value_functions);
   ty_lua_add_functions(L, ty_lua_gradient_functions);
@@ -130,11 +132,11 @@ static int build_module(lua_State *L) {
 /* A device's last callbacks may make more of both. */
 static void release_everything(ty_lua *lua, lua_State *L) {
   do {
-    while (lua->handles.next != &lua->handles) ty_lua_empty(lua, (ty_handle *)lua->handles.next);
-    while (lua->boxes.next != &lua->boxes) ty_box_empty((ty_box *)lua->boxes.next);
+    while (!ty_ring_is_empty(&lua->handles)) ty_lua_empty(lua, (ty_handle *)lua->handles.next);
+    while (!ty_ring_is_empty(&lua->boxes)) ty_box_empty((ty_box *)lua->boxes.next);
     ty_lua_release_kept(lua);
     ty_lua_close_devices(lua, L);
-  } while (lua->handles.next != &lua->handles || lua->boxes.next != &lua->boxes);
+  } while (!ty_ring_is_empty(&lua->handles) || !ty_ring_is_empty(&lua->boxes));
 }
 
 /* What a host keeps past the state's end may still call this code as it is released. */

@@ -1,5 +1,5 @@
 /* What a symbolic tensor says about its node. */
-#include "binding.h"
+#include "graphs.h"
 
 #include <string.h>
 
@@ -12,12 +12,8 @@ static void push_attrs(lua_State *L, const ty_call *call) {
   lua_newtable(L);
   for (int i = 0; call && i < call->op->attr_count; i++) {
     const ty_attr_def *def = &call->op->attrs[i];
-    if (def->type != TY_ATTR_VARIABLE) {
-      ty_lua_push_attr(L, def, &call->attrs[i]);
-    } else {
-      ty_handle *handle = ty_lua_push_handle(L);
-      ty_lua_fill_variable(ty_lua_of(L), handle, ty_variable_retain(call->attrs[i].object));
-    }
+    if (def->type == TY_ATTR_VARIABLE) ty_lua_push_retained_variable(L, call->attrs[i].object);
+    else ty_lua_push_attr(L, def, &call->attrs[i]);
     lua_setfield(L, -2, def->name);
   }
 }

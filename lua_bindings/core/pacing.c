@@ -8,11 +8,12 @@
 
 enum {
   LEAST_HANDLES = 1000,
-  HEAP_BYTES_PER_HANDLE = 128,
-  CHECK_INTERVAL = 128 << 10, /* roughly how many bytes of results may pass between looks at the devices */
+  HEAP_BYTES_PER_HANDLE = 384, /* the least tensor takes about 600 with its handle */
+  CHECK_INTERVAL = 128 << 10,  /* roughly how many bytes of results may pass between looks at the devices */
   LEAST_BYTES = 1 << 20,
   SMALL_HEAP = 4 << 20,
-  SMALL_HEAP_FACTOR = 16, /* more for the first part of the heap, where it costs little memory */
+  SMALL_HEAP_FACTOR = 16, /* this and the next allow more for the heap's first part, where it costs little memory */
+  SMALL_HEAP_BYTES_PER_HANDLE = 192,
   HEAP_FACTOR = 2,
   LIVE_DIVISOR = 16,
   WORK_PER_YOUNG_COLLECTION = 8, /* times as long as the shorter of the last two took */
@@ -20,6 +21,8 @@ enum {
   HEAP_BYTES_PER_STEP = 1 << 20, /* a first guess */
   MOST_ALLOWANCES = 2            /* by then the steps have fallen behind */
 };
+
+#define FIRST_STEP 0.8 /* the share of the allowance at which a cycle is begun */
 
 static ty_amount amount_in_use(const ty_lua *lua) {
   ty_amount amount = {lua->pacing.handles, 0};
@@ -42,32 +45,48 @@ static void plan_next_look(ty_lua *lua) {
   pacing->unchecked_bytes = 0;
 }
 
-void ty_lua_reset_pacing(ty_lua *lua, lua_State *L) {
+static void reset(ty_lua *lua, lua_State *L) {
   ty_pacing *pacing = &lua->pacing;
   int kilobytes = lua_gc(L, LUA_GCCOUNT, 0);
   size_t heap = kilobytes > 0 ? (size_t)kilobytes << 10 : 0;
   heap -= heap < pacing->cell_bytes ? heap : pacing->cell_bytes;
   pacing->is_heap_large = heap > SMALL_HEAP;
-  pacing->allowance.handles = LEAST_HANDLES + heap / HEAP_BYTES_PER_HANDLE;
-  pacing->allowance.bytes =
-      LEAST_BYTES + SMALL_HEAP_FACTOR * (heap < SMALL_HEAP ? heap : SMALL_HEAP) + HEAP_FACTOR * heap;
+  size_t small_part = heap < SMALL_HEAP ? heap : SMALL_HEAP;
+  pacing->allowance.handles = LEAST_HANDLES + small_part / SMALL_HEAP_BYTES_PER_HANDLE + heap / HEAP_BYTES_PER_HANDLE;
+  pacing->allowance.bytes = LEAST_BYTES + SMALL_HEAP_FACTOR * small_part + HEAP_FACTOR * heap;
   pacing->steps_per_cycle =
       1 + (pacing->steps > heap / HEAP_BYTES_PER_STEP ? pacing->steps : heap / HEAP_BYTES_PER_STEP);
-  pacing->steps = 0, pacing->progress = 0;
+  pacing->steps = 0, pacing->has_cycle_ended = false;
   plan_next_look(lua);
   pacing->settled = pacing->at_last_look;
 }
 
-/* Lua tells its mode only when it is set. Going back to the generational one is itself a full collection. */
-static ty_collector collect_and_find_mode(lua_State *L) {
+/* The finalizer of an object that is always garbage. It is older than the cycle's other garbage, so it comes last. */
+static int note_end_of_cycle(lua_State *L) {
+  ty_lua *lua = ty_lua_of(L);
+  lua->pacing.has_cycle_ended = true;
+  if (lua->runtime && lua_getmetatable(L, 1)) lua_setmetatable(L, 1); /* so that it is finalized again */
+  return 0;
+}
+
+void ty_lua_prepare_pacing(ty_lua *lua, lua_State *L) {
+  reset(lua, L);
+  lua_newuserdata(L, 0);
+  lua_newtable(L);
+  ty_lua_push_function(L, note_end_of_cycle, 0);
+  lua_setfield(L, -2, "__gc");
+  lua_setmetatable(L, -2);
+  lua_pop(L, 1);
+}
+
+/* Lua tells its mode only when it is set. That costs an incremental collector nothing, and going back to the
+ * generational one is a full collection. */
+static bool collect_if_generational(lua_State *L) {
 #ifdef LUA_GCGEN
-  if (lua_gc(L, LUA_GCINC, 0, 0, 0) == LUA_GCGEN) {
-    lua_gc(L, LUA_GCGEN, 0, 0);
-    return TY_GENERATIONAL;
-  }
+  if (lua_gc(L, LUA_GCINC, 0, 0, 0) == LUA_GCGEN) return lua_gc(L, LUA_GCGEN, 0, 0), true;
 #endif
-  lua_gc(L, LUA_GCCOLLECT, 0);
-  return TY_INCREMENTAL;
+  (void)L;
+  return false;
 }
 
 static bool may_collect(lua_State *L) {
@@ -76,11 +95,12 @@ static bool may_collect(lua_State *L) {
 
 bool ty_lua_collect(ty_lua *lua, lua_State *L) {
   if (!may_collect(L)) return false;
-  lua->pacing.collector = collect_and_find_mode(L);
+  lua->pacing.collector = collect_if_generational(L) ? TY_GENERATIONAL : TY_INCREMENTAL;
+  if (lua->pacing.collector == TY_INCREMENTAL) lua_gc(L, LUA_GCCOLLECT, 0);
   ty_lua_collect_devices(lua, L);
   if (lua->payloads_released) lua_gc(L, LUA_GCCOLLECT, 0); /* they may have held tensors */
   lua->payloads_released = false;
-  ty_lua_reset_pacing(lua, L);
+  reset(lua, L);
   return true;
 }
 
@@ -98,19 +118,17 @@ static bool collect_young(ty_lua *lua, lua_State *L) {
   return share_of_allowance(pacing, pacing->settled, amount_in_use(lua)) < 1;
 }
 
-/* What dies after a cycle's marking waits for the next, so most of the steps come late. They also speed up if the guess
- * at their number was low. */
+/* What dies after a cycle's marking waits for the next, so the steps come late. Once a cycle has begun Lua also takes
+ * steps of its own, and may be the one to end it. */
 static bool collect_in_steps(ty_lua *lua, lua_State *L) {
   ty_pacing *pacing = &lua->pacing;
-  pacing->progress += share_of_allowance(pacing, pacing->at_last_look, amount_in_use(lua));
-  if (pacing->progress >= MOST_ALLOWANCES) return false;
-  double square = pacing->progress * pacing->progress;
-  while ((double)pacing->steps < square * square * (double)pacing->steps_per_cycle) {
-    pacing->steps++;
-    if (lua_gc(L, LUA_GCSTEP, (size_t)0) != 1) continue;
-    ty_lua_reset_pacing(lua, L);
-    break;
-  }
+  if (collect_if_generational(L)) pacing->collector = TY_GENERATIONAL, pacing->has_cycle_ended = true;
+  double share = share_of_allowance(pacing, pacing->settled, amount_in_use(lua));
+  if (share >= MOST_ALLOWANCES && !pacing->has_cycle_ended) return false;
+  double owed = (share - FIRST_STEP) / (1 - FIRST_STEP) * (double)pacing->steps_per_cycle;
+  for (; !pacing->has_cycle_ended && (double)pacing->steps < owed; pacing->steps++)
+    if (lua_gc(L, LUA_GCSTEP, (size_t)0) == 1) pacing->has_cycle_ended = true;
+  if (pacing->has_cycle_ended) reset(lua, L);
   return true;
 }
 

@@ -49,6 +49,16 @@ int ty_lua_run_as(lua_State *L, const char *name, int arguments, ty_lua_body *bo
   return ty_lua_run(L, name, body, NULL, result_count);
 }
 
+void ty_lua_push_empty_handles(lua_State *L, int count) {
+  luaL_checkstack(L, count + LUA_MINSTACK, "too many results");
+  while (count-- > 0) ty_lua_push_handle(L);
+}
+
+void ty_lua_fill_results(ty_frame *f, ty_tensor *const *tensors, int count) {
+  for (int i = 0; i < count && f->scope.status == TY_OK; i++)
+    ty_lua_fill(f->lua, ty_lua_cell(f->L, f->arguments - count + 1 + i), ty_tensor_retain(tensors[i]));
+}
+
 ty_status ty_lua_call_back(ty_lua *lua, lua_State *L, int function, void *pointer, int argument) {
   function = lua_absindex(L, function), argument = lua_absindex(L, argument);
   lua->depth++;

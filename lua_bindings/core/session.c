@@ -1,5 +1,6 @@
 /* Sessions, requests and runs, as functions on boxes and plain lists. tycho/session.lua gives them their shape. */
-#include "binding.h"
+#include "graphs.h"
+#include "module.h"
 
 #include <string.h>
 
@@ -228,8 +229,8 @@ static int timings(lua_State *L) {
   lua_newtable(L);
   for (int i = 0; ty_profile_at(profile, i, &timing); i++) {
     lua_createtable(L, 0, 4);
-    lua_pushstring(L, timing.node), lua_setfield(L, -2, "node");
-    lua_pushstring(L, timing.kernel), lua_setfield(L, -2, "kernel");
+    ty_lua_set_text(L, "node", timing.node);
+    ty_lua_set_text(L, "kernel", timing.kernel);
     lua_pushinteger(L, timing.calls), lua_setfield(L, -2, "calls");
     lua_pushnumber(L, timing.seconds), lua_setfield(L, -2, "seconds");
     lua_rawseti(L, -2, i + 1);

@@ -1,5 +1,5 @@
 /* The runtime as a script sees it: settings, memory, devices, time and the seed. */
-#include "binding.h"
+#include "module.h"
 
 #include <math.h>
 #include <sched.h>
@@ -39,11 +39,6 @@ static void set_integer(lua_State *L, const char *key, uint64_t value) {
   lua_setfield(L, -2, key);
 }
 
-static void set_text(lua_State *L, const char *key, const char *text) {
-  lua_pushstring(L, text);
-  lua_setfield(L, -2, key);
-}
-
 static const char *const placements[] = {"copy", "warn", "error", NULL};
 
 static ty_status read_memory_limit(lua_State *L, int index, size_t *limit) {
@@ -52,11 +47,6 @@ static ty_status read_memory_limit(lua_State *L, int index, size_t *limit) {
   if (!is_none) TY_TRY(ty_lua_integer(L, index, "memory_limit", &bytes));
   *limit = (size_t)bytes;
   return bytes >= 0 ? TY_OK : TY_INVALID("memory_limit may not be negative");
-}
-
-static ty_status read_switch(lua_State *L, int index, const char *name, bool *setting) {
-  if (lua_isboolean(L, index)) *setting = lua_toboolean(L, index);
-  return lua_isboolean(L, index) || lua_isnil(L, index) ? TY_OK : ty_lua_wrong_type(L, index, name, "a boolean");
 }
 
 static ty_status change_settings(ty_frame *f) {
@@ -77,8 +67,8 @@ static ty_status change_settings(ty_frame *f) {
     TY_TRY(ty_attr_choose(&(ty_attr_def){.name = "placement", .choices = placements}, choice.text, &choice));
     settings.placement = (ty_placement)choice.integer;
   }
-  TY_TRY(read_switch(L, FORWARDING, "forwarding", &settings.forwarding));
-  TY_TRY(read_switch(L, SOFT_PLACEMENT, "soft_placement", &settings.soft_placement));
+  TY_TRY(ty_lua_optional_flag(L, FORWARDING, "forwarding", &settings.forwarding));
+  TY_TRY(ty_lua_optional_flag(L, SOFT_PLACEMENT, "soft_placement", &settings.soft_placement));
   return (f->lua->is_guest ? ty_runtime_configure_within : ty_runtime_configure)(f->lua->runtime, &settings);
 }
 
@@ -89,11 +79,9 @@ static int configure(lua_State *L) {
   lua_createtable(L, 0, 4);
   set_integer(L, "threads", (uint64_t)before.threads);
   set_integer(L, "memory_limit", before.memory_limit);
-  set_text(L, "placement", placements[before.placement]);
-  lua_pushboolean(L, before.forwarding);
-  lua_setfield(L, -2, "forwarding");
-  lua_pushboolean(L, before.soft_placement);
-  lua_setfield(L, -2, "soft_placement");
+  ty_lua_set_text(L, "placement", placements[before.placement]);
+  ty_lua_set_flag(L, "forwarding", before.forwarding);
+  ty_lua_set_flag(L, "soft_placement", before.soft_placement);
   return 1;
 }
 
@@ -132,9 +120,9 @@ static int devices(lua_State *L) {
   lua_newtable(L);
   for (int i = 0; (device = ty_device_at(ty_lua_of(L)->runtime, i)); i++) {
     lua_newtable(L);
-    set_text(L, "name", ty_device_name(device));
-    set_text(L, "kind", ty_device_kind(device));
-    set_text(L, "description", ty_device_description(device));
+    ty_lua_set_text(L, "name", ty_device_name(device));
+    ty_lua_set_text(L, "kind", ty_device_kind(device));
+    ty_lua_set_text(L, "description", ty_device_description(device));
     push_memory(L, device);
     lua_setfield(L, -2, "memory");
     lua_rawseti(L, -2, i + 1);
@@ -179,13 +167,17 @@ static ty_status set_seed(ty_frame *f) {
 static int seed(lua_State *L) { return ty_lua_run_as(L, "seed", 1, set_seed, 0); }
 
 static int random_state(lua_State *L) {
-  ty_lua *lua = ty_lua_of(L);
-  ty_handle *handle = ty_lua_push_handle(L);
-  ty_lua_fill_variable(lua, handle, ty_variable_retain(ty_runtime_random_state(lua->runtime)));
+  ty_lua_push_retained_variable(L, ty_runtime_random_state(ty_lua_of(L)->runtime));
   return 1;
 }
 
-const luaL_Reg ty_lua_runtime_functions[] = {
-    {"configure", configure},       {"memory", memory},           {"trim", trim}, {"devices", devices},
-    {"synchronize", synchronize},   {"with_device", with_device}, {"now", now},   {"seed", seed},
-    {"random_state", random_state}, {"ops", ty_lua_describe_ops}, {NULL, NULL}};
+const luaL_Reg ty_lua_runtime_functions[] = {{"configure", configure},
+                                             {"memory", memory},
+                                             {"trim", trim},
+                                             {"devices", devices},
+                                             {"synchronize", synchronize},
+                                             {"with_device", with_device},
+                                             {"now", now},
+                                             {"seed", seed},
+                                             {"random_state", random_state},
+                                             {NULL, NULL}};

@@ -1,6 +1,6 @@
 /* t[key] and t[key] = value. Positions and ranges make one window. Tensors among the parts then pick from that window
  * as they do in PyTorch: they broadcast together, and their axes come first unless they were neighbours. */
-#include "binding.h"
+#include "module.h"
 
 #define OP(name, ...) ty_apply(s, name, TY_IN(__VA_ARGS__), TY_NONE)
 #define OP_WITH(name, inputs, ...) ty_apply(s, name, TY_IN inputs, TY_WITH(__VA_ARGS__))
@@ -152,8 +152,7 @@ static ty_tensor *write_window(ty_scope *s, ty_tensor *x, const subscript *sub, 
                  LIST("step", sub->steps));
 }
 
-/* ---- Picking by tensors: their axes are brought together and merged, and they become positions on that one axis ----
- */
+/* ---- Picking by tensors: their axes are merged into one, and they become positions on it ---- */
 
 typedef struct picking {
   ty_tensor *arranged, *merged, *positions;

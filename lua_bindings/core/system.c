@@ -1,6 +1,6 @@
 /* What the package's Lua modules need of the system, and Lua's own library lacks. Those that can fail give what went
  * wrong, or nothing, and the module raises. */
-#include "binding.h"
+#include "module.h"
 
 #include <errno.h>
 #include <limits.h>

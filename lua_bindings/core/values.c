@@ -1,6 +1,7 @@
 /* Lua's numbers, tables and strings to tensors and back. A uint64 past 2^63 is the negative integer with its bits, as
  * in Lua's own hexadecimal literals and string.pack. */
-#include "binding.h"
+#include "graphs.h"
+#include "module.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -9,8 +10,7 @@
 /* ---- To tensors ---- */
 
 static bool read_number(lua_State *L, int index, int type, ty_number *out) {
-  if (type == LUA_TNUMBER)
-    *out = lua_isinteger(L, index) ? TY_INTEGER(lua_tointeger(L, index)) : TY_REAL(lua_tonumber(L, index));
+  if (type == LUA_TNUMBER) *out = ty_lua_number(L, index);
   else *out = (ty_number){.kind = TY_KIND_BOOL, .integer = lua_toboolean(L, index)};
   return type == LUA_TNUMBER || type == LUA_TBOOLEAN;
 }
@@ -105,6 +105,12 @@ static bool starts_with_boolean(lua_State *L, int index) {
   return is_boolean;
 }
 
+static ty_status adopt_integer(ty_frame *f, int64_t integer, ty_tensor **out) {
+  TY_TRY(ty_tensor_from_bytes(f->lua->runtime, out, TY_INT64, &(ty_shape){0}, &integer, sizeof integer));
+  ty_scope_adopt(&f->scope, *out);
+  return f->scope.status;
+}
+
 ty_status ty_lua_tensor(ty_frame *f, int index, const char *what, unsigned flags, ty_dtype hint, ty_tensor **out) {
   lua_State *L = f->L;
   const ty_handle *handle = ty_lua_handle(f->lua, L, index);
@@ -123,6 +129,8 @@ ty_status ty_lua_tensor(ty_frame *f, int index, const char *what, unsigned flags
     *out = ty_scope_number(&f->scope, number);
     return f->scope.status;
   }
+  if (flags & TY_INTEGERS && type == LUA_TNUMBER && number.kind == TY_KIND_SIGNED) /* such as a start or a length */
+    return adopt_integer(f, number.integer, out);
   if (flags & TY_INTEGERS && starts_with_boolean(L, index))
     return TY_INVALID("%s must be integers, not booleans", what);
   if (flags & TY_INTEGERS) return ty_fail_within(ty_lua_from_values(f, index, TY_INT64, out), what);

@@ -33,6 +33,21 @@ describe("Throwaway tensors", function()
     end)
   end
 
+  it("T6: take a large heap through few cycles, though Lua's own steps are the ones to end them", function()
+    expect.prints("true\n", [[
+      collectgarbage "incremental"
+      local world, small, cycles = {}, ty.ones { 16 }, 0
+      for i = 1, 600000 do world[i] = { i } end
+      local function count()
+        cycles = cycles + 1
+        setmetatable({}, { __gc = count })
+      end
+      count()
+      for _ = 1, 500000 do local _ = small + small end
+      print(cycles < 7 or cycles)
+    ]])
+  end)
+
   it("T6: stay bounded when they are subscripts, variables, gradients or errors", function()
     expect.prints("true\n", [[
       local x, gradient = ty.ones { 8, 1 << 14 }, ty.grad(function(x) return x:exp():sum() end)

@@ -1,3 +1,4 @@
+local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local ty = require "tycho"
 local shell = require "spec.support.shell"
@@ -17,7 +18,7 @@ local function reads(rows, names, text, options)
   assert.equal(options and options.dtype or "float64", matrix.dtype)
 end
 
-local function refuses(message, text, options) files.refuses(message, ty.decode, text, "csv", options) end
+local function refuses(message, text, options) expect.error(message, ty.decode, text, "csv", options) end
 
 describe("reading CSV", function()
   local rows, names = { { 1.5, -2 }, { 3, 4000 } }, { "a", "b" }
@@ -148,7 +149,7 @@ describe("reading CSV", function()
     refuses("decimal and thousands must differ", "1", { decimal = ",", thousands = "," })
     refuses("skip may not be negative", "1", { skip = -1 })
     refuses("columns is empty", "1", { columns = {} })
-    refuses("header must be true or false", "1", { header = 1 })
+    refuses("header must be a boolean", "1", { header = 1 })
     refuses("unknown dtype 'int'", "1", { dtype = "int" })
   end)
 end)
@@ -173,9 +174,9 @@ describe("writing CSV", function()
   end)
 
   it("refuses what is no table", function()
-    files.refuses("not the shape [1, 1, 1]", ty.encode, ty.zeros { 1, 1, 1 }, "csv")
-    files.refuses("1 names for 2 columns", ty.encode, ty.zeros { 1, 2 }, "csv", { names = { "a" } })
-    files.refuses("the empty shape [0, 2]", ty.encode, ty.zeros { 0, 2 }, "csv")
+    expect.error("not the shape [1, 1, 1]", ty.encode, ty.zeros { 1, 1, 1 }, "csv")
+    expect.error("1 names for 2 columns", ty.encode, ty.zeros { 1, 2 }, "csv", { names = { "a" } })
+    expect.error("the empty shape [0, 2]", ty.encode, ty.zeros { 0, 2 }, "csv")
   end)
 end)
 

@@ -1,3 +1,4 @@
+local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local ty = require "tycho"
 
@@ -47,7 +48,7 @@ describe("IDX", function()
       ["the gzip data is cut short"] = gzip:sub(1, -2),
       ["the gzip data is damaged: incorrect data check"] = gzip:sub(1, -9) .. "\0\0\0\0" .. gzip:sub(-4),
     } do
-      files.refuses(message, ty.decode, bytes, "idx")
+      expect.error(message, ty.decode, bytes, "idx")
     end
   end)
 end)

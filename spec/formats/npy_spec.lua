@@ -1,3 +1,4 @@
+local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local ty = require "tycho"
 
@@ -56,14 +57,14 @@ describe("npy", function()
       ["cut short: the data takes 8 bytes"] = files.npy("<f4", "(2,)", "1234"),
       ["more bytes than the header accounts for"] = files.npy("|u1", "()", "xx"),
     } do
-      files.refuses(message, decode, bytes)
+      expect.error(message, decode, bytes)
     end
   end)
 
   it("refuses to write bfloat16", function()
     local x = ty.tensor(1, { dtype = "bfloat16" })
-    files.refuses("NumPy has no bfloat16", ty.encode, x, "npy")
-    files.refuses("tensor 'x': NumPy has no bfloat16", ty.encode, { x = x }, "npz")
+    expect.error("NumPy has no bfloat16", ty.encode, x, "npy")
+    expect.error("tensor 'x': NumPy has no bfloat16", ty.encode, { x = x }, "npz")
   end)
 end)
 
@@ -111,8 +112,8 @@ describe("npz", function()
       ["two tensors are named 'a'"] = files.zip { { "a.npy", a }, { "a", b } },
       ["compression method, 12,"] = files.zip({ { "a.npy", a } }, { method = 12 }),
     } do
-      files.refuses(message, ty.decode, bytes, "npz")
+      expect.error(message, ty.decode, bytes, "npz")
     end
-    files.refuses("names must be UTF-8", ty.encode, { ["\xff"] = ty.tensor(1) }, "npz")
+    expect.error("names must be UTF-8", ty.encode, { ["\xff"] = ty.tensor(1) }, "npz")
   end)
 end)

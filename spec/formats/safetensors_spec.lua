@@ -1,3 +1,4 @@
+local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local ty = require "tycho"
 
@@ -66,16 +67,16 @@ describe("safetensors", function()
       ["more bytes than the header accounts for"] = { header(a), "123" },
       ["the metadata 'step' is not a string"] = { '{"__metadata__":{"step":1}}' },
     } do
-      files.refuses(message, ty.decode, files.safetensors(case[1], case[2]), "safetensors")
+      expect.error(message, ty.decode, files.safetensors(case[1], case[2]), "safetensors")
     end
-    files.refuses("not a safetensors file", ty.decode, "version https://git-lfs", "safetensors")
+    expect.error("not a safetensors file", ty.decode, "version https://git-lfs", "safetensors")
   end)
 
   it("refuses to write what it could not read back", function()
     local x = ty.tensor(1)
-    files.refuses("may not be named __metadata__", ty.encode, { __metadata__ = x }, "safetensors")
-    files.refuses("must be UTF-8", ty.encode, { ["\xff"] = x }, "safetensors")
-    files.refuses("must be UTF-8", ty.encode, {}, "safetensors", { metadata = { a = "\xff" } })
-    files.refuses("metadata: step must be a string", ty.encode, {}, "safetensors", { metadata = { step = 1 } })
+    expect.error("may not be named __metadata__", ty.encode, { __metadata__ = x }, "safetensors")
+    expect.error("must be UTF-8", ty.encode, { ["\xff"] = x }, "safetensors")
+    expect.error("must be UTF-8", ty.encode, {}, "safetensors", { metadata = { a = "\xff" } })
+    expect.error("metadata: step must be a string", ty.encode, {}, "safetensors", { metadata = { step = 1 } })
   end)
 end)

@@ -33,12 +33,6 @@ function files.comma_locale(folder)
   shell.output(("cd %s && localedef -c -f ./charmap -i ./source ./comma 2>&1; test -d comma"):format(folder))
 end
 
-function files.refuses(message, call, ...)
-  local ok, problem = pcall(call, ...)
-  assert.is_false(ok, "expected the error: " .. message)
-  assert.matches(message, problem, 1, true)
-end
-
 -- The code is a byte order and then one type, as in ">i2".
 function files.pack(code, values)
   return string.pack(code:sub(1, 1) .. code:sub(2):rep(#values), table.unpack(values))
