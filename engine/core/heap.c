@@ -11,7 +11,7 @@
 /* Sits just before each block. */
 typedef struct header {
   ty_heap *heap;
-  uint64_t size : 63, is_aligned : 1;
+  uint64_t size : 56, offset : 7, is_aligned : 1; /* the offset is from what the allocator gave */
 } header;
 
 enum { PLAIN_ALIGNMENT = sizeof(header), HUGE_PAGE = 2 << 20 };
@@ -117,18 +117,28 @@ ty_status ty_heap_charge(ty_heap *heap, size_t size) {
   return try_charge(heap, size) || (make_room(heap, size) && try_charge(heap, size)) ? TY_OK : refuse(heap, size);
 }
 
+/* Blocks are aligned here where that can be, since glibc's memalign cannot reuse a freed block of the same size whose
+ * neighbours are in use. ASan wants no slack after a block. */
+static size_t alignment_to_ask(const ty_heap *heap, size_t alignment) {
+#ifndef __SANITIZE_ADDRESS__
+  if (!heap->is_hosts) return PLAIN_ALIGNMENT;
+#endif
+  return (void)heap, alignment;
+}
+
 TY_OUTLINED void *ty_heap_allocate(ty_heap *heap, size_t size, bool aligned) {
-  size_t offset = aligned ? TY_ALIGNMENT : PLAIN_ALIGNMENT;
+  size_t alignment = aligned ? TY_ALIGNMENT : PLAIN_ALIGNMENT, asked = alignment_to_ask(heap, alignment);
   char *block = NULL;
   if (size < SIZE_MAX / 1024) {
-    block = try_allocate(heap, size + offset, offset);
-    if (!block && make_room(heap, size + offset)) block = try_allocate(heap, size + offset, offset);
+    block = try_allocate(heap, size + alignment, asked);
+    if (!block && make_room(heap, size + alignment)) block = try_allocate(heap, size + alignment, asked);
   }
   if (!block) {
     refuse(heap, size);
     return NULL;
   }
-  ((header *)(block + offset))[-1] = (header){heap, size, aligned};
+  size_t offset = alignment - ((uintptr_t)block & (alignment - 1) & -(size_t)PLAIN_ALIGNMENT);
+  ((header *)(block + offset))[-1] = (header){heap, size, offset, aligned};
   return block + offset;
 }
 
@@ -141,8 +151,8 @@ void *ty_allocate(ty_runtime *rt, size_t size) {
 void ty_free(void *block) {
   if (!block) return;
   header about = ((header *)block)[-1];
-  size_t offset = about.is_aligned ? TY_ALIGNMENT : PLAIN_ALIGNMENT, size = (size_t)about.size + offset;
-  about.heap->allocator.release(about.heap->allocator.context, (char *)block - offset, size);
+  size_t size = (size_t)about.size + (about.is_aligned ? TY_ALIGNMENT : PLAIN_ALIGNMENT);
+  about.heap->allocator.release(about.heap->allocator.context, (char *)block - about.offset, size);
   ty_heap_refund(about.heap, size);
 }
 
