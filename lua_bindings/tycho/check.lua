@@ -16,11 +16,28 @@ function check.shape_text(shape)
   return "[" .. table.concat(shape, ", ") .. "]"
 end
 
+--- A tensor's shape. Refuses one of a graph whose rank is not known.
+---@param caller string
+---@param x tycho.Tensor
+---@return integer[]
+function check.shape(caller, x)
+  local shape = x.shape
+  if not shape then check.fail("%s: the rank is not known; assert_shape can give it", caller) end
+  return shape
+end
+
 --- Whether a value is a tensor or a variable.
 ---@param value any
 ---@return boolean
 function check.has_values(value)
   return core.is_tensor(value) or core.is_variable(value)
+end
+
+--- Whether a value is a table with no metatable, and so is data and not an object.
+---@param value any
+---@return boolean
+function check.is_plain_table(value)
+  return type(value) == "table" and getmetatable(value) == nil
 end
 
 --- Calls a function of the engine for `caller`, whose name replaces that function's in an error.

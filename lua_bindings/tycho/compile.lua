@@ -14,12 +14,6 @@ local MAX_TRACES = 32
 ---@field guards tycho.Guards
 ---@field objects any[] those whose addresses are in its key
 
----@param value any
----@return boolean
-local function is_plain_table(value)
-  return type(value) == "table" and getmetatable(value) == nil
-end
-
 --- The argument with a placeholder for each tensor, in the order in which the key lists them.
 ---@param value any
 ---@param feeds tycho.Tensor[]
@@ -30,7 +24,7 @@ local function with_placeholders(value, feeds, objects)
     feeds[#feeds + 1] = core.placeholder(nil, value.dtype, value.shape, value.device)
     return core.internal_ops.identity(feeds[#feeds]) -- the function may free or write to its own handle
   end
-  if not is_plain_table(value) then
+  if not check.is_plain_table(value) then
     objects[#objects + 1] = value
     return value
   end
@@ -53,7 +47,7 @@ local function builder_of(result, fetches, depth)
     fetches[place] = core.internal_ops.identity(result)
     return function(fetched) return fetched[place] end
   end
-  if not is_plain_table(result) then return function() return result end end
+  if not check.is_plain_table(result) then return function() return result end end
   if depth == 32 then check.fail "compile: the results' tables nest deeper than 32, or hold themselves" end
   local builders = {}
   for key, item in next, result do

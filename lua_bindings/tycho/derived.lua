@@ -74,10 +74,12 @@ end
 function derived.split(x, sizes, axis)
   axis = type(axis) == "table" and check.options("split", axis, { axis = 1 }).axis or axis or 1
   x = check.on_behalf("split", core.internal_ops.identity, x) -- one use of x, which may be a variable or donated
-  local length = type(axis) == "number" and x.shape[axis < 0 and x.ndim + axis + 1 or axis]
+  local shape = check.shape("split", x)
+  local length = type(axis) == "number" and shape[axis < 0 and #shape + axis + 1 or axis]
   if not length then
-    check.fail("split: axis %s is out of range for the shape %s; positions start at 1", axis, check.shape_text(x.shape))
+    check.fail("split: axis %s is out of range for the shape %s; positions start at 1", axis, check.shape_text(shape))
   end
+  if length == -1 then check.fail("split: the length of axis %d is not known; slice takes tensors", axis) end
   local pieces, start = {}, 1
   for i, size in ipairs(piece_lengths(sizes, length --[[@as integer]])) do
     pieces[i], start = ops.slice(x, start, size, axis), start + size

@@ -62,7 +62,7 @@ end
 ---@param change fun(x: tycho.Tensor): tycho.Tensor
 ---@return any
 local function map(caller, tree, change)
-  if not check.has_values(tree) and (type(tree) ~= "table" or getmetatable(tree)) then
+  if not check.has_values(tree) and not check.is_plain_table(tree) then
     check.fail("%s: needs a tensor or plain tables of them, not a %s", caller, type(tree))
   end
   return common.map(tree, change)

@@ -87,7 +87,7 @@ end
 ---@return any
 function common.map(tree, change)
   if check.has_values(tree) then return change(tree) end
-  if type(tree) ~= "table" or getmetatable(tree) then return tree end
+  if not check.is_plain_table(tree) then return tree end
   local changed = {}
   for key, branch in pairs(tree) do
     changed[key] = common.map(branch, change)

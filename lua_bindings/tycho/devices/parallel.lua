@@ -73,7 +73,7 @@ end
 ---@param given table<string, any>
 ---@return string[]
 local function replicas_of(given)
-  local is_list = type(given.over) == "table" and not getmetatable(given.over)
+  local is_list = check.is_plain_table(given.over)
   local count = check.count("parallel", "the number of replicas", given.replicas or is_list and #given.over or 2, 1)
   if is_list and count ~= #given.over then check.fail("parallel: over lists %d devices, not %d", #given.over, count) end
   local names = {}

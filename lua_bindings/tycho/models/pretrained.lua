@@ -130,6 +130,7 @@ end
 function Model:check_ids(ids)
   local name = self.class_name
   local tensor = common.shaped(name, "the ids", common.positions(name, "the ids", ids), { "N", "L" })
+  if tensor.shape[2] == -1 then check.fail("%s: a graph must know how many tokens the ids have", name) end
   if tensor.shape[2] > self.context_length then
     check.fail("%s: %d tokens do not fit the context length of %d", name, tensor.shape[2], self.context_length)
   end
@@ -161,9 +162,8 @@ end
 ---@return tycho.models.Model self
 function Model:convert(method)
   self:forget_plans()
-  named.walk(self, function(_, value)
+  nn.Module.each_field(self, function(_, value)
     if nn.Module.is_module(value) and value[method] then value[method](value) end
-    return nn.Module.is_module(value) or type(value) == "table" and not getmetatable(value)
   end)
   return self
 end

@@ -42,9 +42,8 @@ end
 ---@param model tycho.nn.Module
 ---@param visit fun(name: string, slot: any, owner: table, key: string|number)
 local function each_slot(model, visit)
-  named.walk(model, function(name, value, owner, key)
+  Module.each_field(model, function(name, value, owner, key)
     if getmetatable(value) == Blank or ty.is_variable(value) then visit(name, value, owner, key) end
-    return Module.is_module(value) or type(value) == "table" and not getmetatable(value)
   end)
 end
 

@@ -30,7 +30,7 @@ end
 function common.shaped(caller, name, value, wanted)
   if value == nil then check.fail("%s: missing %s", caller, name) end
   local tensor = check.tensor(value, caller)
-  local shape = tensor.shape
+  local shape = check.shape(caller, tensor)
   local fits = #shape == #wanted
   for axis, length in ipairs(wanted) do
     fits = fits and (type(length) == "string" or shape[axis] == length or shape[axis] == -1 or length == -1)
@@ -88,8 +88,8 @@ end
 function common.attend(q, k, v, options, dropout)
   if not (dropout and dropout.p > 0 and dropout.training) then return ty.attention(q, k, v, options) end
   -- Attending to the identity gives the weights themselves, masked by the op's own rules.
-  local weights = ty.attention(q, k, ty.eye(k.shape[k.ndim - 1], { dtype = k.dtype, device = k.device }), options)
-  return dropout(weights):matmul(v)
+  local identity = ty.eye(k:shape_of(-2), { dtype = k.dtype, device = k.device })
+  return dropout(ty.attention(q, k, identity, options)):matmul(v)
 end
 
 return common

@@ -48,7 +48,8 @@ end
 ---@param x tycho.Tensor
 ---@return tycho.Tensor
 local function matching(caller, target, x)
-  return common.shaped(caller, "the target", target and check.on_behalf(caller, like, target, x), x.shape)
+  local shape = check.shape(caller, x)
+  return common.shaped(caller, "the target", target and check.on_behalf(caller, like, target, x), shape)
 end
 
 --- share * cost, where no share of an infinite cost is 0.
@@ -128,9 +129,10 @@ end
 ---@param given table
 ---@return tycho.Tensor
 local function smoothed(each, log_p, given)
-  local smoothing, classes = given.label_smoothing, log_p.shape[log_p.ndim]
+  local smoothing = given.label_smoothing
   if smoothing == 0 then return each end
-  local spread = expected_cost(log_p, like(smoothing / classes, log_p), given.weight)
+  local classes = log_p:shape_of(-1):squeeze():astype(log_p.dtype) -- which a graph may not know until it runs
+  local spread = expected_cost(log_p, smoothing / classes, given.weight)
   return smoothing == 1 and spread or (1 - smoothing) * each + spread
 end
 
@@ -203,12 +205,13 @@ end
 function losses.cross_entropy(logits, target, options)
   local caller = "cross_entropy"
   logits = check.tensor(logits, caller)
+  local shape = check.shape(caller, logits)
   local given = loss_options(caller, options, {
-    origin = 1, axis = logits.ndim > 1 and 2 or 1, weight = none, ignore_index = none, label_smoothing = 0,
+    origin = 1, axis = #shape > 1 and 2 or 1, weight = none, ignore_index = none, label_smoothing = 0,
   })
   common.check_origin(caller, given.origin)
   numbers.check(caller, "label_smoothing", given.label_smoothing, "from 0 to 1")
-  local x, order, others = numbers.widen(logits), classes_last(logits.shape, given.axis)
+  local x, order, others = numbers.widen(logits), classes_last(shape, given.axis)
   local log_p = x:permute(order):log_softmax(-1)
   given.weight = given.weight and common.shaped(caller, "weight", like(given.weight, x), { x.shape[order[#order]] })
 

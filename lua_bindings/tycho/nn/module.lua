@@ -21,19 +21,13 @@ function Module.is_module(value)
   return type(value) == "table" and classes[getmetatable(value)] == true
 end
 
----@param value any
----@return boolean
-local function is_plain_table(value)
-  return type(value) == "table" and getmetatable(value) == nil
-end
-
 --- Visits every field of a module, of its children and of their plain tables.
 ---@param module tycho.nn.Module
 ---@param visit fun(name: string, value: any, owner: table, key: string|number)
-local function each_field(module, visit)
+function Module.each_field(module, visit)
   named.walk(module, function(name, value, owner, key)
     visit(name, value, owner, key)
-    return Module.is_module(value) or is_plain_table(value)
+    return Module.is_module(value) or check.is_plain_table(value)
   end)
 end
 
@@ -48,7 +42,7 @@ local LONGEST_PRINTED_TABLE = 16
 local function setting_text(value, depth)
   if type(value) == "string" then return ("%q"):format(value) end
   if type(value) == "number" or type(value) == "boolean" then return tostring(value) end
-  if depth == 0 or not is_plain_table(value) then return nil end
+  if depth == 0 or not check.is_plain_table(value) then return nil end
   local parts = {}
   for i, key in ipairs(named.sorted_keys(value)) do
     local text = setting_text(value[key], depth - 1)
@@ -77,7 +71,7 @@ local function describe(module, open)
     if Module.is_module(value) and not open[value] then
       lines[#lines + 1] = ("  %s: %s\n"):format(name, (describe(value, open):gsub("\n", "\n  ")))
     end
-    return is_plain_table(value)
+    return check.is_plain_table(value)
   end)
   open[module] = nil
   local call = ("%s(%s)"):format(module.class_name, module._arguments)
@@ -162,7 +156,7 @@ end
 local function variables_of(method, module)
   check_self(method, module)
   local variables = {}
-  each_field(module, function(name, value)
+  Module.each_field(module, function(name, value)
     if core.is_variable(value) then variables[name] = value end
   end)
   return variables
@@ -204,7 +198,7 @@ function Module:train(is_training)
     check.fail("train: takes a boolean, not a %s", type(is_training))
   end
   self.training = is_training ~= false
-  each_field(self, function(_, value)
+  Module.each_field(self, function(_, value)
     if Module.is_module(value) then value.training = self.training end
   end)
   return self
@@ -225,7 +219,7 @@ function Module:to(target)
   local probe = check.on_behalf("to", core.move, core.variable(0), target)
   local is_dtype = probe.dtype == target
   if not probe.dtype:find "float" then check.fail("to: a module needs a float dtype, not %s", target) end
-  each_field(self, function(_, value, owner, key)
+  Module.each_field(self, function(_, value, owner, key)
     if not check.has_values(value) or is_dtype and not value.dtype:find "float" then return end
     if core.is_variable(value) then
       value:move(target)

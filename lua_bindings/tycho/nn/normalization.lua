@@ -27,7 +27,7 @@ end
 ---@return tycho.Tensor
 function LayerNorm:forward(x)
   x = check.tensor(x, "LayerNorm")
-  local shape = x.shape
+  local shape = check.shape("LayerNorm", x)
   for i, length in ipairs(self.shape) do
     if shape[#shape - #self.shape + i] ~= length then
       check.fail("LayerNorm: the input %s must end in %s", check.shape_text(shape), check.shape_text(self.shape))

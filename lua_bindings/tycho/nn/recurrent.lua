@@ -43,19 +43,22 @@ function Recurrent:init(inputs, hidden, options)
   end
 end
 
---- Appends the steps of x [N, T, width] to a list. The gradient of a slice is as large as its source, so cutting by
---- halves costs T log T where cutting step by step costs T squared.
+--- Appends the steps of x [N, count * width] to a list. The gradient of a slice is as large as its source, so cutting
+--- into quarters costs T log T where cutting step by step costs T squared.
 ---@param x tycho.Tensor
+---@param count integer
+---@param width integer
 ---@param steps tycho.Tensor[]
 ---@return tycho.Tensor[]
-local function unstack(x, steps)
-  local length = x.shape[2]
-  if length == 1 then
-    steps[#steps + 1] = x:squeeze(2)
-  else
-    local half = math.ceil(length / 2)
-    unstack(ty.slice(x, 1, half, 2), steps)
-    unstack(ty.slice(x, half + 1, length - half, 2), steps)
+local function unstack(x, count, width, steps)
+  if count == 1 then
+    steps[#steps + 1] = x
+    return steps
+  end
+  local most = count <= 8 and 1 or math.ceil(count / 4)
+  for done = 0, count - 1, most do
+    local part = math.min(most, count - done)
+    unstack(ty.slice(x, done * width + 1, part * width, 2), part, width, steps)
   end
   return steps
 end
@@ -68,7 +71,8 @@ end
 ---@param state tycho.Tensor[]
 ---@return tycho.Tensor outputs, tycho.Tensor[] state
 local function sweep(layer, ending, is_reversed, x, state)
-  local steps, outputs = unstack(ty.linear(x, layer["weight_ih" .. ending], layer["bias_ih" .. ending]), {}), {}
+  local projected = ty.linear(x, layer["weight_ih" .. ending], layer["bias_ih" .. ending]):flatten(2)
+  local steps, outputs = unstack(projected, x.shape[2], layer.gates * layer.hidden, {}), {}
   local weight, bias = layer["weight_hh" .. ending], layer["bias_hh" .. ending]
   for i = 1, #steps do
     local t = is_reversed and #steps + 1 - i or i
@@ -132,34 +136,35 @@ function Recurrent:forward(x, ...)
   return x, stack_states(states)
 end
 
---- The gates of x [N, gates * hidden], from the first or the given one on.
+--- One of the gates of x [N, gates * hidden].
 ---@param x tycho.Tensor
----@param first integer?
----@return tycho.Tensor ...
-function Recurrent:split_gates(x, first)
-  first = first or 1
-  local gate = ty.slice(x, (first - 1) * self.hidden + 1, self.hidden, 2)
-  if first == self.gates then return gate end
-  return gate, self:split_gates(x, first + 1)
+---@param place integer
+---@return tycho.Tensor
+function Recurrent:gate(x, place)
+  return ty.slice(x, (place - 1) * self.hidden + 1, self.hidden, 2)
 end
 
 local LSTM = Recurrent:extend "LSTM"
 LSTM.gates, LSTM.state_names = 4, { "h", "c" }
 
+-- In both cells one sigmoid of all the gates, though one has no use for it, is quicker than one of each strided slice.
 function LSTM:cell(from_input, from_hidden, state)
-  local input, forget, candidate, output = self:split_gates(from_input + from_hidden)
-  local c = forget:sigmoid() * state[2] + input:sigmoid() * candidate:tanh()
-  return { output:sigmoid() * c:tanh(), c }
+  local INPUT, FORGET, CANDIDATE, OUTPUT = 1, 2, 3, 4
+  local sums = from_input + from_hidden
+  local gates = ty.sigmoid(sums)
+  local c = self:gate(gates, FORGET) * state[2] + self:gate(gates, INPUT) * ty.tanh(self:gate(sums, CANDIDATE))
+  return { self:gate(gates, OUTPUT) * ty.tanh(c), c }
 end
 
 local GRU = Recurrent:extend "GRU"
 GRU.gates, GRU.state_names = 3, { "h" }
 
 function GRU:cell(from_input, from_hidden, state)
-  local x, h = { self:split_gates(from_input) }, { self:split_gates(from_hidden) }
-  local reset, update = ty.sigmoid(x[1] + h[1]), ty.sigmoid(x[2] + h[2])
-  local candidate = ty.tanh(x[3] + reset * h[3])
-  return { candidate + update * (state[1] - candidate) }
+  local RESET, UPDATE, CANDIDATE = 1, 2, 3
+  local gates = ty.sigmoid(from_input + from_hidden)
+  local remembered = self:gate(gates, RESET) * self:gate(from_hidden, CANDIDATE)
+  local candidate = ty.tanh(self:gate(from_input, CANDIDATE) + remembered)
+  return { candidate + self:gate(gates, UPDATE) * (state[1] - candidate) }
 end
 
 return { LSTM = LSTM, GRU = GRU }
