@@ -3,7 +3,7 @@ local ty = require "tycho"
 local data, devices = require "tycho.data", require "tycho.devices"
 local nn, optim = require "tycho.nn", require "tycho.optim"
 
-local USAGE = [[
+local options, words, refuse = dofile(arg[0]:match "^(.-)[^/]*$" .. "command_line.lua")([[
 usage: fashion_mnist.lua [OPTION VALUE]...
   --epochs N     passes over the training images (3)
   --limit N      use only the first N training and test images
@@ -12,28 +12,9 @@ usage: fashion_mnist.lua [OPTION VALUE]...
   --output FILE  where the weights go (fashion_mnist.safetensors)
   --device NAME  where to compute: a device, or one of checked, logging, parallel, profiler and quantized (cpu)
   --mode MODE    "compiled" runs each step as one planned graph, and "eager" op by op (compiled)
-]]
-
-local options = {
-  epochs = 3,
-  limit = math.maxinteger,
-  seed = 0,
-  data = "/usr/share/datasets/fashion-mnist",
-  output = "fashion_mnist.safetensors",
-  device = "cpu",
-  mode = "compiled",
-}
+]], 0)
 local MODES = { compiled = ty.compile, eager = function(fn) return fn end }
-for i = 1, #arg, 2 do
-  local name, value = arg[i]:match "^%-%-(.+)", arg[i + 1] or ""
-  if type(options[name]) == "number" then value = math.tointeger(tonumber(value:match "^%d+$" or "")) end
-  local is_allowed = not (name == "limit" and value == 0) and not (name == "mode" and not MODES[value])
-  if not options[name] or not value or value == "" or not is_allowed then
-    io.stderr:write(USAGE)
-    os.exit(name == "help" and 0 or 2)
-  end
-  options[name] = value
-end
+if #words > 0 or options.epochs < 0 or (options.limit or 1) < 1 or not MODES[options.mode] then refuse() end
 
 local device = devices[options.device] and devices[options.device]() or options.device
 local is_parallel = options.device == "parallel"
@@ -41,7 +22,7 @@ local is_parallel = options.device == "parallel"
 local function load_examples(prefix)
   local function load(name)
     local all = ty.load(("%s/%s-%s-ubyte.gz"):format(options.data, prefix, name))
-    return all:slice(1, math.min(#all, options.limit)):to(device)
+    return all:slice(1, math.min(#all, options.limit or #all)):to(device)
   end
   return { load("images-idx3"):unsqueeze(2), load "labels-idx1" }
 end
