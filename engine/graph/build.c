@@ -161,6 +161,22 @@ static bool writes(const ty_node *node) {
   return ty_op_writes(node->record.call.op);
 }
 
+static int least_first_id(int id, ty_node *const *nodes, int count) {
+  for (int i = 0; i < count; i++) id = (int)ty_min(id, nodes[i]->first_id);
+  return id;
+}
+
+static int first_id_of(const ty_node *node) {
+  int id = least_first_id(node->id, node->controls, node->control_count);
+  for (int slot = 0; slot < node->record.call.input_count; slot++) {
+    const ty_node *producer = ty_node_of(node->record.call.inputs[slot]);
+    if (producer) id = (int)ty_min(id, producer->first_id);
+  }
+  for (int which = 0; which < 2 && ty_node_has_children(node); which++)
+    id = least_first_id(id, ty_node_child(node, which)->nodes, ty_node_child(node, which)->node_count);
+  return id;
+}
+
 static ty_device *expected_device(const ty_node *node) {
   ty_call call = node->record.call;
   if (node->device && ty_device_find(call.runtime, &call.device, node->device) != TY_OK) return NULL;
@@ -177,7 +193,8 @@ static ty_status add_node(ty_graph *graph, const ty_call *call, const ty_layout 
   TY_TAKE(&root->memory, node->record.outputs, call->output_count);
   node->record.call = *call;
   node->graph = graph;
-  node->id = root->next_node_id++;
+  node->id = root->next_id;
+  root->next_id = ty_node_end_id(node);
   node->kind = kind_of(call->op);
   const ty_node *forward = node->kind == TY_RECALL_NODE ? ty_node_of(call->inputs[0]) : NULL;
   if (node->kind == TY_RECALL_NODE && (!forward || forward->graph != graph->mirror))
@@ -185,9 +202,11 @@ static ty_status add_node(ty_graph *graph, const ty_call *call, const ty_layout 
   TY_TRY(copy_call(&root->memory, &node->record.call));
   TY_TRY(copy_def(graph, node, def));
   node->writes = writes(node);
+  node->first_id = first_id_of(node);
+  root->has_colocation |= node->colocated_count > 0;
   ty_device *home = expected_device(node);
   for (int i = 0; i < call->output_count; i++) {
-    outputs[i] = (ty_symbolic){.known = {.count = TY_UNKNOWN}, &root->object, node, i, root->tensor_count++, home};
+    outputs[i] = (ty_symbolic){.known = {.count = TY_UNKNOWN}, &root->object, node, i, node->id + i, home};
     outputs[i].tensor.layout = (ty_layout){.dtype = inferred[i].dtype, .shape = inferred[i].shape};
     node->record.outputs[i] = &outputs[i].tensor;
   }

@@ -24,9 +24,10 @@ struct ty_node {
   ty_record record; /* owns the inputs that have values, and nothing symbolic */
   ty_node_kind kind;
   ty_graph *graph;
-  int index;   /* in its graph, or -1 once removed */
-  int id;      /* among all the nodes under its root */
-  bool writes; /* to a variable, itself or in a child */
+  int index;    /* in its graph, or -1 once removed */
+  int id;       /* under its root, in order of making. Its outputs are numbered from there on */
+  int first_id; /* the least among it and all that it depends on or contains */
+  bool writes;  /* to a variable, itself or in a child */
   const char *name, *device;
   ty_node **controls, **colocated;
   int control_count, colocated_count;
@@ -66,13 +67,17 @@ struct ty_graph {
   pthread_mutex_t lock;
   ty_region memory;
   ty_graph *next_child; /* all of its descendants, as a list */
-  int tensor_count, next_node_id;
+  int next_id;
+  bool has_colocation;
 };
 
 static inline ty_node *ty_node_of(const ty_tensor *tensor) {
   return tensor && !tensor->buffer && ty_as_symbolic(tensor)->owner ? ty_as_symbolic(tensor)->meaning : NULL;
 }
 
+static inline int ty_node_end_id(const ty_node *node) {
+  return node->id + (int)ty_max(node->record.call.output_count, 1);
+}
 static inline bool ty_node_has_children(const ty_node *node) { return node->kind >= TY_WHILE_NODE; }
 static inline ty_graph *ty_node_child(const ty_node *node, int which) { return node->record.call.attrs[which].object; }
 static inline ty_tensor *ty_parameter(const ty_graph *child, int index) {

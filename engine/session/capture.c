@@ -63,10 +63,9 @@ static ty_status append_reordered(ty_planner *p, ty_instruction *const *list, in
 ty_status ty_gather_device_work(ty_planner *p) {
   ty_plan *plan = p->plan;
   ty_instruction **before;
-  int count = plan->count;
+  int count;
   if (!is_worthwhile(p)) return TY_OK;
-  TY_TRY(ty_region_copy(&p->transient, &before, plan->instructions, (size_t)count * sizeof(ty_instruction *)));
-  plan->count = 0;
+  TY_TRY(ty_take_instructions(p, &before, &count));
   p->node = NULL;
   for (p->block = before[0]->block; p->block->outer;) p->block = p->block->outer;
   for (int i = 0; i < plan->feed_count; i++) TY_TRY(stage(p, &plan->feeds[i]));

@@ -30,26 +30,22 @@ static ty_status make_check(ty_planner *p, ty_instruction **out, ty_instruction 
   return TY_OK;
 }
 
+static ty_status append_after_its_checks(ty_planner *p, ty_instruction *instruction) {
+  for (ty_instruction *check = instruction->next_check; check; check = check->next_check) TY_TRY(ty_append(p, check));
+  return ty_append(p, instruction);
+}
+
 ty_status ty_add_checks(ty_planner *p) {
-  ty_plan *plan = p->plan;
-  int count = plan->count;
-  ty_instruction **before, **checks; /* the checks that go in front of each instruction */
-  TY_TRY(ty_region_copy(&p->transient, &before, plan->instructions, (size_t)count * sizeof(ty_instruction *)));
-  TY_TAKE(&p->transient, checks, count);
-  for (int i = 0, after_jumps = 0; i < count; i++) {
+  ty_instruction **list = p->plan->instructions;
+  for (int i = 0, after_jumps = 0; i < p->plan->count; i++) {
     ty_instruction *check;
     int ready = after_jumps;
-    TY_TRY(make_check(p, &check, before[i], &ready));
-    if (check) check->next_check = checks[ready], checks[ready] = check;
-    if (before[i]->kind >= TY_LABEL) after_jumps = i + 1;
-    for (int k = 0; k < before[i]->call.output_count; k++) before[i]->outputs[k]->storage->latest = i + 1;
+    TY_TRY(make_check(p, &check, list[i], &ready));
+    if (check) check->next_check = list[ready]->next_check, list[ready]->next_check = check;
+    if (list[i]->kind >= TY_LABEL) after_jumps = i + 1;
+    for (int k = 0; k < list[i]->call.output_count; k++) list[i]->outputs[k]->storage->latest = i + 1;
   }
-  plan->count = 0;
-  for (int i = 0; i < count; i++) {
-    for (ty_instruction *check = checks[i]; check; check = check->next_check) TY_TRY(ty_append(p, check));
-    TY_TRY(ty_append(p, before[i]));
-  }
-  return TY_OK;
+  return ty_rewrite(p, append_after_its_checks);
 }
 
 /* The rule only looks at these tensors, so they can be on the stack. The other inputs are just shapes. */

@@ -19,9 +19,9 @@ ty_status ty_move_together(ty_planner *p, ty_value *const *to, ty_value **from, 
 }
 
 static ty_status open_block(ty_planner *p, bool is_loop) {
-  ty_block *block;
+  ty_plan_block *block;
   TY_TAKE(&p->plan->memory, block, 1);
-  *block = (ty_block){p->block, is_loop, true, NULL, NULL};
+  *block = (ty_plan_block){p->block, is_loop, true, NULL, NULL};
   p->block = block;
   TY_TRY(ty_new_instruction(p, &block->start, TY_LABEL, 0, 0));
   TY_TRY(ty_new_instruction(p, &block->end, TY_LABEL, 0, 0));
@@ -29,7 +29,7 @@ static ty_status open_block(ty_planner *p, bool is_loop) {
 }
 
 static ty_status close_block(ty_planner *p) {
-  ty_block *block = p->block;
+  ty_plan_block *block = p->block;
   block->is_open = false;
   p->block = block->outer;
   return ty_append(p, block->end);
@@ -138,21 +138,48 @@ static ty_status lower_condition(ty_planner *p, const passage *pass, ty_value **
   return jump_unless(p, test, p->block->end);
 }
 
-/* What holds of a carried value in every iteration. */
-typedef struct invariant {
-  ty_shape shape;
-  ty_device *device;
-} invariant;
+/* A loop's value starts with the shape and on the device of its initial one, unless an earlier try has seen it change.
+ * That outlasts a try of an outer loop, or each level of nesting would double the tries. */
+static ty_status new_carried(ty_planner *p, ty_value **out, const passage *pass, int index, const ty_value *initial) {
+  if (index >= pass->outputs) return ty_new_value_like(p, out, initial);
+  const ty_tensor *output = pass->node->record.outputs[index];
+  const ty_tensor_note *note = ty_note_of(p, output);
+  ty_shape shape = initial->layout.shape;
+  if (!ty_shape_merge(&shape, &output->layout.shape))
+    return TY_INVALID("value %d starts as %s, not %s", index + 1, ty_shape_text(&initial->layout.shape).chars,
+                      ty_shape_text(&output->layout.shape).chars);
+  ty_device *device = note->moves_to && ty_device_of(initial) == p->cpu ? note->moves_to : ty_device_of(initial);
+  return ty_new_value(p, out, initial->layout.dtype, note->changes_shape ? &output->layout.shape : &shape, device);
+}
 
-/* Lowers the loop as if each value kept its invariant. For another try, one whose shape changes gets its declared
- * shape, and one that leaves the CPU is carried where it goes. */
-static ty_status try_loop(ty_planner *p, const passage *pass, ty_value **initial, int count, invariant *kept,
-                          ty_value **last, bool *has_changed) {
+/* For another try, a value whose shape changes gets its declared shape, and one that leaves the CPU is carried where it
+ * goes. */
+static ty_status note_changes(ty_planner *p, const passage *pass, ty_value *const *carried, ty_value *const *next,
+                              bool *has_changed) {
+  for (int i = 0; i < pass->outputs; i++) {
+    const ty_tensor *output = pass->node->record.outputs[i];
+    const ty_shape *declared = &output->layout.shape, *assumed = &carried[i]->layout.shape;
+    ty_tensor_note *note = ty_note_of(p, output);
+    ty_shape merged = *declared;
+    if (!ty_shape_merge(&merged, &next[i]->layout.shape))
+      return TY_INVALID("the body changes value %d from %s to %s", i + 1, ty_shape_text(declared).chars,
+                        ty_shape_text(&next[i]->layout.shape).chars);
+    if (ty_device_of(carried[i]) == p->cpu && ty_device_of(next[i]) != p->cpu)
+      note->moves_to = ty_device_of(next[i]), *has_changed = true;
+    if (!ty_shape_equal(assumed, &next[i]->layout.shape) && !ty_shape_equal(assumed, declared))
+      note->changes_shape = *has_changed = true;
+  }
+  return TY_OK;
+}
+
+/* Lowers the loop as if each value kept the shape and the device that it starts with. */
+static ty_status try_loop(ty_planner *p, const passage *pass, ty_value **initial, int count, ty_value **last,
+                          bool *has_changed) {
   const ty_graph *body = ty_node_child(pass->node, TY_SECOND_CHILD);
   ty_value **carried, **next;
   TY_TAKE(&p->transient, carried, count);
   for (int i = 0; i < count; i++) {
-    TY_TRY(ty_new_value(p, &carried[i], initial[i]->layout.dtype, &kept[i].shape, kept[i].device));
+    TY_TRY(new_carried(p, &carried[i], pass, i, initial[i]));
     TY_TRY(ty_append_move(p, carried[i], initial[i]));
   }
   TY_TRY(open_block(p, true));
@@ -162,18 +189,7 @@ static ty_status try_loop(ty_planner *p, const passage *pass, ty_value **initial
   TY_TRY(lower_child(p, body, carried));
   TY_TRY(gather(p, pass, body->results, &next));
   if (count > pass->count) TY_TRY(next_count(p, &next[pass->count], carried[pass->count]));
-  for (int i = 0; i < pass->outputs; i++) {
-    const ty_shape *declared = &ty_parameter(body, i)->layout.shape;
-    ty_shape merged = *declared;
-    if (!ty_shape_merge(&merged, &next[i]->layout.shape))
-      return TY_INVALID("the body changes value %d from %s to %s", i + 1, ty_shape_text(declared).chars,
-                        ty_shape_text(&next[i]->layout.shape).chars);
-    if (kept[i].device == p->cpu && ty_device_of(next[i]) != p->cpu)
-      kept[i].device = ty_device_of(next[i]), *has_changed = true;
-    if (ty_shape_equal(&kept[i].shape, &next[i]->layout.shape) || ty_shape_equal(&kept[i].shape, declared)) continue;
-    kept[i].shape = *declared;
-    *has_changed = true;
-  }
+  TY_TRY(note_changes(p, pass, carried, next, has_changed));
   TY_TRY(ty_move_together(p, carried, next, count));
   TY_TRY(jump_unless(p, NULL, p->block->start));
   return close_block(p);
@@ -182,25 +198,15 @@ static ty_status try_loop(ty_planner *p, const passage *pass, ty_value **initial
 ty_status ty_lower_while(ty_planner *p, const ty_node *node) {
   passage pass;
   ty_value **initial, **last;
-  invariant *kept;
   TY_TRY(list_passage(p, node, &pass));
   TY_TRY(gather(p, &pass, node->record.call.inputs, &initial));
   int count = pass.count + ty_note_of(p, node->record.outputs[pass.outputs])->is_needed, start = p->plan->count;
   if (count > pass.count) TY_TRY(next_count(p, &initial[pass.count], NULL));
   TY_TAKE(&p->transient, last, pass.count + 1);
-  TY_TAKE(&p->transient, kept, count);
-  for (int i = 0; i < count; i++) {
-    kept[i] = (invariant){initial[i]->layout.shape, ty_device_of(initial[i])};
-    if (i >= pass.outputs) continue;
-    const ty_shape *declared = &node->record.outputs[i]->layout.shape;
-    if (!ty_shape_merge(&kept[i].shape, declared))
-      return TY_INVALID("value %d starts as %s, not %s", i + 1, ty_shape_text(&initial[i]->layout.shape).chars,
-                        ty_shape_text(declared).chars);
-  }
   for (bool has_changed = true; has_changed;) {
     has_changed = false;
     p->plan->count = start;
-    TY_TRY(try_loop(p, &pass, initial, count, kept, last, &has_changed));
+    TY_TRY(try_loop(p, &pass, initial, count, last, &has_changed));
   }
   for (int i = 0; i < count; i++) last[i]->block = p->block;
   return set_outputs(p, &pass, last, last[pass.count]);

@@ -183,12 +183,9 @@ static ty_status emit_group(ty_planner *p, ty_instruction *last) {
   return ty_append(p, fused);
 }
 
-static ty_status keep_if_needed(ty_planner *p, ty_instruction *instruction) {
-  return instruction->is_needed ? ty_append(p, instruction) : TY_OK;
-}
-
 ty_status ty_fuse(ty_planner *p) {
   TY_TRY(form_groups(p));
   TY_TRY(ty_rewrite(p, emit_group));
-  return ty_rewrite(p, keep_if_needed);
+  ty_keep_needed(p->plan);
+  return TY_OK;
 }

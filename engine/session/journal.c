@@ -1,3 +1,4 @@
+/* Both sides of each write are kept in one buffer, which a run has from its start. */
 #include "session/journal.h"
 
 #include "core/runtime.h"
@@ -5,7 +6,8 @@
 #include "cpu/kernels.h"
 #include "ops/rules.h"
 
-enum { POSITIONS = 1, START, LENGTH };
+enum { POSITIONS = 1 };         /* of put and put_add */
+enum { START = 2, LENGTH = 3 }; /* of update_slice */
 enum { MOST_PARTS = 4096, SMALL_SHARE = 4 };
 
 typedef enum side { BEFORE, AFTER } side;
@@ -19,15 +21,21 @@ typedef struct ty_journal_entry {
   ty_buffer *contents; /* the parts before the write, and then after it */
 } ty_journal_entry;
 
-static bool is_op(const ty_launch *write, const char *name) { return strcmp(write->op->name, name) == 0; }
+static bool writes_window(const ty_launch *write) { return ty_launch_is(write, "update_slice"); }
+
+/* Positions are read here as a plain list. */
+static bool writes_positions(const ty_launch *write) {
+  return (ty_launch_is(write, "put") || ty_launch_is(write, "put_add")) && write->inputs[POSITIONS].dtype == TY_INT64 &&
+         ty_layout_is_dense(&write->inputs[POSITIONS]);
+}
 
 static int64_t most_parts(const ty_launch *write) {
-  return is_op(write, "update_slice") ? 1 : ty_count(&write->inputs[POSITIONS].shape);
+  return writes_window(write) ? 1 : ty_count(&write->inputs[POSITIONS].shape);
 }
 
 bool ty_journal_takes(const ty_launch *write) {
-  return (is_op(write, "update_slice") || is_op(write, "put") || is_op(write, "put_add")) &&
-         most_parts(write) <= MOST_PARTS && write->in_place_work <= ty_count(&write->outputs->shape) / SMALL_SHARE;
+  return (writes_window(write) || writes_positions(write)) && most_parts(write) <= MOST_PARTS &&
+         write->in_place_work <= ty_count(&write->outputs->shape) / SMALL_SHARE;
 }
 
 ty_status ty_journal_add(ty_journal *journal, ty_region *memory, const ty_launch *write) {
@@ -80,7 +88,7 @@ static ty_status copy_parts(const ty_journal_entry *entry, const ty_launch *laun
 TY_OUTLINED ty_status ty_journal_record(ty_journal *journal) {
   ty_journal_entry *entry = &journal->entries[journal->count];
   entry->part = *entry->write->outputs, entry->count = 0;
-  (is_op(entry->write, "update_slice") ? find_window : find_positions)(entry, entry->write);
+  (writes_window(entry->write) ? find_window : find_positions)(entry, entry->write);
   TY_TRY(copy_parts(entry, entry->write, BEFORE, false));
   journal->count++;
   return TY_OK;

@@ -104,10 +104,11 @@ static ty_status lower_node(ty_planner *p, const ty_node *node) {
 
 ty_status ty_lower_nodes(ty_planner *p, const ty_graph *graph) {
   const ty_node *outer = p->node;
-  for (int i = 0; i < graph->node_count; i++) {
-    const ty_node *node = p->node = graph->nodes[i];
+  ty_node_list list = ty_nodes_of(p, graph);
+  for (int i = 0; i < list.count; i++) {
+    const ty_node *node = p->node = list.nodes[i];
     TY_TRY(ty_poll_planning(p));
-    ty_status status = p->needed_nodes[node->id] ? lower_node(p, node) : TY_OK;
+    ty_status status = p->needed_nodes[ty_place_of_node(p, node)] ? lower_node(p, node) : TY_OK;
     if (status != TY_OK) return ty_fail(status, "node '%s': %s", node->name, ty_error_message());
     for (int k = 0; k < node->record.call.output_count; k++) {
       const ty_tensor_note *note = ty_note_of(p, node->record.outputs[k]);

@@ -9,7 +9,7 @@ enum { WORTH_WRITING_EARLY = 64 << 10, BRIEF_WORK = 1 << 20, WORK_PER_WRITTEN_EL
 
 /* ---- Liveness ---- */
 
-static bool is_inside(const ty_block *block, int position) {
+static bool is_inside(const ty_plan_block *block, int position) {
   return position >= block->start->position && position <= block->end->position;
 }
 
@@ -17,10 +17,10 @@ static bool is_inside(const ty_block *block, int position) {
 static void note_access(ty_storage *storage, const ty_instruction *instruction) {
   if (storage->first < 0) storage->first = instruction->position, storage->block = instruction->block;
   storage->last = (int)ty_max(storage->last, instruction->position);
-  for (const ty_block *block = instruction->block; block && block->outer; block = block->outer)
+  for (const ty_plan_block *block = instruction->block; block && block->outer; block = block->outer)
     if (block->is_loop && !is_inside(block, storage->first))
       storage->last = (int)ty_max(storage->last, block->end->position);
-  for (const ty_block *block = storage->block; block && block->outer; block = block->outer)
+  for (const ty_plan_block *block = storage->block; block && block->outer; block = block->outer)
     if (block->is_loop && !is_inside(block, instruction->position))
       storage->first = (int)ty_min(storage->first, block->start->position);
 }

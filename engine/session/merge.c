@@ -1,7 +1,7 @@
 /* Common subexpressions: an op with the inputs and attributes of an earlier one gives that one's values. */
 #include "session/planner.h"
 
-static size_t table_size(const ty_planner *p) { return 4 * (size_t)p->graph->next_node_id + 61; }
+static size_t table_size(const ty_planner *p) { return 4 * (size_t)p->id_count + 61; }
 
 size_t ty_hash_slot(const ty_planner *p, uint64_t hash) { return (size_t)(hash % table_size(p)); }
 

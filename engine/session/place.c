@@ -18,14 +18,17 @@ static group *leader_of(group *g) {
   return g;
 }
 
-static void form_groups(const ty_graph *graph, group *groups) {
+static group *group_of(const ty_planner *p, const ty_node *node) {
+  return leader_of(&p->groups[ty_place_of_node(p, node)]);
+}
+
+static void form_groups(const ty_planner *p, const ty_graph *graph) {
   for (int i = 0; i < graph->node_count; i++) {
     const ty_node *node = graph->nodes[i];
-    group *own = &groups[node->id];
-    for (int which = 0; which < 2 && ty_node_has_children(node); which++)
-      form_groups(ty_node_child(node, which), groups);
+    for (int which = 0; which < 2 && ty_node_has_children(node); which++) form_groups(p, ty_node_child(node, which));
+    group *own = group_of(p, node);
     for (int k = 0; k < node->colocated_count; k++) {
-      group *other = leader_of(&groups[node->colocated[k]->id]);
+      group *other = group_of(p, node->colocated[k]);
       if (other != own) other->joined = own, own->has_several = true;
     }
   }
@@ -57,34 +60,34 @@ static ty_status find_device(const ty_planner *p, group *g) {
 
 /* Every member of a group that the run needs has its say, also one that does not run. */
 static ty_status add_claims(const ty_planner *p, const ty_graph *graph) {
-  for (int i = 0; i < graph->node_count; i++) {
-    const ty_node *node = graph->nodes[i];
-    group *g = leader_of(&p->groups[node->id]);
+  ty_node_list list = ty_nodes_of(p, graph);
+  for (int i = 0; i < list.count; i++) {
+    const ty_node *node = list.nodes[i];
+    group *g = group_of(p, node);
     if (g->is_needed) TY_TRY(add_claim(g, node));
-    for (int which = 0; which < 2 && ty_node_has_children(node); which++)
-      TY_TRY(add_claims(p, ty_node_child(node, which)));
+    bool has_children_in_reach = ty_node_has_children(node) && node->first_id >= p->first_id;
+    for (int which = 0; which < 2 && has_children_in_reach; which++) TY_TRY(add_claims(p, ty_node_child(node, which)));
   }
   return TY_OK;
 }
 
 ty_status ty_place_nodes(ty_planner *p) {
-  TY_TAKE(&p->transient, p->groups, p->graph->next_node_id);
-  form_groups(p->graph, p->groups);
-  for (int id = 0; id < p->graph->next_node_id; id++) leader_of(&p->groups[id])->is_needed |= p->needed_nodes[id];
-  for (int i = 0; i < p->request->feed_count; i++)
-    leader_of(&p->groups[ty_node_of(p->request->feeds[i])->id])->is_needed = true;
+  TY_TAKE(&p->transient, p->groups, p->id_count);
+  if (p->graph->has_colocation) form_groups(p, p->graph);
+  for (int i = 0; i < p->id_count; i++) leader_of(&p->groups[i])->is_needed |= p->needed_nodes[i];
+  for (int i = 0; i < p->request->feed_count; i++) group_of(p, ty_node_of(p->request->feeds[i]))->is_needed = true;
   TY_TRY(add_claims(p, p->graph));
-  for (int id = 0; id < p->graph->next_node_id; id++) TY_TRY(find_device(p, &p->groups[id]));
+  for (int i = 0; i < p->id_count; i++) TY_TRY(find_device(p, &p->groups[i]));
   return TY_OK;
 }
 
 ty_device *ty_device_of_node(const ty_planner *p, const ty_node *node) {
-  ty_device *device = leader_of(&p->groups[node->id])->device;
+  ty_device *device = group_of(p, node)->device;
   return device ? device : p->inherited;
 }
 
 void ty_settle_group(const ty_planner *p, const ty_node *node, ty_device *device) {
-  group *g = leader_of(&p->groups[node->id]);
+  group *g = group_of(p, node);
   if (g->has_several && !g->device) g->device = device;
 }
 

@@ -10,9 +10,9 @@
 typedef struct ty_instruction ty_instruction;
 
 /* The whole plan, one branch, or one loop. */
-typedef struct ty_block ty_block;
-struct ty_block {
-  ty_block *outer;
+typedef struct ty_plan_block ty_plan_block;
+struct ty_plan_block {
+  ty_plan_block *outer;
   bool is_loop, is_open;
   ty_instruction *start, *end; /* labels */
 };
@@ -35,7 +35,7 @@ struct ty_storage {
   int number;                      /* for a variable, in the order of first use */
   ty_tensor *constant;             /* the plan holds it once an instruction uses it */
   ty_storage *merged;              /* the storage that this has become */
-  ty_block *block;                 /* where it was made */
+  ty_plan_block *block;            /* where it was made */
   ty_instruction *writer;          /* the first */
   int writes, first, last, latest; /* positions of its accesses */
   size_t offset;                   /* in the arena */
@@ -52,7 +52,7 @@ typedef struct ty_value {
   ty_layout layout; /* `data` is the offset in the storage, in bytes */
   ty_storage *storage;
   ty_tensor *tensor; /* what stands for it while planning: symbolic, or the constant itself */
-  ty_block *block;
+  ty_plan_block *block;
   ty_instruction *producer;
   ty_storage *viewed;   /* for a view, the storage at the bottom of its chain of views */
   ty_replica *replicas; /* while planning */
@@ -79,7 +79,7 @@ struct ty_instruction {
   ty_instruction_kind kind;
   const ty_node *node;
   const char *label; /* what a fused kernel does */
-  ty_block *block;
+  ty_plan_block *block;
   ty_device *device;
   ty_call call; /* without inputs; its counts are those of `inputs` and `outputs` */
   ty_value **inputs, **outputs;
@@ -97,7 +97,8 @@ struct ty_instruction {
 
   /* For the passes. */
   uint64_t hash;
-  ty_instruction *same_hash, *next_check;
+  ty_instruction *same_hash;
+  ty_instruction *next_check; /* the checks that go in front of it, as a list */
   void *group;
   int stretch;
   bool is_needed;

@@ -58,19 +58,33 @@ ty_status ty_append_move(ty_planner *p, ty_value *to, ty_value *from) {
   return ty_append(p, move);
 }
 
-ty_status ty_rewrite(ty_planner *p, ty_status (*pass)(ty_planner *, ty_instruction *)) {
-  ty_instruction **before = p->plan->instructions;
-  int count = p->plan->count;
-  p->plan->instructions = NULL;
+ty_status ty_take_instructions(ty_planner *p, ty_instruction ***list, int *count) {
+  *count = p->plan->count;
   p->plan->count = 0;
-  ty_status status = TY_OK;
-  for (int i = 0; i < count && status == TY_OK; i++) {
+  return ty_region_copy(&p->transient, list, p->plan->instructions, (size_t)*count * sizeof(ty_instruction *));
+}
+
+ty_status ty_rewrite(ty_planner *p, ty_status (*pass)(ty_planner *, ty_instruction *)) {
+  ty_instruction **before;
+  int count;
+  TY_TRY(ty_take_instructions(p, &before, &count));
+  for (int i = 0; i < count; i++) {
     p->node = before[i]->node;
     p->block = before[i]->block;
-    status = pass(p, before[i]);
+    TY_TRY(pass(p, before[i]));
   }
-  ty_free(before);
-  return status;
+  return TY_OK;
+}
+
+void ty_keep_needed(ty_plan *plan) {
+  int kept = 0;
+  for (int i = 0; i < plan->count; i++) {
+    ty_instruction *instruction = plan->instructions[i];
+    if (!instruction->is_needed) continue;
+    instruction->position = kept;
+    plan->instructions[kept++] = instruction;
+  }
+  plan->count = kept;
 }
 
 static ty_status keep_constant(ty_planner *p, ty_storage *storage) {

@@ -12,6 +12,10 @@ struct ty_tensor_note {
   ty_value *value;
   ty_tensor_note *recalls, *next_recall; /* the needed recalls of it, as a list */
   ty_instruction *push;                  /* for a recall */
+
+  /* For a loop's output: what earlier tries have shown of the value that it carries. */
+  bool changes_shape;
+  ty_device *moves_to;
 };
 
 /* A variable as the plan goes along. */
@@ -20,6 +24,11 @@ typedef struct ty_variable_state {
   ty_bound_variable binding;
   const void *listed_in; /* the latest list of a loop's or branch's variables to have it */
 } ty_variable_state;
+
+typedef struct ty_node_list {
+  ty_node *const *nodes;
+  int count;
+} ty_node_list;
 
 typedef struct ty_planner {
   ty_interceptor lowering;
@@ -33,11 +42,15 @@ typedef struct ty_planner {
 
   ty_scope scope;      /* holds each value's tensor */
   ty_region transient; /* for what the plan does not keep */
-  ty_tensor_note *notes;
-  bool *needed_nodes;
-  struct ty_colocation *groups; /* by node */
 
-  ty_block *block;
+  /* The stretch of the graph that a request can reach, so that a small one costs little in a large graph. */
+  ty_node_list reach;
+  int first_id, id_count;
+  ty_tensor_note *notes; /* these three have an item for each of those ids */
+  bool *needed_nodes;
+  struct ty_colocation *groups;
+
+  ty_plan_block *block;
   const ty_node *node;
   ty_device *inherited; /* what the enclosing loop or branch asks for */
   ty_variable_state *variables;
@@ -75,7 +88,14 @@ static inline bool ty_places_softly(const ty_planner *p) {
   return p->options->soft_placement || p->runtime->soft_placement;
 }
 static inline ty_tensor_note *ty_note_of(const ty_planner *p, const ty_tensor *tensor) {
-  return &p->notes[ty_as_symbolic(tensor)->id];
+  return &p->notes[ty_as_symbolic(tensor)->id - p->first_id];
+}
+
+static inline int ty_place_of_node(const ty_planner *p, const ty_node *node) { return node->id - p->first_id; }
+
+/* All of a child's nodes, and those of the root that are within reach. */
+static inline ty_node_list ty_nodes_of(const ty_planner *p, const ty_graph *graph) {
+  return graph->parent ? (ty_node_list){graph->nodes, graph->node_count} : p->reach;
 }
 
 static inline ty_storage *ty_viewed_storage(const ty_value *value) {
@@ -93,8 +113,14 @@ ty_status ty_append(ty_planner *p, ty_instruction *instruction);
 /* Appends a copy into a value that exists. */
 ty_status ty_append_move(ty_planner *p, ty_value *to, ty_value *from);
 
-/* Calls a pass on each instruction of the list, which starts again empty for the pass to fill. */
+/* Gives the list of instructions and its length, and starts it again empty for a pass to fill. */
+ty_status ty_take_instructions(ty_planner *p, ty_instruction ***list, int *count);
+
+/* The same, calling the pass on each instruction. */
 ty_status ty_rewrite(ty_planner *p, ty_status (*pass)(ty_planner *, ty_instruction *));
+
+/* Drops the instructions that a pass has not marked as needed. */
+void ty_keep_needed(ty_plan *plan);
 
 /* ---- place.c ---- */
 

@@ -8,7 +8,7 @@ static void need(ty_planner *p, const ty_tensor *tensor) {
 
 /* A node that writes is wanted for that. Any other can only be wanted for its checks, so its outputs are computed. */
 static void demand(ty_planner *p, const ty_node *node) {
-  p->needed_nodes[node->id] = true;
+  p->needed_nodes[ty_place_of_node(p, node)] = true;
   for (int i = 0; i < node->record.call.output_count && !node->writes; i++) {
     ty_tensor_note *note = ty_note_of(p, node->record.outputs[i]);
     note->is_needed = note->is_demanded = true;
@@ -36,11 +36,12 @@ static void mark_children(ty_planner *p, const ty_node *node) {
 }
 
 static void mark_nodes(ty_planner *p, const ty_graph *graph) {
-  for (int i = graph->node_count - 1; i >= graph->parameter_count; i--) {
-    const ty_node *node = graph->nodes[i];
+  ty_node_list list = ty_nodes_of(p, graph);
+  for (int i = list.count - 1; i >= graph->parameter_count; i--) {
+    const ty_node *node = list.nodes[i];
     const ty_call *call = &node->record.call;
-    p->needed_nodes[node->id] |= has_needed_output(p, node) || (graph->parent && node->writes);
-    if (!p->needed_nodes[node->id]) continue;
+    p->needed_nodes[ty_place_of_node(p, node)] |= has_needed_output(p, node) || (graph->parent && node->writes);
+    if (!p->needed_nodes[ty_place_of_node(p, node)]) continue;
     for (int k = 0; k < node->control_count; k++) demand(p, node->controls[k]);
     for (int slot = 0; slot < (ty_node_has_children(node) ? ty_own_input_count(call) : call->input_count); slot++)
       need(p, call->inputs[slot]);
@@ -52,31 +53,49 @@ static void mark_nodes(ty_planner *p, const ty_graph *graph) {
   }
 }
 
-static ty_status check_member(const ty_planner *p, const ty_node *node, const char *role) {
-  if (node && node->graph == p->graph && node->index >= 0) return TY_OK;
-  if (node && node->graph->root == p->graph && node->index >= 0)
-    return TY_INVALID("%s '%s' exists only inside its loop or branch", role, node->name);
-  return TY_INVALID("%s is not in the session's graph", role);
+/* The ids that a request's nodes span, and the index after the last of them. */
+typedef struct span {
+  int first_id, end_id, end;
+} span;
+
+static ty_status add_member(const ty_planner *p, span *s, const ty_node *node, const char *role) {
+  if (!node || node->graph->root != p->graph || node->index < 0)
+    return TY_INVALID("%s is not in the session's graph", role);
+  if (node->graph != p->graph) return TY_INVALID("%s '%s' exists only inside its loop or branch", role, node->name);
+  s->first_id = (int)ty_min(s->first_id, node->first_id);
+  if (node->index >= s->end) s->end = node->index + 1, s->end_id = ty_node_end_id(node);
+  return TY_OK;
+}
+
+/* Colocation gives a say to nodes that do not run, wherever they are. */
+static ty_status find_reach(ty_planner *p) {
+  const ty_request *request = p->request;
+  const ty_graph *graph = p->graph;
+  span s = graph->has_colocation ? (span){0, graph->next_id, graph->node_count} : (span){graph->next_id, 0, 0};
+  for (int i = 0; i < request->feed_count; i++) TY_TRY(add_member(p, &s, ty_node_of(request->feeds[i]), "the feed"));
+  for (int i = 0; i < request->fetch_count; i++)
+    TY_TRY(add_member(p, &s, ty_node_of(request->fetches[i]), "the fetch"));
+  for (int i = 0; i < request->target_count; i++) TY_TRY(add_member(p, &s, request->targets[i], "the target"));
+  int first = s.end;
+  while (first > 0 && graph->nodes[first - 1]->id >= s.first_id) first--;
+  p->reach = (ty_node_list){s.end ? graph->nodes + first : NULL, s.end - first};
+  p->first_id = s.first_id;
+  p->id_count = (int)ty_max(s.end_id - s.first_id, 0);
+  return TY_OK;
 }
 
 ty_status ty_prune(ty_planner *p) {
   const ty_request *request = p->request;
-  TY_TAKE(&p->transient, p->notes, p->graph->tensor_count);
-  TY_TAKE(&p->transient, p->needed_nodes, p->graph->next_node_id);
+  TY_TRY(find_reach(p));
+  TY_TAKE(&p->transient, p->notes, p->id_count);
+  TY_TAKE(&p->transient, p->needed_nodes, p->id_count);
   for (int i = 0; i < request->feed_count; i++) {
-    TY_TRY(check_member(p, ty_node_of(request->feeds[i]), "the feed"));
     ty_tensor_note *note = ty_note_of(p, request->feeds[i]);
     if (note->is_fed) return TY_INVALID("'%s' is fed twice", ty_node_of(request->feeds[i])->name);
     note->is_fed = true;
   }
-  for (int i = 0; i < request->fetch_count; i++) {
-    TY_TRY(check_member(p, ty_node_of(request->fetches[i]), "the fetch"));
-    need(p, request->fetches[i]);
-  }
-  for (int i = 0; i < request->target_count; i++) {
-    TY_TRY(check_member(p, request->targets[i], "the target"));
-    demand(p, request->targets[i]);
-  }
+  for (int i = 0; i < request->fetch_count; i++) need(p, request->fetches[i]);
+  for (int i = 0; i < request->target_count; i++) demand(p, request->targets[i]);
   mark_nodes(p, p->graph);
   return TY_OK;
 }
@@ -100,8 +119,5 @@ void ty_remove_dead_code(ty_planner *p) {
     for (int slot = 0; slot < instruction->call.input_count; slot++)
       if (instruction->inputs[slot]) instruction->inputs[slot]->uses++;
   }
-  int kept = 0;
-  for (int i = 0; i < plan->count; i++)
-    if (plan->instructions[i]->is_needed) plan->instructions[kept++] = plan->instructions[i];
-  plan->count = kept;
+  ty_keep_needed(plan);
 }

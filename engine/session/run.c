@@ -83,15 +83,22 @@ void ty_run_release(ty_run *run) {
   ty_session_release(session);
 }
 
+/* Assigning a whole struct that was just written would stall on reading it back. */
+static inline void set_stop(ty_stop *stop, const ty_session *session, double deadline, const ty_stop *outer,
+                            unsigned cancellations) {
+  atomic_init(&stop->deadline, deadline);
+  atomic_init(&stop->is_cancelled, false);
+  atomic_init(&stop->is_expected, deadline < INFINITY);
+  stop->outer = outer;
+  stop->cancellations = &session->cancellations;
+  stop->earlier_cancellations = cancellations;
+}
+
+/* The caller has a stop of its own, because planning comes before there is a run to hold one. */
 static inline ty_status describe_stop(ty_stop *stop, ty_session *session, const ty_run_options *options) {
   if (options && !(options->timeout >= 0)) return TY_INVALID("the timeout may not be negative");
   double deadline = options && options->timeout > 0 ? ty_now() + options->timeout : INFINITY;
-  *stop = (ty_stop){deadline,
-                    false,
-                    deadline < INFINITY,
-                    ty_stop_of(session->graph->runtime),
-                    &session->cancellations,
-                    session->cancellations};
+  set_stop(stop, session, deadline, ty_stop_of(session->graph->runtime), session->cancellations);
   return TY_OK;
 }
 
@@ -100,12 +107,7 @@ static inline ty_status begin(ty_run *run, const ty_stop *stop, ty_tensor *const
   run->position = run->journal.count = 0;
   run->is_sliced = is_sliced;
   run->failure = TY_OK;
-  atomic_init(&run->stop.deadline, TY_RELAXED(&stop->deadline)); /* field by field, as they were just written */
-  atomic_init(&run->stop.is_cancelled, false);
-  atomic_init(&run->stop.is_expected, TY_RELAXED(&stop->is_expected));
-  run->stop.outer = stop->outer;
-  run->stop.cancellations = &run->session->cancellations;
-  run->stop.earlier_cancellations = stop->earlier_cancellations;
+  set_stop(&run->stop, run->session, TY_RELAXED(&stop->deadline), stop->outer, stop->earlier_cancellations);
   run->buffers = options ? options->buffers : NULL;
   run->wanted_profile = options ? options->profile : NULL;
   TY_TRY(ty_graph_check_untracked(run->session->graph, &run->plan->key.request, values));

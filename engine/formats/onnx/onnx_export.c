@@ -50,7 +50,7 @@ static ty_status keep_part(ty_onnx_writer *w, const ty_graph_part *part) {
 static ty_status keep_all(ty_onnx_writer *w) {
   const ty_graph *graph = w->graph;
   ty_tensor **outputs;
-  TY_TAKE(&w->memory, outputs, graph->tensor_count);
+  TY_TAKE(&w->memory, outputs, graph->next_id);
   w->outputs = outputs;
   for (int i = 0; i < graph->node_count; i++) w->is_kept[graph->nodes[i]->id] = true;
   TY_TRY(keep_what_nodes_need(w, graph, 0));
@@ -95,7 +95,7 @@ static ty_status write_model(ty_onnx_writer *w, ty_stream *stream, const char *d
 ty_status ty_onnx_export(ty_stream *stream, ty_graph *graph, const ty_graph_part *part) {
   ty_onnx_writer writer = {.graph = graph, .memory.runtime = graph->runtime}, *w = &writer;
   ty_scope_open(&w->scope, graph->runtime);
-  w->is_kept = ty_onnx_keep(w, NULL, (size_t)graph->next_node_id * sizeof(bool));
+  w->is_kept = ty_onnx_keep(w, NULL, (size_t)graph->next_id * sizeof(bool));
   if (w->is_kept && ty_scope_check(&w->scope, part ? keep_part(w, part) : keep_all(w))) ty_onnx_lower(w);
   char *description = ty_onnx_is_sound(w) ? ty_onnx_describe(w) : NULL;
   if (description) ty_scope_check(&w->scope, write_model(w, stream, description));
