@@ -25,12 +25,17 @@ static void need_work(problem *p, real answer) {
   if (count > p->work_count) p->work_count = count;
 }
 
+/* With no branch for each, so that the loop vectorizes. */
+static bool are_finite(const problem *p, const real *values, int64_t count) {
+  int misfits = 0;
+  TY_EACH_PIECE (p->poller, first, end, count, 1)
+    for (int64_t i = first; i < end; i++) misfits |= values[i] - values[i] != 0;
+  return !misfits;
+}
+
 /* The iterations would not converge on anything else. */
 static ty_status check_finite(const problem *p, const real *values, int64_t count, const char *name) {
-  TY_EACH_PIECE (p->poller, first, end, count, 1)
-    for (int64_t i = first; i < end; i++)
-      if (!isfinite(values[i])) return INVALID("'%s' holds a NaN or an infinity", name);
-  return ty_poller_status(p->poller);
+  return are_finite(p, values, count) ? ty_poller_status(p->poller) : INVALID("'%s' holds a NaN or an infinity", name);
 }
 
 static ty_status copy_finite_a(const problem *p) {
@@ -91,7 +96,7 @@ static ty_status svd(const problem *p) {
   return call_gesdd(p, p->work, p->work_count);
 }
 
-/* ---- lstsq: the copies are a, then b with room for x, then the singular values ---- */
+/* ---- lstsq: the copies are a, then b with room for x, then the factors' scales or the singular values ---- */
 
 static lapack_int longest_side(const problem *p) { return p->m > p->n ? p->m : p->n; }
 
@@ -102,28 +107,46 @@ static ty_status measure_lstsq(problem *p) {
   TY_TRY(checked(LAPACK(gelsd, p->m, p->n, p->sides, NULL, p->m, NULL, longest_side(p), NULL, 0, &rank, &answer, QUERY,
                         &p->integer_count)));
   need_work(p, answer);
-  TY_TRY(checked(LAPACK(gels, 'N', p->m, p->n, p->sides, NULL, p->m, NULL, longest_side(p), &answer, QUERY)));
+  TY_TRY(checked(LAPACK(geqrf, longest_side(p), p->least, NULL, longest_side(p), NULL, &answer, QUERY)));
+  need_work(p, answer);
+  TY_TRY(checked(LAPACK(ormqr, 'L', 'T', longest_side(p), p->sides, p->least, NULL, longest_side(p), NULL, NULL,
+                        longest_side(p), &answer, QUERY)));
   need_work(p, answer);
   p->copy_count = (int64_t)p->m * p->n + (int64_t)longest_side(p) * p->sides + p->least;
   return TY_OK;
 }
 
-static ty_status copy_system(const problem *p, real *b) {
+static ty_status copy_system(const problem *p, matrix a, real *b) {
   int64_t count = (int64_t)longest_side(p) * p->sides;
-  TY_TRY(copy_finite_a(p));
+  copy(p, p->copies, a.rows, &a);
+  TY_TRY(check_finite(p, p->copies, a.rows * a.columns, "a"));
   clear(p, b, count);
   copy(p, b, longest_side(p), &p->b);
   return check_finite(p, b, count, "b");
 }
 
-/* Solves by QR, which is several times as fast as the SVD. That is the answer if no singular value is near the cutoff,
- * and the norms of the triangle and of its inverse bound their ratio. */
-static bool solves_at_full_rank(const problem *p, real *a, real *b, real rcond) {
-  char half = p->m >= p->n ? 'U' : 'L';
-  if (LAPACK(gels, 'N', p->m, p->n, p->sides, a, p->m, b, longest_side(p), p->work, p->work_count)) return false;
-  real norm = LAPACK(lantr, 'F', half, 'N', p->least, p->least, a, p->m, p->work);
-  if (LAPACK(trtri, half, 'N', p->least, a, p->m)) return false;
-  return norm * LAPACK(lantr, 'F', half, 'N', p->least, p->least, a, p->m, p->work) * fmax(rcond, EPSILON) < 0.5;
+/* Multiplies b by Q, or with 'T' by its transpose. Given the least work space LAPACK takes one reflection at a time,
+ * which for a few columns is several times as fast as forming blocks of them. */
+static bool reflects(const problem *p, char form, const real *a, const real *scales, real *b) {
+  enum { FEW_SIDES = 8 };
+  lapack_int height = longest_side(p), room = p->sides <= FEW_SIDES ? p->sides : p->work_count;
+  return LAPACK(ormqr, 'L', form, height, p->sides, p->least, a, height, scales, b, height, p->work, room) == 0;
+}
+
+/* Solves by QR of a, or of its transpose if that is the tall one, which is several times as fast as the SVD. That is
+ * the answer if nothing has left the dtype's range and no singular value is near the cutoff. The norms of the triangle
+ * and of its inverse bound their ratio. */
+static bool solves_at_full_rank(const problem *p, real *a, real *b, real *scales, real rcond) {
+  lapack_int height = longest_side(p), n = p->least;
+  bool is_tall = p->m >= p->n;
+  if (LAPACK(geqrf, height, n, a, height, scales, p->work, p->work_count)) return false;
+  if (is_tall && !reflects(p, 'T', a, scales, b)) return false;
+  if (LAPACK(trtrs, 'U', is_tall ? 'N' : 'T', 'N', n, p->sides, a, height, b, height)) return false;
+  if (!is_tall && !reflects(p, 'N', a, scales, b)) return false;
+  real norm = LAPACK(lantr, 'F', 'U', 'N', n, n, a, height, p->work);
+  if (norm < TINY / EPSILON || !are_finite(p, b, (int64_t)height * p->sides) || LAPACK(trtri, 'U', 'N', n, a, height))
+    return false;
+  return norm * LAPACK(lantr, 'F', 'U', 'N', n, n, a, height, p->work) * fmax(rcond, EPSILON) < 0.5;
 }
 
 static ty_status lstsq(const problem *p) {
@@ -133,10 +156,10 @@ static ty_status lstsq(const problem *p) {
   real rcond = isnan(given) ? EPSILON * (real)height : (real)given;
   rcond = fmin(fmax(rcond, TINY), 1 - EPSILON); /* LAPACK would take 0 and 1 to mean its own default */
   TY_TRY(admit(p, 0.3));
-  TY_TRY(copy_system(p, b));
-  if (!solves_at_full_rank(p, a, b, rcond)) {
+  TY_TRY(copy_system(p, p->m >= p->n ? p->a : transposed(p->a), b));
+  if (!solves_at_full_rank(p, a, b, values, rcond)) {
     TY_TRY(admit(p, 0.8));
-    TY_TRY(copy_system(p, b));
+    TY_TRY(copy_system(p, p->a, b));
     TY_TRY(checked(LAPACK(gelsd, p->m, p->n, p->sides, a, p->m, b, height, values, rcond, &rank, p->work, p->work_count,
                           p->integers)));
   }

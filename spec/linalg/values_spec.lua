@@ -73,6 +73,11 @@ describe("tycho.linalg", function()
     expect.values({ 0, 0 }, linalg.lstsq({ { 0, 0 } }, { 1 }))
     expect.values({ 1, 0 }, linalg.lstsq({ { 1, 0 }, { 0, 0.01 } }, { 1, 1 }, { rcond = 0.1 }))
     expect.values({ 1, 1e9 }, linalg.lstsq({ { 1, 0 }, { 0, 1e-9 } }, { 1, 1 }, { rcond = 0 }))
+    for _, scale in ipairs { 2.0 ^ -140, 2.0 ^ -100, 2.0 ^ 126 } do -- near both ends of float32
+      local tall = ty.tensor { { 1, 0 }, { 1, 1 }, { 1, 2 } } * scale
+      expect.values({ 7 / 6, 0.5 }, linalg.lstsq(tall, ty.tensor { 1, 2, 2 } * scale))
+      expect.values({ 1 / 3, 1 / 3, 1 / 3 }, linalg.lstsq(tall:transpose(), ty.tensor { 1, 1 } * scale))
+    end
   end)
 
   it("broadcasts batches, and takes one vector or one for each matrix", function()
