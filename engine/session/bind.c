@@ -191,24 +191,29 @@ void ty_run_unlock_variables(ty_run *run) { unlock_first(run, run->plan->variabl
 
 /* ---- Feeds and results ---- */
 
+static ty_status bind_feed(ty_run *run, int index, ty_tensor *value) {
+  ty_device *device = ty_device_of(run->plan->feeds[index]);
+  const ty_buffer *buffer = value->buffer;
+  bool is_as_planned =
+      run->plan->key.feeds[index].keeps_order ||
+      (buffer && buffer->device == device && !buffer->is_revoked && ty_layout_is_packed(&value->layout));
+  ty_tensor **held = &run->held_feeds[index];
+  if (!is_as_planned) TY_TRY(ty_packed_on(run->memory.runtime, held, value, device));
+  else if (!run->only_computes || run->is_sliced) *held = ty_tensor_retain(value);
+  run->feeds[index] = is_as_planned ? value : *held;
+  run->feed_data[index] = run->feeds[index]->layout.data;
+  return TY_OK;
+}
+
 ty_status ty_run_bind(ty_run *run, ty_tensor *const *values) {
   const ty_plan *plan = run->plan;
-  ty_runtime *rt = run->memory.runtime;
-  for (int i = 0; i < plan->feed_count; i++) {
-    ty_device *device = ty_device_of(plan->feeds[i]);
-    const ty_buffer *buffer = values[i]->buffer;
-    bool is_borrowed = run->only_computes && !run->is_sliced && buffer && buffer->device == device &&
-                       !buffer->is_revoked && ty_layout_is_packed(&values[i]->layout);
-    if (!is_borrowed) TY_TRY(ty_packed_on(rt, &run->held_feeds[i], values[i], device));
-    run->feeds[i] = is_borrowed ? values[i] : run->held_feeds[i];
-    run->feed_data[i] = run->feeds[i]->layout.data;
-  }
+  for (int i = 0; i < plan->feed_count; i++) TY_TRY(bind_feed(run, i, values[i]));
   for (int i = 0; i < plan->result_count; i++) {
     const ty_value *result = plan->results[i];
     if (ty_is_dynamic(result)) continue;
     const ty_span *span = run->buffers ? &run->buffers[i] : NULL;
     if (span) TY_TRY(ty_check_span(span, &result->layout));
-    bool is_direct = span && ty_device_is_host(ty_device_of(result));
+    bool is_direct = span && ty_device_is_host(ty_device_of(result)) && ty_layout_is_packed(&result->layout);
     if (!is_direct) TY_TRY(ty_tensor_allocate(ty_device_of(result), &run->results[i], &result->layout));
     if (!is_direct) TY_TRY(ty_buffer_touch(run->results[i]->buffer, &run->stop));
     run->result_data[i] = is_direct ? span->data : run->results[i]->layout.data;

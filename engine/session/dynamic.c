@@ -76,7 +76,8 @@ static ty_tensor *pop(ty_scope *scope, ty_stack *stack) {
 static void drop_spent(ty_run *run, const ty_instruction *instruction) {
   for (int slot = 0; slot < instruction->call.input_count; slot++) {
     const ty_value *input = instruction->inputs[slot];
-    if (!input || input->storage->kind != TY_DYNAMIC || input->storage->last != instruction->position) continue;
+    if (!input || input->storage->kind != TY_DYNAMIC) continue;
+    if (input->storage->last != instruction->position && !ty_has_bit(instruction->call.donated, slot)) continue;
     ty_tensor_release(run->dynamic[input->storage->index]);
     run->dynamic[input->storage->index] = NULL;
   }

@@ -1,5 +1,5 @@
-/* What a plan is good for: the request, the feeds' dtypes, shapes and devices, and the settings that planning looks at.
- * Every run compares one, so that is inline. */
+/* What a plan is good for: the request, the feeds' dtypes, shapes and devices, the order of the large ones, and the
+ * settings that planning looks at. Every run compares one, so that is inline. */
 #ifndef TY_SESSION_KEY_H
 #define TY_SESSION_KEY_H
 
@@ -9,8 +9,8 @@
 
 typedef struct ty_feed_key {
   const ty_device *home;
-  ty_dtype dtype;
-  ty_shape shape;
+  ty_layout layout; /* its data never counts, and its strides only if it keeps its order */
+  bool is_large, keeps_order;
 } ty_feed_key;
 
 typedef struct ty_plan_key {
@@ -18,6 +18,13 @@ typedef struct ty_plan_key {
   ty_request request;
   ty_feed_key *feeds;
 } ty_plan_key;
+
+/* Whether a plan reads a feed of known shape where it lies, though that is not in row-major order. */
+bool ty_feed_keeps_order(const ty_tensor *value);
+bool ty_feed_has_order(const ty_feed_key *feed, const ty_tensor *value);
+
+ty_status ty_key_make(ty_plan_key *key, ty_region *memory, int settings, const ty_request *request,
+                      ty_tensor *const *values);
 
 /* A null stop stands for the one in force. */
 static inline int ty_key_settings(const ty_runtime *rt, const ty_stop *stop) {
@@ -35,7 +42,9 @@ static inline bool ty_key_matches(const ty_plan_key *key, int settings, const ty
   for (int i = 0; i < own->feed_count; i++) {
     const ty_feed_key *feed = &key->feeds[i];
     if (own->feeds[i] != request->feeds[i] || feed->home != ty_tensor_home(values[i]) ||
-        feed->dtype != values[i]->layout.dtype || !ty_shape_equal(&feed->shape, &values[i]->layout.shape))
+        feed->layout.dtype != values[i]->layout.dtype ||
+        !ty_shape_equal(&feed->layout.shape, &values[i]->layout.shape) ||
+        (feed->is_large && !ty_feed_has_order(feed, values[i])))
       return false;
   }
   for (int i = 0; i < own->fetch_count; i++)
@@ -43,19 +52,6 @@ static inline bool ty_key_matches(const ty_plan_key *key, int settings, const ty
   for (int i = 0; i < own->target_count; i++)
     if (own->targets[i] != request->targets[i]) return false;
   return true;
-}
-
-static inline ty_status ty_key_make(ty_plan_key *key, ty_region *memory, int settings, const ty_request *request,
-                                    ty_tensor *const *values) {
-  *key = (ty_plan_key){settings, *request, NULL};
-  ty_request *own = &key->request;
-  TY_TRY(ty_region_copy(memory, &own->feeds, own->feeds, (size_t)own->feed_count * sizeof(ty_tensor *)));
-  TY_TRY(ty_region_copy(memory, &own->fetches, own->fetches, (size_t)own->fetch_count * sizeof(ty_tensor *)));
-  TY_TRY(ty_region_copy(memory, &own->targets, own->targets, (size_t)own->target_count * sizeof(ty_node *)));
-  TY_TAKE(memory, key->feeds, own->feed_count);
-  for (int i = 0; i < own->feed_count; i++)
-    key->feeds[i] = (ty_feed_key){ty_tensor_home(values[i]), values[i]->layout.dtype, values[i]->layout.shape};
-  return TY_OK;
 }
 
 #endif

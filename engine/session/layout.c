@@ -221,12 +221,22 @@ static ty_status lay_out_kernel(ty_planner *p, ty_instruction *instruction) {
   return TY_OK;
 }
 
+static ty_status lay_out_move(ty_planner *p, ty_instruction *move) {
+  const ty_layout *from = &move->inputs[0]->layout;
+  ty_value *to = move->outputs[0];
+  if (p->results_keep_order && to->storage->kind == TY_RESULT && ty_device_of(to) == p->cpu &&
+      !ty_layout_is_packed(from) && ty_layout_is_dense(from))
+    memcpy(to->layout.strides, from->strides, sizeof from->strides);
+  TY_TRY(prepare_move(p, move));
+  return ty_append(p, move);
+}
+
 static ty_status lay_out_any(ty_planner *p, ty_instruction *instruction) {
   switch (instruction->kind) {
   case TY_VIEW: return lay_out_view(p, instruction);
   case TY_KERNEL: return lay_out_kernel(p, instruction);
   case TY_TRANSFER: return append_transfer(p, instruction->outputs[0], instruction->inputs[0]);
-  case TY_MOVE: TY_TRY(prepare_move(p, instruction)); /* fallthrough */
+  case TY_MOVE: return lay_out_move(p, instruction);
   default: return ty_append(p, instruction);
   }
 }

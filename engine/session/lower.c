@@ -141,6 +141,10 @@ static ty_status lower_feeds(ty_planner *p, ty_tensor *const *values) {
     ty_value *value = ty_note_of(p, fed)->value = p->plan->feeds[i];
     value->storage->kind = TY_FEED;
     value->storage->index = i;
+    if (ty_feed_keeps_order(values[i])) {
+      memcpy(value->layout.strides, given->strides, (size_t)given->shape.rank * sizeof *given->strides);
+      p->results_keep_order = true;
+    }
     p->node = ty_node_of(fed);
     TY_TRY(ty_bring_to(p, &ty_note_of(p, fed)->value, ty_device_of_node(p, p->node)));
     ty_settle_group(p, p->node, device);

@@ -101,6 +101,26 @@ describe("a loop", function()
     t.refuses(function() doubled(ty.ones { 1 }) end, "while_loop", "[1]", "[2]")
   end)
 
+  it("G7: nests deeply where a value grows at every level", function()
+    local function grown(x, depth)
+      if depth == 0 then return x end
+      local function body(i, own)
+        return i + 1, ty.concat { own, grown(ty.ones { 1 }, depth - 1) }
+      end
+      return select(2, ty.while_loop(function(i) return i:lt(1) end, body, { 0, x }, { shapes = { [2] = { -1 } } }))
+    end
+    assert.same({ 29 }, ty.compile(grown)(ty.ones { 1 }, 28).shape)
+  end)
+
+  it("G7: keeps a value of unknown length that only its condition reads", function()
+    local function last_tested(x)
+      local function goes_on(i, tested) return (tested * 2):sum():lt(100) & i:lt(3) end
+      local function body(i) return i + 1, ty.ones { 2 } * i end
+      return select(2, ty.while_loop(goes_on, body, { 0, x }, { shapes = { [2] = { -1 } } }))
+    end
+    expect.values({ 2, 2 }, ty.compile(last_tested)(ty.ones { 1 }))
+  end)
+
   it("G7: leaves its parent unchanged until it is finished, and for good if it is rejected", function()
     local g, x = graphs.of_x({ 2 }, function(input) return input end)
     local escaped

@@ -162,14 +162,7 @@ end
 
 local function long_graph(n) return function(x) return chain(x, n >> 10, ty.sin) end end
 
-local function growing_loops(x, depth)
-  if depth == 0 then return x end
-  local function grow(value) return ty.concat { value, growing_loops(ty.ones { 1 }, depth - 1) } end
-  return (ty.while_loop(function(value) return value:sum():lt(0) end, grow, { x }, { shapes = { { -1 } } }))
-end
-
 case("planning a long graph", function(n) return run(long_graph(n)) end)
-case("nested loops that grow", function() return run(function(x) return growing_loops(x, 24) end) end)
 case("folding", function()
   local constant = spread(HUGE)
   return run(function(x) return x + constant:sum() end)

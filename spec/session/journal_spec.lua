@@ -13,6 +13,11 @@ describe("A small write to a large variable, before an op that may fail:", funct
     ["rows, one of them twice"] = function(v, at) v[at] = { { -1 }, { -2 }, { -3 } } end,
     ["columns"] = function(v, at) v[{ {}, at }] = -1 end,
     ["put_add"] = function(v, at) v:assign(v:put_add(at, 0.5)) end,
+    ["several that overlap, with a read in between"] = function(v, at)
+      v[at] = -1
+      v[{ { 6, 8 }, { 2, 5 } }] = v[7]:sum()
+      v:assign(v:put_add(at, 0.5))
+    end,
   } do
     describe(name, function()
       local at, expected = wholes { 7, -1, 7 }, ty.variable(counting())
@@ -34,6 +39,7 @@ describe("A small write to a large variable, before an op that may fail:", funct
 
       it("is made in place, and undone if the run fails", function()
         assert.matches(" of variable 1[^\n]* in variable 1", call("explain", 1))
+        assert.not_matches("[512, 64] in arena", call("explain", 1), 1, true)
         expect.error("out of range", call, "run", ROWS + 1)
         holds(counting())
         call("run", 1)
@@ -71,6 +77,17 @@ describe("A small write to a large variable, before an op that may fail:", funct
     })
     ty.compile(function() return v:assign_slice(0, 1):sum():to(onlooker):exp() end)()
     assert.same({ 1, 0 }, { seen, v:item(1, 1) })
+  end)
+
+  it("leaves what was read before a later write as it was", function()
+    local v = ty.variable(counting())
+    local between = ty.compile(function()
+      v[1] = 0
+      local read = v:read()
+      v[2] = 0
+      return read:sum(2):cumsum() - v:sum(2):cumsum()
+    end)()
+    assert.same({ 0, 0, (WIDTH + 1 + 2 * WIDTH) * WIDTH / 2 }, { v:item(1, 1), v:item(2, 1), between:item(2) })
   end)
 
   it("is undone when a later write is refused", function()

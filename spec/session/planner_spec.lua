@@ -123,6 +123,57 @@ describe("the planner", function()
     assert.equal("clone clone clone matmul", kernels(fn, { layouts = false }))
   end)
 
+  it("reads a large feed in the order in which it lies, with a plan for each order", function()
+    local g, results = graphs.of_x({ 20, 20, 20 }, function(x)
+      return { x * 2 + 1, x, x:sum(2), x:reshape { -1 }:cumsum(), x:matmul(x[1]), x:gt(0):nonzero(), x[2] }
+    end)
+    local session, x = ty.session(g), ty.randint(-3, 3, { 20, 20, 20 }):astype "float32"
+    for _, order in ipairs { { 3, 1, 2 }, { 1, 2, 3 }, { 2, 1, 3 }, { 3, 1, 2 } } do
+      local feed = x:permute(order)
+      local expected, run = session:run({ x = feed:clone() }, results), session:start({ x = feed }, results)
+      repeat until run:step(0)
+      for i, result in ipairs(session:run({ x = feed }, results)) do
+        assert.is_true(ty.equal(expected[i], result) and ty.equal(expected[i], run:result()[i]))
+      end
+      assert.matches("^1 kernel", session:explain({ x = feed }, results[1]))
+      session:run({ x = feed }, results[1])
+      local before = ty.memory().allocations
+      session:run({ x = feed }, results[1])
+      assert.equal(1, ty.memory().allocations - before)
+    end
+  end)
+
+  it("plans a request that lies among nodes, loops and devices that it does not need", function()
+    local v = ty.variable(1)
+    local g, wanted = graphs.built(function()
+      local early = ty.placeholder("early", "float32", {})
+      local write = v:assign(5)
+      local three = graphs.count_to(3)
+      ty.while_loop(function(i) return i:lt(early) end, function(i) return i + early end, { 0 })
+      return { write = write, three = three }
+    end)
+    g:node { op = "exp", inputs = { g:find "early" }, device = "absent:0" }
+    local sum = g:build(function() return wanted.three + v end)
+    local after = g:node { op = "neg", inputs = { sum }, control_inputs = { wanted.write } }
+    assert.equal(4, graphs.run(g, {}, sum):item())
+    assert.equal(-8, graphs.run(g, {}, after):item())
+  end)
+
+  it("changes a value of unknown length in place, as a loop goes round", function()
+    local function fn(x)
+      local function mark(i, marks) return i + 1, marks:put(i, i) end
+      local chosen = x:take(x:nonzero():flatten())
+      local _, marks = ty.while_loop(function(i) return i:le(50) end, mark, { ty.tensor(1):astype "int64", chosen })
+      return marks, chosen
+    end
+    local compiled, x = ty.compile(fn), -ty.ones { 50 }
+    compiled(x)
+    local before = ty.memory().forwarded
+    local marks, chosen = compiled(x)
+    assert.is_true(ty.memory().forwarded - before >= 49)
+    assert.is_true(ty.equal(ty.range(1, 50), marks) and ty.equal(x, chosen))
+  end)
+
   it("converts a large transposed operand", function()
     local wide, narrow = ty.randn({ 132, 132 }, { dtype = "float64" }), ty.randn { 132, 132 }
     local function fn(a, b) return a:matmul(b:transpose()) end
