@@ -3,7 +3,6 @@
 #include "eager/tape.h"
 
 #include "ops/backward.h"
-#include "ops/compose.h"
 
 struct ty_tape {
   ty_interceptor interceptor;
@@ -71,10 +70,6 @@ ty_status ty_tape_begin(ty_runtime *rt, ty_tape **out) {
   return TY_OK;
 }
 
-static const void *key_of(ty_source watched) {
-  return watched.tensor ? (void *)watched.tensor : (void *)watched.variable;
-}
-
 static ty_status check_recording(const ty_tape *tape) {
   return tape->is_recording ? TY_OK : ty_fail(TY_FAILED_PRECONDITION, "the tape has already given its gradients");
 }
@@ -85,7 +80,7 @@ static ty_status watch(ty_tape *tape, ty_source watched, ty_dtype dtype) {
   if (watched.tensor && ty_map_find(&tape->tracked, watched.tensor))
     return TY_INVALID("the tape already watches that tensor, or one that it was computed from");
   TY_TRY(ty_reserve(tape->runtime, &tape->sources, tape->source_count + 1, sizeof(ty_source)));
-  TY_TRY(ty_map_add(tape->runtime, &tape->tracked, key_of(watched)));
+  TY_TRY(ty_map_add(tape->runtime, &tape->tracked, ty_source_key(watched)));
   tape->sources[tape->source_count++] =
       (ty_source){ty_tensor_retain(watched.tensor), ty_variable_retain(watched.variable)};
   return TY_OK;
@@ -118,8 +113,7 @@ static ty_status plant_seed(ty_tape *tape, ty_tensor *result, ty_tensor *seed) {
   if (!ty_map_find(&tape->tracked, result)) return TY_OK;
   ty_scope scope, *s = &scope;
   ty_scope_open(s, tape->runtime);
-  seed = seed ? OP("broadcast_to", seed, ty_shape_of(s, result)) : OP("ones_like", result);
-  ty_gradient_add(s, &tape->tracked, result, result, seed);
+  ty_gradient_add(s, &tape->tracked, result, result, ty_seed_for(s, result, seed));
   return ty_scope_close(s, NULL, NULL);
 }
 
@@ -128,12 +122,8 @@ static ty_status collect(ty_tape *tape, ty_tensor **gradients) {
   ty_scope_open(s, tape->runtime);
   ty_tensor **found = ty_scope_slots(s, (int)tape->source_count);
   for (size_t i = 0; found && i < tape->source_count; i++) {
-    ty_source watched = tape->sources[i];
-    found[i] = ty_map_find(&tape->tracked, key_of(watched))->value;
-    if (found[i]) continue;
-    ty_tensor *like =
-        watched.tensor ? watched.tensor : ty_apply(s, "read", TY_NONE, TY_WITH(TY_VARIABLE(watched.variable)));
-    found[i] = OP("zeros_like", like);
+    found[i] = ty_map_get(&tape->tracked, ty_source_key(tape->sources[i]));
+    if (!found[i]) found[i] = ty_zeros_for(s, tape->sources[i]);
   }
   for (size_t i = 0; found && i < tape->source_count && s->status == TY_OK; i++)
     gradients[i] = ty_tensor_retain(found[i]);

@@ -122,17 +122,12 @@ ty_status ty_replace_file(ty_runtime *rt, const char *path, ty_status (*write)(t
   return status;
 }
 
-typedef struct span {
-  const void *bytes;
-  size_t size;
-} span;
-
 static ty_status write_span(ty_stream *stream, const void *context) {
-  const span *contents = context;
-  return ty_stream_write(stream, contents->bytes, contents->size);
+  const ty_span *contents = context;
+  return ty_stream_write(stream, contents->data, contents->size);
 }
 
 ty_status ty_save_bytes(ty_runtime *rt, const char *path, const void *bytes, size_t size) {
   TY_REQUIRE(rt && path && bytes);
-  return ty_fail_within(ty_replace_file(rt, path, write_span, &(span){bytes, size}), path);
+  return ty_fail_within(ty_replace_file(rt, path, write_span, &(ty_span){(void *)bytes, size}), path);
 }

@@ -139,7 +139,7 @@ static ty_tensor **join(ty_scope *s, ty_graph *parent, const joint *j, const ty_
   for (int which = 0; which < 2; which++) {
     for (int i = 0; i < j->children[which]->variable_count; i++) {
       ty_variable *variable = j->children[which]->variables[i].variable;
-      if (is_new(&list, variable)) append(&list, ty_apply(s, "read", TY_NONE, TY_WITH(TY_VARIABLE(variable))));
+      if (is_new(&list, variable)) append(&list, ty_value_in(s, variable));
     }
   }
   ty_attr attrs[] = {

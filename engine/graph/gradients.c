@@ -39,8 +39,6 @@ static ty_status node_backward(const ty_node *node, ty_map *gradients) {
   return status == TY_OK ? TY_OK : ty_fail(status, "node '%s': %s", node->name, ty_error_message());
 }
 
-static const void *key_of(ty_source source) { return source.tensor ? (void *)source.tensor : (void *)source.variable; }
-
 typedef struct walk {
   const ty_graph *graph;
   ty_tensor *const *results, *const *seeds; /* a null seed is zero */
@@ -52,8 +50,8 @@ typedef struct walk {
 
 static ty_status track(ty_runtime *rt, walk *w, int node_count) {
   for (int i = 0; i < w->source_count; i++) {
-    TY_TRY(ty_map_add(rt, &w->gradients, key_of(w->sources[i])));
-    TY_TRY(ty_map_add(rt, &w->found, key_of(w->sources[i])));
+    TY_TRY(ty_map_add(rt, &w->gradients, ty_source_key(w->sources[i])));
+    TY_TRY(ty_map_add(rt, &w->found, ty_source_key(w->sources[i])));
   }
   for (int i = 0; i < node_count; i++) {
     const ty_record *record = &w->graph->nodes[i]->record;
@@ -76,23 +74,18 @@ static void walk_back(ty_scope *s, walk w, ty_tensor **gradients) {
     if (!ty_call_reads_tracked(&node->record.call, &w.gradients)) continue;
     for (int k = 0; k < node->record.call.output_count; k++) {
       ty_map_entry *source = ty_map_find(&w.found, node->record.outputs[k]);
-      if (source) source->value = ty_scope_adopt(s, ty_tensor_retain(ty_map_find(&w.gradients, source->key)->value));
+      if (source) source->value = ty_scope_adopt(s, ty_tensor_retain(ty_map_get(&w.gradients, source->key)));
     }
     if (s->status == TY_OK) s->status = node_backward(node, &w.gradients);
   }
   for (int i = 0; i < w.source_count && s->status == TY_OK; i++) {
-    ty_tensor *passed = ty_map_find(&w.found, key_of(w.sources[i]))->value;
+    ty_tensor *passed = ty_map_get(&w.found, ty_source_key(w.sources[i]));
     gradients[i] =
-        passed ? passed : ty_scope_adopt(s, ty_tensor_retain(ty_map_find(&w.gradients, key_of(w.sources[i]))->value));
+        passed ? passed : ty_scope_adopt(s, ty_tensor_retain(ty_map_get(&w.gradients, ty_source_key(w.sources[i]))));
   }
   for (size_t i = 0; i < w.gradients.capacity; i++) ty_tensor_release(w.gradients.entries[i].value);
   ty_free(w.gradients.entries);
   ty_free(w.found.entries);
-}
-
-static ty_tensor *zeros_for(ty_scope *s, ty_source source) {
-  return OP("zeros_like",
-            source.tensor ? source.tensor : ty_apply(s, "read", TY_NONE, TY_WITH(TY_VARIABLE(source.variable))));
 }
 
 static ty_status check_float(const char *what, ty_dtype dtype) {
@@ -114,15 +107,14 @@ void ty_graph_gradients(ty_scope *s, ty_tensor *const *results, ty_tensor *const
   }
   for (int i = 0; i < result_count && s->status == TY_OK; i++) {
     s->status = check_float("a result", ty_tensor_dtype(results[i]));
-    planted[i] =
-        seeds && seeds[i] ? OP("broadcast_to", seeds[i], ty_shape_of(s, results[i])) : OP("ones_like", results[i]);
+    planted[i] = ty_seed_for(s, results[i], seeds ? seeds[i] : NULL);
     if (s->status == TY_OK && (!ty_node_of(results[i]) || ty_node_of(results[i])->graph != graph))
       s->status =
           TY_INVALID("gradients: a result must be a tensor of the graph, or of the loop or branch, being built");
   }
   walk_back(s, (walk){graph, results, planted, result_count, sources, source_count, {0}, {0}}, gradients);
   for (int i = 0; i < source_count && s->status == TY_OK; i++)
-    if (!gradients[i]) gradients[i] = zeros_for(s, sources[i]);
+    if (!gradients[i]) gradients[i] = ty_zeros_for(s, sources[i]);
   if (s->status != TY_OK) ty_graph_truncate(graph, before);
 }
 
@@ -144,8 +136,7 @@ static bool list_sources(const ty_backward *back, control_gradient *g) {
   if (child_of(back, 0)->has_recalls || child_of(back, 1)->has_recalls)
     ty_scope_check(
         s, ty_fail(TY_UNIMPLEMENTED, "the gradient of a loop or a branch has no gradient of its own in a graph"));
-  *g = (control_gradient){back, (ty_source *)ty_scope_slots(s, 2 * call->input_count),
-                          (int *)ty_scope_slots(s, call->input_count), 0, 0};
+  *g = (control_gradient){back, ARRAY_OF(ty_source, call->input_count), ARRAY_OF(int, call->input_count), 0, 0};
   const ty_graph *body = child_of(back, TY_SECOND_CHILD);
   int first_variable = call->input_count - (int)call->attrs[TY_VARIABLE_COUNT].integer;
   for (int slot = 0; slot < call->input_count && s->status == TY_OK; slot++) {
@@ -176,7 +167,7 @@ static void step_back(ty_scope *s, void *context, ty_tensor *const *values, ty_t
   for (int i = 0; i < g->count; i++) {
     ty_tensor **gradient = &results[1 + i];
     if (i >= g->parameter_count) *gradient = *gradient ? ADD(values[1 + i], *gradient) : values[1 + i];
-    else if (!*gradient) *gradient = zeros_for(s, g->sources[i]);
+    else if (!*gradient) *gradient = ty_zeros_for(s, g->sources[i]);
   }
 }
 
@@ -185,7 +176,7 @@ void ty_while_gradient(const ty_backward *back) {
   control_gradient g;
   if (!list_sources(back, &g)) return;
   ty_tensor **values = ty_scope_slots(s, g.count + 1), **outputs = ty_scope_slots(s, g.count + 1);
-  ty_shape *shapes = (ty_shape *)ty_scope_slots(s, (g.count + 1) * (int)(sizeof(ty_shape) / sizeof(ty_tensor *)));
+  ty_shape *shapes = ARRAY_OF(ty_shape, g.count + 1);
   if (s->status != TY_OK) return;
   values[0] = back->outputs[back->call->output_count - 1];
   for (int i = 0; i < g.count; i++) {
@@ -203,7 +194,7 @@ static void branch_back(ty_scope *s, const control_gradient *g, const ty_graph *
   walk_back(s, (walk){branch, branch->results, g->back->seeds, branch->result_count, g->sources, g->count, {0}, {0}},
             results);
   for (int i = 0; i < g->count; i++)
-    if (!results[i]) results[i] = zeros_for(s, g->sources[i]);
+    if (!results[i]) results[i] = ty_zeros_for(s, g->sources[i]);
 }
 
 static void true_branch_back(ty_scope *s, void *context, ty_tensor *const *none, ty_tensor **results) {

@@ -144,4 +144,7 @@ void ty_while_gradient(const ty_backward *back);
 void ty_cond_gradient(const ty_backward *back);
 ty_status ty_register_graph_ops(ty_runtime *rt);
 
+/* What two shapes agree on. */
+ty_shape ty_common_shape(const ty_shape *a, const ty_shape *b);
+
 #endif

@@ -30,8 +30,7 @@ static ty_status infer_while(const ty_call *call, ty_layout *outputs) {
   return TY_OK;
 }
 
-/* What both branches agree on. */
-static ty_shape common_shape(const ty_shape *a, const ty_shape *b) {
+ty_shape ty_common_shape(const ty_shape *a, const ty_shape *b) {
   ty_shape shape = ty_unknown_dims(a->rank == b->rank ? a->rank : TY_UNKNOWN);
   for (int axis = 0; axis < shape.rank; axis++)
     if (a->dims[axis] == b->dims[axis]) shape.dims[axis] = a->dims[axis];
@@ -47,7 +46,7 @@ static ty_status infer_cond(const ty_call *call, ty_layout *outputs) {
     const ty_layout *a = &yes->results[i]->layout, *b = &no->results[i]->layout;
     if (a->dtype != b->dtype)
       return TY_INVALID("the branches give %s and %s", ty_dtype_name(a->dtype), ty_dtype_name(b->dtype));
-    outputs[i] = (ty_layout){.dtype = a->dtype, .shape = common_shape(&a->shape, &b->shape)};
+    outputs[i] = (ty_layout){.dtype = a->dtype, .shape = ty_common_shape(&a->shape, &b->shape)};
   }
   outputs[yes->result_count] = (ty_layout){.dtype = TY_BOOL};
   return TY_OK;

@@ -3,6 +3,7 @@
 #include "graph/import.h"
 
 #include "core/text.h"
+#include "ops/compose.h"
 
 /* ---- Loops and branches ---- */
 
@@ -100,8 +101,7 @@ static void copy_second_child(ty_scope *s, void *job, ty_tensor *const *paramete
 
 static ty_node *copy_control(ty_scope *s, importer *im, const ty_node *node, const ty_node_def *def) {
   const ty_graph *body = ty_node_child(node, TY_SECOND_CHILD);
-  ty_shape *shapes =
-      (ty_shape *)ty_scope_slots(s, body->parameter_count * (int)(sizeof(ty_shape) / sizeof(ty_tensor *)));
+  ty_shape *shapes = ARRAY_OF(ty_shape, body->parameter_count);
   if (s->status != TY_OK) return NULL;
   for (int i = 0; i < body->parameter_count; i++) shapes[i] = ty_parameter(body, i)->layout.shape;
   ty_control_copy copy = {def, {copy_first_child, copy_second_child}, &(child_copy){im, node}, .shapes = shapes};
@@ -120,7 +120,7 @@ static bool depends_on_import(const importer *im, const ty_node_def *copied) {
 }
 
 static ty_node *const *copy_ties(ty_scope *s, const importer *im, ty_node *const *nodes, int count) {
-  ty_node **copies = (ty_node **)ty_scope_slots(s, count);
+  ty_node **copies = ARRAY_OF(ty_node *, count);
   for (int i = 0; copies && i < count; i++) copies[i] = copy_of(im, nodes[i]);
   return copies;
 }

@@ -43,6 +43,14 @@ void ty_record_release(ty_record *record) {
   ty_free(record);
 }
 
+ty_tensor *ty_zeros_for(ty_scope *s, ty_source source) {
+  return OP("zeros_like", source.tensor ? source.tensor : ty_value_in(s, source.variable));
+}
+
+ty_tensor *ty_seed_for(ty_scope *s, ty_tensor *result, ty_tensor *seed) {
+  return seed ? OP("broadcast_to", seed, ty_shape_of(s, result)) : OP("ones_like", result);
+}
+
 bool ty_call_reads_tracked(const ty_call *call, const ty_map *tracked) {
   if (call->op->flags & TY_OP_CONSTANT) return false;
   if (call->op->flags & TY_OP_STATEFUL) return ty_map_find(tracked, call->attrs[0].object) != NULL;
@@ -74,7 +82,7 @@ static void apply_rule(ty_scope *s, const ty_record *record, ty_tensor **seeds, 
     return;
   }
   ty_tensor **results = ty_scope_slots(s, call->input_count);
-  bool *wanted = (bool *)ty_scope_slots(s, (int)ty_ceil_div(call->input_count, sizeof(ty_tensor *)));
+  bool *wanted = ARRAY_OF(bool, call->input_count);
   if (s->status != TY_OK) return;
   for (int slot = 0; slot < call->input_count; slot++)
     wanted[slot] = call->inputs[slot] && ty_map_find(gradients, call->inputs[slot]);

@@ -18,6 +18,15 @@ static inline bool ty_attr_is_counted(ty_attr_type type) {
 ty_status ty_record_new(ty_record **out, const ty_call *call, ty_tensor *const *outputs);
 void ty_record_release(ty_record *record);
 
+/* What a source's gradient is kept under; and that gradient where nothing depends on the source. */
+static inline const void *ty_source_key(ty_source source) {
+  return source.tensor ? (void *)source.tensor : (void *)source.variable;
+}
+ty_tensor *ty_zeros_for(ty_scope *s, ty_source source);
+
+/* The gradient that a result starts with. A null seed means ones. */
+ty_tensor *ty_seed_for(ty_scope *s, ty_tensor *result, ty_tensor *seed);
+
 /* Whether a gradient can flow from the call's outputs to a tensor or variable that is a key of `tracked`. */
 bool ty_call_reads_tracked(const ty_call *call, const ty_map *tracked);
 

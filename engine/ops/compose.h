@@ -29,6 +29,14 @@ static inline ty_option ty_list_option(const char *name, const ty_ints *list) {
   return (ty_option){name, TY_ATTR_INTS, {.list = *list}};
 }
 
+/* A zeroed array that lasts as long as the scope. */
+#define ARRAY_OF(type, count) \
+  ((type *)ty_scope_slots(s, (int)ty_ceil_div((int64_t)(count) * (int64_t)sizeof(type), sizeof(ty_tensor *))))
+
+static inline ty_tensor *ty_value_in(ty_scope *s, ty_variable *variable) {
+  return ty_apply(s, "read", TY_NONE, TY_WITH(TY_VARIABLE(variable)));
+}
+
 /* The tensor itself if it has the dtype. */
 ty_tensor *ty_cast(ty_scope *s, ty_tensor *x, ty_dtype dtype);
 

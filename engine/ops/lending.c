@@ -2,7 +2,7 @@
  * call points into it: a read is a copy, and so is whatever an op would have made a view of. */
 #include "ops/lending.h"
 
-#include "ops/dispatch.h"
+#include "ops/compose.h"
 
 ty_status ty_variable_wrap(ty_runtime *rt, ty_variable **out, ty_dtype dtype, const ty_shape *shape, void *data,
                            size_t size, ty_access access) {
@@ -36,7 +36,7 @@ ty_tensor *ty_variable_peek(ty_scope *scope, ty_variable *variable) {
     if (!variable->is_changing) value = ty_tensor_retain(variable->value);
     pthread_mutex_unlock(&variable->lock);
   }
-  return value ? ty_scope_adopt(scope, value) : ty_apply(scope, "read", TY_NONE, TY_WITH(TY_VARIABLE(variable)));
+  return value ? ty_scope_adopt(scope, value) : ty_value_in(scope, variable);
 }
 
 ty_status ty_check_writable(const ty_variable *variable) {

@@ -135,7 +135,7 @@ ty_status ty_variable_read(ty_runtime *rt, ty_tensor **out, ty_variable *variabl
   TY_REQUIRE(out);
   ty_scope scope;
   ty_scope_open(&scope, rt);
-  return ty_scope_close(&scope, out, ty_apply(&scope, "read", TY_NONE, TY_WITH(TY_VARIABLE(variable))));
+  return ty_scope_close(&scope, out, ty_value_in(&scope, variable));
 }
 
 ty_status ty_variable_assign(ty_runtime *rt, ty_variable *variable, ty_tensor *value) {

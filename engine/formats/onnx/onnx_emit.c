@@ -33,7 +33,7 @@ ty_onnx_note *ty_onnx_note_of(ty_onnx_writer *w, const void *object) {
     return &w->spare_note;
   ty_map_entry *entry = ty_map_find(&w->notes, object);
   if (!entry->value) entry->value = ty_onnx_keep(w, NULL, sizeof(ty_onnx_note));
-  return entry->value ? (ty_onnx_note *)entry->value : &w->spare_note;
+  return entry->value ? entry->value : &w->spare_note;
 }
 
 const char *ty_onnx_new_name(ty_onnx_writer *w) {

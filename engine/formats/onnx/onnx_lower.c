@@ -71,7 +71,8 @@ static bool write_standard(ty_onnx_writer *w, const ty_call *call, const char **
   if (outputs) ty_scope_dispatch(&scope, call, outputs);
   for (int i = 0; outputs && i < call->output_count; i++) values[i] = ty_onnx_value(w, outputs[i]);
   ty_status status = ty_scope_close(&scope, NULL, NULL);
-  if (status == TY_OUT_OF_MEMORY || status == TY_CANCELLED) ty_scope_check(&w->scope, status);
+  if (status == TY_OUT_OF_MEMORY || status == TY_CANCELLED || status == TY_DEADLINE_EXCEEDED)
+    ty_scope_check(&w->scope, status);
   if (status != TY_OK) w->open->n_node = before;
   return status == TY_OK;
 }

@@ -20,8 +20,6 @@ void ty_scan(ty_scanner *in, const char *literal) {
   ty_scan_require(in, ty_scan_if(in, literal), *literal == '\n' ? "the end of the line" : "another kind of field");
 }
 
-bool ty_scan_more(ty_scanner *in) { return in->scope->status == TY_OK && !ty_scan_if(in, " ]"); }
-
 int64_t ty_scan_digits(ty_scanner *in, int64_t least, int64_t most) {
   if (!ty_scan_require(in, isdigit((unsigned char)in->next[*in->next == '-']), "an integer")) return least;
   char *end;
@@ -63,7 +61,7 @@ ty_ints ty_scan_ints(ty_scanner *in) {
   ty_ints list = {0};
   if (ty_scan_if(in, " ?")) return (ty_ints){.count = TY_UNKNOWN};
   ty_scan(in, " [");
-  while (ty_scan_more(in) && ty_scan_require(in, list.count < TY_LENGTH(list.values), "a shorter list"))
+  while (!ty_scan_if(in, " ]") && ty_scan_require(in, list.count < TY_LENGTH(list.values), "a shorter list"))
     list.values[list.count++] = ty_scan_integer(in, INT64_MIN, INT64_MAX);
   return list;
 }

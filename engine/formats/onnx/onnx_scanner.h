@@ -18,9 +18,6 @@ bool ty_scan_require(ty_scanner *in, bool condition, const char *wanted);
 bool ty_scan_if(ty_scanner *in, const char *literal);
 void ty_scan(ty_scanner *in, const char *literal);
 
-/* After " [": whether the list has another item. */
-bool ty_scan_more(ty_scanner *in);
-
 /* Only the first has no space before it. */
 int64_t ty_scan_digits(ty_scanner *in, int64_t least, int64_t most);
 int64_t ty_scan_integer(ty_scanner *in, int64_t least, int64_t most);

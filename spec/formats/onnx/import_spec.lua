@@ -170,6 +170,17 @@ describe("imported control flow", function()
     end
   end)
 
+  it("collects a loop's outputs in place, and differentiates through them", function()
+    local body = { { "Cast", "i", "real", to = 1 }, { "Mul", { "x", "real" }, "seen" },
+      inputs = { "i", "go" }, outputs = { "go", "seen" } }
+    local g = models.load { { "Loop", { "count", "" }, "y", body = body }, constants = { count = ints(100) },
+      inputs = { { "x", "float32", { 2 } } }, outputs = "y" }
+    local session, feeds, before = ty.session(g), { x = ty.tensor { 1, 2 } }, ty.memory().forwarded
+    assert.is_true(ty.equal(ty.range(0, 99):unsqueeze(2) * feeds.x, session:run(feeds, "y")))
+    assert.is_true(ty.memory().forwarded - before >= 100)
+    expect.values({ 4950, 4950 }, session:run(feeds, g:gradients(g.outputs[1], g.inputs[1])))
+  end)
+
   it("scans any axis in either direction", function()
     local body = { { "Add", { "total", "item" }, "next" }, inputs = { "total", "item" }, outputs = { "next", "next" } }
     local total, sums = run({ { "Scan", { "zero", "x" }, { "total", "sums" }, body = body, num_scan_inputs = 1,

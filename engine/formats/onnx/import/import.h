@@ -29,10 +29,10 @@ typedef struct ty_onnx_attribute {
   const Onnx__AttributeProto *value;
 } ty_onnx_attribute;
 
-typedef struct ty_onnx_value {
+typedef struct ty_onnx_binding {
   const char *name;
   ty_tensor *tensor;
-} ty_onnx_value;
+} ty_onnx_binding;
 
 /* The values of one graph, or of one call of a function. */
 typedef struct ty_onnx_frame {
@@ -42,7 +42,7 @@ typedef struct ty_onnx_frame {
   Onnx__OperatorSetIdProto *const *opsets;
   size_t opset_count;
   const ty_onnx_node *caller; /* inside a function, the node whose attributes it may refer to */
-  ty_onnx_value *values;      /* a hash table that owns its tensors */
+  ty_onnx_binding *values;    /* a hash table that owns its tensors */
   size_t capacity;
 } ty_onnx_frame;
 
@@ -74,13 +74,13 @@ void ty_onnx_close_frame(ty_onnx_frame *frame);
 ty_status ty_onnx_bind(ty_onnx_frame *frame, const char *name, ty_tensor *tensor);
 
 /* Null if there is no such value. */
-const ty_onnx_value *ty_onnx_find(const ty_onnx_frame *frame, const char *name);
+const ty_onnx_binding *ty_onnx_find(const ty_onnx_frame *frame, const char *name);
 
 /* Gives a named value to the scope. It is null if something is lacking. */
 ty_tensor *ty_onnx_fetch(ty_scope *s, const ty_onnx_frame *frame, const char *name);
 
 /* If the status is TY_UNIMPLEMENTED, lists its message among what is lacking and gives TY_OK. */
-ty_status ty_onnx_note(ty_onnx_importer *importer, ty_status status);
+ty_status ty_onnx_note_lack(ty_onnx_importer *importer, ty_status status);
 
 /* ---- import_model.c ---- */
 
@@ -94,7 +94,9 @@ ty_status ty_onnx_import_nodes(ty_onnx_frame *frame, ty_onnx_body body);
 
 /* ---- import_functions.c ---- */
 
-/* The model's own function that a node calls, or null. */
+void ty_onnx_sort_functions(const Onnx__ModelProto *model);
+
+/* Once they are sorted: the model's own function that a node calls, or null. */
 const Onnx__FunctionProto *ty_onnx_find_function(const ty_onnx_node *n);
 void ty_onnx_call_function(ty_scope *s, const ty_onnx_node *n, const Onnx__FunctionProto *function);
 

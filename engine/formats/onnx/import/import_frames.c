@@ -27,9 +27,9 @@ void ty_onnx_close_frame(ty_onnx_frame *frame) {
   ty_free(frame->values);
 }
 
-static ty_onnx_value *place_of(const ty_onnx_frame *frame, const char *name) {
+static ty_onnx_binding *place_of(const ty_onnx_frame *frame, const char *name) {
   for (size_t at = ty_hash_bytes(TY_HASH_START, name, strlen(name));; at++) {
-    ty_onnx_value *value = &frame->values[at & (frame->capacity - 1)];
+    ty_onnx_binding *value = &frame->values[at & (frame->capacity - 1)];
     if (!value->name || strcmp(value->name, name) == 0) return value;
   }
 }
@@ -37,15 +37,15 @@ static ty_onnx_value *place_of(const ty_onnx_frame *frame, const char *name) {
 ty_status ty_onnx_bind(ty_onnx_frame *frame, const char *name, ty_tensor *tensor) {
   TY_TRY(ty_runtime_check(frame->importer->source->stream->rt));
   if (!name || !*name) return TY_OK;
-  ty_onnx_value *value = place_of(frame, name);
+  ty_onnx_binding *value = place_of(frame, name);
   if (value->name) return TY_DAMAGED("the value '%s' is given twice", name);
-  *value = (ty_onnx_value){name, ty_tensor_retain(tensor)};
+  *value = (ty_onnx_binding){name, ty_tensor_retain(tensor)};
   return TY_OK;
 }
 
-const ty_onnx_value *ty_onnx_find(const ty_onnx_frame *frame, const char *name) {
+const ty_onnx_binding *ty_onnx_find(const ty_onnx_frame *frame, const char *name) {
   for (; frame; frame = frame->outer) {
-    const ty_onnx_value *value = place_of(frame, ty_onnx_text(name));
+    const ty_onnx_binding *value = place_of(frame, ty_onnx_text(name));
     if (value->name) return value;
   }
   return NULL;
@@ -53,12 +53,12 @@ const ty_onnx_value *ty_onnx_find(const ty_onnx_frame *frame, const char *name) 
 
 ty_tensor *ty_onnx_fetch(ty_scope *s, const ty_onnx_frame *frame, const char *name) {
   if (s->status != TY_OK) return NULL;
-  const ty_onnx_value *value = ty_onnx_find(frame, name);
+  const ty_onnx_binding *value = ty_onnx_find(frame, name);
   if (!value) s->status = TY_DAMAGED("no input, initializer or earlier node gives '%s'", ty_onnx_text(name));
   return value ? ty_scope_adopt(s, ty_tensor_retain(value->tensor)) : NULL;
 }
 
-ty_status ty_onnx_note(ty_onnx_importer *importer, ty_status status) {
+ty_status ty_onnx_note_lack(ty_onnx_importer *importer, ty_status status) {
   if (status != TY_UNIMPLEMENTED) return status;
   TY_TRY(ty_runtime_check(importer->source->stream->rt));
   ty_printer *lacks = &importer->lacks;

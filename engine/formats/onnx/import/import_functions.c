@@ -1,25 +1,46 @@
 /* A model's own functions, each imported afresh where it is called. */
 #include "formats/onnx/import/rules.h"
 
+#include <stdlib.h>
+
 /* Fields that came after the schema of IR version 8. */
 enum { NODE_OVERLOAD = 8, FUNCTION_DEFAULT = 11, FUNCTION_OVERLOAD = 13 };
 
-static bool overloads_match(const Onnx__NodeProto *node, const Onnx__FunctionProto *function) {
-  ty_span called = ty_onnx_newer_field(&node->base, NODE_OVERLOAD, 0),
-          defined = ty_onnx_newer_field(&function->base, FUNCTION_OVERLOAD, 0);
-  return called.size == defined.size && (!called.size || memcmp(called.data, defined.data, called.size) == 0);
+typedef struct function_key {
+  const char *name, *domain;
+  ty_span overload;
+} function_key;
+
+static function_key key_of(const void *place) {
+  const Onnx__FunctionProto *function = *(Onnx__FunctionProto *const *)place;
+  return (function_key){ty_onnx_text(function->name), ty_onnx_text(function->domain),
+                        ty_onnx_newer_field(&function->base, FUNCTION_OVERLOAD, 0)};
+}
+
+static int compare_with_key(const void *key, const void *place) {
+  function_key a = *(const function_key *)key, b = key_of(place);
+  int order = strcmp(a.name, b.name);
+  if (!order) order = strcmp(a.domain, b.domain);
+  if (!order) order = (a.overload.size > b.overload.size) - (a.overload.size < b.overload.size);
+  return order || !a.overload.size ? order : memcmp(a.overload.data, b.overload.data, a.overload.size);
+}
+
+static int compare_functions(const void *first, const void *second) {
+  function_key key = key_of(first);
+  return compare_with_key(&key, second);
+}
+
+void ty_onnx_sort_functions(const Onnx__ModelProto *model) {
+  if (model->n_functions) qsort(model->functions, model->n_functions, sizeof(void *), compare_functions);
 }
 
 const Onnx__FunctionProto *ty_onnx_find_function(const ty_onnx_node *n) {
   const Onnx__ModelProto *model = n->frame->importer->model;
-  for (size_t i = 0; i < model->n_functions; i++) {
-    const Onnx__FunctionProto *function = model->functions[i];
-    if (strcmp(ty_onnx_text(function->name), n->proto->op_type) == 0 &&
-        strcmp(ty_onnx_text(function->domain), ty_onnx_text(n->proto->domain)) == 0 &&
-        overloads_match(n->proto, function))
-      return function;
-  }
-  return NULL;
+  if (!model->n_functions) return NULL;
+  function_key key = {n->proto->op_type, ty_onnx_text(n->proto->domain),
+                      ty_onnx_newer_field(&n->proto->base, NODE_OVERLOAD, 0)};
+  Onnx__FunctionProto **found = bsearch(&key, model->functions, model->n_functions, sizeof(void *), compare_with_key);
+  return found ? *found : NULL;
 }
 
 /* Lists the attributes of the call, and after them the defaults of the function, which the list owns. */
@@ -57,7 +78,7 @@ static void import_call(ty_scope *s, const ty_onnx_node *n, ty_onnx_frame *frame
       return;
     /* Such a graph reads the names of the caller, which the function's own could hide. */
     if (n->attributes[i].value->g)
-      s->status = ty_onnx_note(frame->importer, ty_fail(TY_UNIMPLEMENTED, "graphs as attributes of a function"));
+      s->status = ty_onnx_note_lack(frame->importer, ty_fail(TY_UNIMPLEMENTED, "graphs as attributes of a function"));
   }
   if (!EXPECT(n->proto->n_input <= function->n_input && n->proto->n_output <= function->n_output,
               "the function has fewer inputs or outputs"))

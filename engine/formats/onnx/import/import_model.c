@@ -6,7 +6,7 @@
 static ty_onnx_body body_of(const Onnx__GraphProto *graph) { return (ty_onnx_body){graph->node, graph->n_node}; }
 
 static ty_status bind_result(ty_onnx_frame *frame, const char *name, ty_scope *s, ty_tensor *tensor) {
-  ty_status status = ty_onnx_note(frame->importer, s->status);
+  ty_status status = ty_onnx_note_lack(frame->importer, s->status);
   if (status == TY_OK) status = ty_onnx_bind(frame, name, tensor);
   else status = ty_fail(status, "'%s': %s", ty_onnx_text(name), ty_error_message());
   ty_scope_close(s, NULL, NULL);
@@ -24,7 +24,7 @@ static ty_status open_graph(ty_onnx_frame *frame, const Onnx__GraphProto *graph)
   }
   for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
     const Onnx__TensorProto *values = graph->sparse_initializer[i]->values;
-    TY_TRY(ty_onnx_note(frame->importer, ty_fail(TY_UNIMPLEMENTED, "sparse initializers")));
+    TY_TRY(ty_onnx_note_lack(frame->importer, ty_fail(TY_UNIMPLEMENTED, "sparse initializers")));
     TY_TRY(ty_onnx_bind(frame, values ? values->name : NULL, NULL));
   }
   return TY_OK;
@@ -109,7 +109,7 @@ static ty_status add_outputs(ty_onnx_frame *frame, ty_loaded_graph *loaded, cons
     ty_scope scope;
     ty_scope_open(&scope, graph->runtime);
     loaded->outputs[loaded->file.output_count++] = named_output(&scope, frame, graph, proto->output[i]);
-    TY_TRY(ty_onnx_note(frame->importer, ty_scope_close(&scope, NULL, NULL)));
+    TY_TRY(ty_onnx_note_lack(frame->importer, ty_scope_close(&scope, NULL, NULL)));
   }
   return TY_OK;
 }
@@ -137,7 +137,7 @@ static ty_status refuse(const ty_printer *lacks) {
 static ty_status import_root(ty_onnx_frame *frame, ty_loaded_graph *loaded, const Onnx__ModelProto *model) {
   TY_TRY(open_graph(frame, model->graph));
   if (model->ir_version > TY_ONNX_NEWEST_IR_VERSION)
-    TY_TRY(ty_onnx_note(frame->importer, ty_fail(TY_UNIMPLEMENTED, "IR version %" PRId64, model->ir_version)));
+    TY_TRY(ty_onnx_note_lack(frame->importer, ty_fail(TY_UNIMPLEMENTED, "IR version %" PRId64, model->ir_version)));
   spare_output_names(loaded->file.graph, model->graph);
   TY_TRY(add_inputs(frame, model->graph));
   TY_TRY(ty_onnx_import_nodes(frame, body_of(model->graph)));
@@ -149,6 +149,7 @@ static ty_status import_root(ty_onnx_frame *frame, ty_loaded_graph *loaded, cons
 ty_status ty_onnx_import(ty_loaded_graph *loaded, const Onnx__ModelProto *model, const ty_onnx_source *source) {
   ty_onnx_importer importer = {source, model, .lacks = {.runtime = source->stream->rt}};
   ty_onnx_frame frame = {&importer, .opsets = model->opset_import, .opset_count = model->n_opset_import};
+  ty_onnx_sort_functions(model);
   ty_status status = import_root(&frame, loaded, model);
   ty_onnx_close_frame(&frame);
   ty_free(importer.lacks.chars);

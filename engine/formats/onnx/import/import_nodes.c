@@ -55,8 +55,8 @@ static bool understands_attributes(ty_scope *s, const ty_onnx_node *n) {
       if (ty_onnx_find_attribute(n, attribute->name) == attribute->value) continue;
       s->status = TY_DAMAGED("the attribute '%s' is given twice", attribute->name);
     } else {
-      s->status = ty_onnx_note(n->frame->importer,
-                               ty_fail(TY_UNIMPLEMENTED, "%s with the attribute %s", n->row->name, attribute->name));
+      s->status = ty_onnx_note_lack(
+          n->frame->importer, ty_fail(TY_UNIMPLEMENTED, "%s with the attribute %s", n->row->name, attribute->name));
     }
     understands = false;
   }
@@ -156,7 +156,7 @@ static void import_node(ty_scope *s, ty_onnx_node *n) {
   is_whole = n->row && understands_attributes(s, n) && is_whole;
   if (is_whole) apply_rule(s, n);
   if (is_whole && s->status != TY_UNIMPLEMENTED) return;
-  s->status = ty_onnx_note(n->frame->importer, s->status);
+  s->status = ty_onnx_note_lack(n->frame->importer, s->status);
   memset(n->outputs, 0, (size_t)n->output_count * sizeof(ty_tensor *));
   survey_children(s, n);
 }

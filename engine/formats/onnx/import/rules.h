@@ -6,7 +6,7 @@
 #include "formats/onnx/import/import.h"
 
 /* Gives the first output, and sets any others. */
-typedef ty_tensor *ty_onnx_rule(ty_scope *s, const ty_onnx_node *n);
+typedef ty_tensor *ty_onnx_import_rule(ty_scope *s, const ty_onnx_node *n);
 
 /* A signature such as "WW|Wi>T." has a letter for each input, of which those after | are optional, and for each output.
  * A * repeats the letter before it. The inputs in capitals share one dtype.
@@ -20,7 +20,7 @@ typedef struct ty_onnx_operator {
   int first, last; /* opsets */
   const char *signature;
   const char *attributes; /* all that the rule understands */
-  ty_onnx_rule *rule;
+  ty_onnx_import_rule *rule;
   const char *op; /* for a rule that serves several rows */
 } ty_onnx_operator;
 
@@ -145,7 +145,7 @@ ty_tensor *ty_onnx_along(ty_scope *s, const ty_onnx_node *n, ty_tensor *axis, ty
 /* ---- Rules that other families build on ---- */
 
 /* The row's op on the inputs as they are. */
-ty_onnx_rule ty_onnx_same_op;
+ty_onnx_import_rule ty_onnx_same_op;
 
 /* Pads every axis by a list of amounts at each end. Negative ones cut. */
 ty_tensor *ty_onnx_pad(ty_scope *s, ty_tensor *x, ty_tensor *before, ty_tensor *after, ty_tensor *value,
@@ -153,6 +153,13 @@ ty_tensor *ty_onnx_pad(ty_scope *s, ty_tensor *x, ty_tensor *before, ty_tensor *
 
 /* Removes axes of length 1, which need not be constants. */
 ty_tensor *ty_onnx_squeeze(ty_scope *s, ty_tensor *x, ty_tensor *axes);
+
+/* The activations that recurrent cells can name too. */
+ty_tensor *ty_onnx_leaky_relu(ty_scope *s, ty_tensor *x, ty_tensor *slope);
+ty_tensor *ty_onnx_thresholded_relu(ty_scope *s, ty_tensor *x, double threshold);
+ty_tensor *ty_onnx_elu(ty_scope *s, ty_tensor *x, double alpha, double width);
+ty_tensor *ty_onnx_ramp(ty_scope *s, ty_tensor *x, double slope, double middle);
+ty_tensor *ty_onnx_softsign(ty_scope *s, ty_tensor *x);
 
 /* Keys' cubic filter. */
 ty_tensor *ty_onnx_cubic_weight(ty_scope *s, ty_tensor *distance, double a);

@@ -3,38 +3,50 @@
 
 static ty_tensor *is_positive(ty_scope *s, ty_tensor *x) { return OP("gt", x, WHOLE(0)); }
 
+ty_tensor *ty_onnx_leaky_relu(ty_scope *s, ty_tensor *x, ty_tensor *slope) {
+  return WHERE(OP("lt", x, WHOLE(0)), MUL(x, slope), x);
+}
+
 static ty_tensor *leaky_relu(ty_scope *s, const ty_onnx_node *n) {
-  return WHERE(OP("lt", IN(0), WHOLE(0)), MUL(IN(0), IN(1) ? IN(1) : NUMBER(REAL("alpha", 0.01F))), IN(0));
+  return ty_onnx_leaky_relu(s, IN(0), IN(1) ? IN(1) : NUMBER(REAL("alpha", 0.01F)));
 }
 
 /* x where it is positive, and alpha * (exp(x / width) - 1) elsewhere. */
-static ty_tensor *exponential(ty_scope *s, ty_tensor *x, double alpha, double width) {
+ty_tensor *ty_onnx_elu(ty_scope *s, ty_tensor *x, double alpha, double width) {
   ty_tensor *below = WHERE(is_positive(s, x), WHOLE(0), width == 1 ? x : DIV(x, NUMBER(width)));
   return WHERE(is_positive(s, x), x, MUL(OP("expm1", below), NUMBER(alpha)));
 }
 
-static ty_tensor *elu(ty_scope *s, const ty_onnx_node *n) { return exponential(s, IN(0), REAL("alpha", 1), 1); }
+static ty_tensor *elu(ty_scope *s, const ty_onnx_node *n) { return ty_onnx_elu(s, IN(0), REAL("alpha", 1), 1); }
 static ty_tensor *celu(ty_scope *s, const ty_onnx_node *n) {
-  return exponential(s, IN(0), REAL("alpha", 1), REAL("alpha", 1));
+  return ty_onnx_elu(s, IN(0), REAL("alpha", 1), REAL("alpha", 1));
 }
 
 static ty_tensor *selu(ty_scope *s, const ty_onnx_node *n) {
-  return MUL(exponential(s, IN(0), REAL("alpha", 1.6732632F), 1), NUMBER(REAL("gamma", 1.050701F)));
+  return MUL(ty_onnx_elu(s, IN(0), REAL("alpha", 1.6732632F), 1), NUMBER(REAL("gamma", 1.050701F)));
 }
 
-static ty_tensor *ramp(ty_scope *s, ty_tensor *x, double slope, double middle) {
+ty_tensor *ty_onnx_ramp(ty_scope *s, ty_tensor *x, double slope, double middle) {
   return OP("clamp", ADD(MUL(x, NUMBER(slope)), NUMBER(middle)), WHOLE(0), WHOLE(1));
 }
 
 static ty_tensor *hard_sigmoid(ty_scope *s, const ty_onnx_node *n) {
-  return ramp(s, IN(0), REAL("alpha", 0.2F), REAL("beta", 0.5));
+  return ty_onnx_ramp(s, IN(0), REAL("alpha", 0.2F), REAL("beta", 0.5));
 }
-static ty_tensor *hard_swish(ty_scope *s, const ty_onnx_node *n) { return MUL(IN(0), ramp(s, IN(0), 1.0 / 6, 0.5)); }
+static ty_tensor *hard_swish(ty_scope *s, const ty_onnx_node *n) {
+  return MUL(IN(0), ty_onnx_ramp(s, IN(0), 1.0 / 6, 0.5));
+}
 static ty_tensor *mish(ty_scope *s, const ty_onnx_node *n) { return MUL(IN(0), OP("tanh", OP("softplus", IN(0)))); }
-static ty_tensor *softsign(ty_scope *s, const ty_onnx_node *n) { return DIV(IN(0), ADD(OP("abs", IN(0)), WHOLE(1))); }
+
+ty_tensor *ty_onnx_softsign(ty_scope *s, ty_tensor *x) { return DIV(x, ADD(OP("abs", x), WHOLE(1))); }
+static ty_tensor *softsign(ty_scope *s, const ty_onnx_node *n) { return ty_onnx_softsign(s, IN(0)); }
+
+ty_tensor *ty_onnx_thresholded_relu(ty_scope *s, ty_tensor *x, double threshold) {
+  return WHERE(OP("gt", x, NUMBER(threshold)), x, WHOLE(0));
+}
 
 static ty_tensor *thresholded_relu(ty_scope *s, const ty_onnx_node *n) {
-  return WHERE(OP("gt", IN(0), NUMBER(REAL("alpha", 1))), IN(0), WHOLE(0));
+  return ty_onnx_thresholded_relu(s, IN(0), REAL("alpha", 1));
 }
 
 static ty_tensor *shrink(ty_scope *s, const ty_onnx_node *n) {

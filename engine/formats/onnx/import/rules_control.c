@@ -50,12 +50,9 @@ typedef struct loop {
 
 /* Forgets whatever the next value's shape does not share. */
 static void widen(loop *l, int index, const ty_tensor *next) {
-  ty_shape *shape = &l->shapes[index], before = *shape;
-  const ty_shape *other = ty_tensor_shape(next);
-  if (shape->rank != other->rank) shape->rank = TY_UNKNOWN;
-  for (int axis = 0; axis < shape->rank; axis++)
-    if (shape->dims[axis] != other->dims[axis]) shape->dims[axis] = TY_UNKNOWN;
-  l->has_widened |= !ty_shape_equal(&before, shape);
+  ty_shape before = l->shapes[index];
+  l->shapes[index] = ty_common_shape(&before, ty_tensor_shape(next));
+  l->has_widened |= !ty_shape_equal(&before, &l->shapes[index]);
 }
 
 /* Abandons the loop being built if a value has outgrown its shape. */
@@ -84,13 +81,30 @@ static ty_tensor **run_body(ty_scope *s, const loop *l, ty_tensor *const *inputs
   return s->status == TY_OK ? outputs : NULL;
 }
 
-/* ---- Loop. Its first state is the condition. Each collected output is two values: all its elements so far, and the
- * shape of one iteration's. ---- */
+/* ---- Loop. Its first state is the condition. ---- */
+
+/* The values for each collected output: room for its elements, how many are there so far, and one iteration's shape. */
+enum { ROOM, USED, ITEM_SHAPE, VALUES_TO_COLLECT };
 
 static void goes_on(ty_scope *s, void *context, ty_tensor *const *values, ty_tensor **results) {
   const ty_onnx_node *n = ((const loop *)context)->node;
   ty_tensor *is_asked = IN(1) ? values[1] : CAST(WHOLE(1), TY_BOOL);
   results[0] = IN(0) ? OP("band", is_asked, OP("lt", values[0], SCALAR(IN(0)))) : is_asked;
+}
+
+/* The room at least doubles, so that all the copying takes time in proportion to the elements. */
+static ty_tensor *enlarged(ty_scope *s, const ty_onnx_node *n, ty_tensor *room, int axis, const void *needed) {
+  (void)n;
+  ty_tensor *more = ty_unsqueeze(s, (ty_tensor *)needed, 0);
+  return JOIN(axis, room, OP_WITH("zeros", (more), TY_INT("dtype", ty_tensor_dtype(room))));
+}
+
+static void collect(ty_scope *s, const ty_onnx_node *n, ty_tensor *item, ty_tensor *const *old, ty_tensor **next) {
+  ty_tensor *elements = OP("flatten", item), *count = DIM(elements, 0);
+  next[USED] = ADD(old[USED], count);
+  ty_tensor *room = ty_onnx_when(s, n, OP("gt", next[USED], DIM(old[ROOM], 0)), enlarged, old[ROOM], 0, next[USED]);
+  next[ROOM] = OP("update_slice", room, elements, old[USED], count);
+  next[ITEM_SHAPE] = ty_shape_of(s, item);
 }
 
 static void iterate(ty_scope *s, void *context, ty_tensor *const *values, ty_tensor **results) {
@@ -99,10 +113,8 @@ static void iterate(ty_scope *s, void *context, ty_tensor *const *values, ty_ten
   if (!outputs) return;
   results[0] = ADD(values[0], WHOLE(1));
   for (int i = 0; i < l->states; i++) results[1 + i] = i ? outputs[i] : SCALAR(outputs[0]);
-  for (int i = 0, at = 1 + l->states; i < l->collected; i++, at += 2) {
-    results[at] = JOIN(0, values[at], OP("flatten", outputs[l->states + i]));
-    results[at + 1] = ty_shape_of(s, outputs[l->states + i]);
-  }
+  for (int i = 0, at = 1 + l->states; i < l->collected; i++, at += VALUES_TO_COLLECT)
+    collect(s, l->node, outputs[l->states + i], values + at, results + at);
   check_shapes(s, l, results);
 }
 
@@ -118,22 +130,23 @@ static ty_tensor *loop_rule(ty_scope *s, const ty_onnx_node *n) {
   if (!IN(0) && !IN(1)) return LACK("neither a count nor a condition");
   if (!(l.body = child_of(s, n, "body", 1 + l.states, (int)ty_max(l.states, 1 + n->output_count)))) return NULL;
   l.collected = (int)ty_max(1 + n->output_count - l.states, 0);
-  l.count = 1 + l.states + 2 * l.collected;
+  l.count = 1 + l.states + VALUES_TO_COLLECT * l.collected;
   if (!(l.initial = ty_scope_slots(s, l.count))) return NULL;
   l.initial[0] = INT64(0);
   l.initial[1] = IN(1) ? SCALAR(IN(1)) : CAST(WHOLE(1), TY_BOOL);
   for (int i = 2; i <= l.states; i++) l.initial[i] = IN(i);
   /* A trial of the first iteration tells the dtypes. Nothing reads it, so it never runs. */
   ty_tensor **trial = l.collected ? run_body(s, &l, l.initial) : NULL;
-  for (int i = 0, at = 1 + l.states; trial && i < l.collected; i++, at += 2) {
-    l.initial[at] = OP_WITH("zeros", (INT_LIST(0)), TY_INT("dtype", ty_tensor_dtype(trial[l.states + i])));
-    l.initial[at + 1] = least_shape(s, trial[l.states + i]);
+  for (int i = 0, at = 1 + l.states; trial && i < l.collected; i++, at += VALUES_TO_COLLECT) {
+    l.initial[at + ROOM] = OP_WITH("zeros", (INT_LIST(0)), TY_INT("dtype", ty_tensor_dtype(trial[l.states + i])));
+    l.initial[at + USED] = INT64(0);
+    l.initial[at + ITEM_SHAPE] = least_shape(s, trial[l.states + i]);
   }
   ty_tensor **last = build_loop(s, &l, goes_on, iterate);
-  for (int i = 0; last && i < n->output_count; i++) {
-    int at = 2 + i + (int)ty_max(1 + i - l.states, 0);
-    n->outputs[i] = 1 + i < l.states ? last[at] : RESHAPE(last[at], last[0], last[at + 1]);
-  }
+  for (int i = 0; last && i < ty_min(l.states - 1, n->output_count); i++) n->outputs[i] = last[2 + i];
+  for (int i = 0, at = 1 + l.states; last && i < l.collected; i++, at += VALUES_TO_COLLECT)
+    n->outputs[l.states - 1 + i] =
+        RESHAPE(SLICE(last[at + ROOM], WHOLE(0), last[at + USED], 0), last[0], last[at + ITEM_SHAPE]);
   return n->outputs[0];
 }
 

@@ -57,15 +57,14 @@ static void read_activations(ty_scope *s, const ty_onnx_node *n, pass *p, int di
 
 static ty_tensor *activate(ty_scope *s, const activation *f, ty_tensor *x) {
   static const char *const ops[] = {"relu", "tanh", "sigmoid", "softplus"};
-  ty_tensor *alpha = NUMBER(f->alpha), *beta = NUMBER(f->beta), *zero = WHOLE(0);
   switch (f->kind) {
-  case SOFTSIGN: return DIV(x, ADD(OP("abs", x), WHOLE(1)));
-  case LEAKY: return WHERE(OP("lt", x, zero), MUL(x, alpha), x);
-  case THRESHOLDED: return WHERE(OP("gt", x, alpha), x, zero);
-  case ELU: return WHERE(OP("lt", x, zero), MUL(OP("expm1", OP("minimum", x, zero)), alpha), x);
-  case HARD_SIGMOID: return OP("clamp", ADD(MUL(x, alpha), beta), zero, WHOLE(1));
-  case AFFINE: return ADD(MUL(x, alpha), beta);
-  case SCALED_TANH: return MUL(OP("tanh", MUL(x, beta)), alpha);
+  case SOFTSIGN: return ty_onnx_softsign(s, x);
+  case LEAKY: return ty_onnx_leaky_relu(s, x, NUMBER(f->alpha));
+  case THRESHOLDED: return ty_onnx_thresholded_relu(s, x, f->alpha);
+  case ELU: return ty_onnx_elu(s, x, f->alpha, 1);
+  case HARD_SIGMOID: return ty_onnx_ramp(s, x, f->alpha, f->beta);
+  case AFFINE: return ADD(MUL(x, NUMBER(f->alpha)), NUMBER(f->beta));
+  case SCALED_TANH: return MUL(OP("tanh", MUL(x, NUMBER(f->beta))), NUMBER(f->alpha));
   default: return OP(ops[f->kind], x);
   }
 }
