@@ -104,7 +104,7 @@ DEVICE = Row(
     allowance=3,
 )
 
-# Name, Tycho, PyTorch, NumPy. x and y are square, p is positive, `row` has one row, and `rows` counts from 0.
+# Name, Tycho, PyTorch, NumPy. x and y are square, p is positive, k is int16, `row` has one row, and `rows` counts from 0.
 FAMILIES = [
     ("add", "x + y", "x + y", "x + y"),
     ("scale", "x * 2", "x * 2", "x * 2"),
@@ -113,6 +113,9 @@ FAMILIES = [
     ("compare", "x:gt(y)", "x > y", "x > y"),
     ("where", "ty.where(mask, x, y)", "torch.where(mask, x, y)", "np.where(mask, x, y)"),
     ("clamp", "x:clamp(-1, 1)", "x.clamp(-1, 1)", "x.clip(-1, 1)"),
+    ("add int16", "k + k", "k + k", "k + k"),
+    ("compare int16", "k:lt(3)", "k < 3", "k < 3"),
+    ("divide int16", "k // 7", "k // 7", "k // 7"),
     ("exp", "x:exp()", "x.exp()", "np.exp(x)"),
     ("log", "p:log()", "p.log()", "np.log(p)"),
     ("sqrt", "p:sqrt()", "p.sqrt()", "np.sqrt(p)"),
@@ -123,6 +126,9 @@ FAMILIES = [
     ("astype", "x:astype 'int32'", "x.int()", "x.astype(np.int32)"),
     ("clone", "x:clone()", "x.clone(memory_format=torch.contiguous_format)", "x.copy()"),
     ("fill", "ty.ones_like(x)", "torch.ones_like(x)", "np.ones_like(x)"),
+    ("range", "ty.range(0, #x * #x - 1)", "torch.arange(float(x.numel()))", "np.arange(x.size, dtype=np.float32)"),
+    ("tril", "x:tril()", "x.tril()", "np.tril(x)"),
+    ("tile", "x:tile { 1, 2 }", "x.tile(1, 2)", "np.tile(x, (1, 2))"),
     ("sum", "x:sum()", "x.sum()", "x.sum()"),
     ("sum rows", "x:sum(2)", "x.sum(1)", "x.sum(1)"),
     ("max rows", "x:max(2)", "x.amax(1)", "x.max(1)"),
@@ -144,6 +150,7 @@ FAMILIES = [
     ("argsort", "x:gather(x:argsort(2), 2)", "x.gather(1, x.argsort(1))", "np.take_along_axis(x, x.argsort(1), 1)"),
     ("topk", "x:topk(5, 2)", "x.topk(5, 1)[0]", None),
     ("tables", "ty.tensor(x:totable())", "torch.tensor(x.tolist())", "np.array(x.tolist(), np.float32)"),
+    ("randperm", "ty.randperm(#x * #x)", "torch.randperm(x.numel())", "rng.permutation(x.size)"),
     ("randn", "ty.randn(x.shape)", "torch.randn(x.shape)", "rng.standard_normal(x.shape, np.float32)"),
 ]
 
@@ -155,6 +162,7 @@ def family_inputs(side, layout):
         rng = np.random.default_rng(1)
         x = normal(side, side)
         arrays = {"x": x, "y": normal(side, side, seed=1), "p": np.abs(x) + 1, "mask": x > 0}
+        arrays["k"] = (x * 100).astype(np.int16)
         inputs = {name: (array, layout) for name, array in arrays.items()}
         others = {"row": normal(side), "rows": rng.integers(0, side, side), "at": rng.integers(0, side, (side, side))}
         others["column"] = normal(side, 1)
@@ -172,5 +180,5 @@ def family_rows():
                     f"{name} {side}x{side}{' transposed' if layout == 'transposed' else ''}",
                     family_inputs(side, layout),
                     everywhere(tycho, torch, numpy, None, None),
-                    tolerance=None if name == "randn" else 1e-4,
+                    tolerance=None if name.startswith("rand") else 1e-4,
                 )

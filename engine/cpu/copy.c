@@ -12,12 +12,20 @@ typedef struct copy_job {
   ty_tiling tiling;
 } copy_job;
 
+/* Small planes are a patch each, and those that follow along the next axis are found without dividing. */
 static void copy_patches(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const copy_job *job = context;
   const ty_walk *walk = &job->walk;
-  for (int64_t number = begin; number < end; number++) {
-    int64_t offsets[TY_MAX_PROGRAM_INPUTS];
-    ty_patch patch = ty_walk_patch(walk, &job->tiling, number, offsets);
+  bool is_by_planes = walk->rank > 2 && job->tiling.across * job->tiling.down == 1;
+  int64_t offsets[TY_MAX_PROGRAM_INPUTS];
+  ty_patch patch = {0};
+  for (int64_t number = begin, planes_left = 0; number < end; number++) {
+    if (planes_left) {
+      offsets[TO] += walk->strides[TO][2], offsets[FROM] += walk->strides[FROM][2], planes_left--;
+    } else {
+      patch = ty_walk_patch(walk, &job->tiling, number, offsets);
+      if (is_by_planes) planes_left = walk->dims[2] - 1 - number % walk->dims[2];
+    }
     if (ty_poll(&worker->poller, (double)(patch.rows * patch.columns))) return;
     job->moving->copy(
         (ty_block){ty_element_at(job->to, offsets[TO]), walk->strides[TO][1], walk->strides[TO][0]},
@@ -32,8 +40,7 @@ static void swap(int64_t *a, int64_t *b) {
   *b = held;
 }
 
-/* If the source is contiguous along an outer axis, makes that the rows, so that a patch uses whole lines of both sides.
- */
+/* If the source is contiguous along an outer axis, makes that the rows, so that a patch uses whole lines of both. */
 static bool arrange_transposition(ty_walk *walk) {
   for (int axis = 1; axis < walk->rank && ty_abs(walk->strides[FROM][0]) > 1; axis++) {
     if (walk->strides[FROM][axis] != 1) continue;
@@ -67,11 +74,11 @@ ty_status ty_cpu_copy(const ty_launch *launch, const ty_layout *to, const ty_lay
   int order[TY_MAX_RANK];
   ty_layout_order(to, order);
   ty_walk_over(&job.walk, &to->shape, order, (ty_layout[]){*to, *from}, 2);
-  int64_t widest = PATCH_ELEMENTS;
-  if (arrange_transposition(&job.walk)) widest = ty_max(TRANSPOSED_SIDE, PATCH_ELEMENTS / ty_max(job.walk.dims[1], 1));
-  int64_t columns = ty_max(1, ty_min(job.walk.dims[0], widest)), rows = ty_min(PATCH_ELEMENTS / columns, 4096);
+  int64_t widest = PATCH_ELEMENTS, *dims = job.walk.dims;
+  if (arrange_transposition(&job.walk)) widest = ty_max(TRANSPOSED_SIDE, PATCH_ELEMENTS / ty_max(dims[1], 1));
+  int64_t columns = ty_max(1, ty_min(dims[0], widest)), rows = ty_min(PATCH_ELEMENTS / columns, 4096);
   job.tiling = ty_walk_tiling(&job.walk, rows, columns);
-  double bytes = (double)(ty_min(rows, job.walk.dims[1]) * columns * ty_width(to->dtype));
+  double bytes = (double)(ty_min(rows, dims[1]) * columns * ty_width(to->dtype));
   return ty_parallel(launch, job.tiling.count, 10 + 0.03 * bytes, copy_patches, &job);
 }
 
@@ -90,6 +97,18 @@ void ty_copy_block(const ty_launch *launch, ty_dtype dtype, ty_block to, ty_bloc
 
 ty_status ty_cpu_copy_first_input(const ty_launch *launch) {
   return launch->outputs->data == launch->inputs->data ? TY_OK : ty_cpu_copy(launch, launch->outputs, launch->inputs);
+}
+
+void ty_follow_inputs(ty_launch *launch, int count) {
+  if (ty_layout_is_packed(launch->inputs)) return;
+  int order[TY_MAX_RANK];
+  ty_layout_order(launch->inputs, order);
+  for (int slot = 0; slot < count; slot++) {
+    ty_layout dense = launch->inputs[slot];
+    ty_layout_pack_in_order(&dense, order);
+    if (!ty_layout_same_strides(&launch->inputs[slot], &dense)) return;
+  }
+  ty_layout_pack_in_order(launch->outputs, order);
 }
 
 static int64_t window_count(const ty_launch *launch) {
@@ -122,6 +141,7 @@ const ty_kernel ty_cpu_update_slice_kernel = {.prepare = prepare_update_slice, .
 
 static ty_status prepare_concat(ty_launch *launch) {
   for (int slot = 0; slot < launch->input_count; slot++) ty_want_dtype(&launch->inputs[slot], launch->outputs->dtype);
+  if (!launch->runs_often) ty_follow_inputs(launch, launch->input_count);
   return TY_OK;
 }
 
@@ -139,3 +159,38 @@ static ty_status run_concat(const ty_launch *launch) {
 }
 
 const ty_kernel ty_cpu_concat_kernel = {.prepare = prepare_concat, .run = run_concat};
+
+/* Splits each axis of the result into its repeats and x's own axis, and leaves out those of length 1. False if that
+ * makes too many. */
+static bool split_tiled_axes(const ty_layout *x, const ty_layout *out, ty_layout *to, ty_layout *from) {
+  *to = (ty_layout){.dtype = out->dtype, .data = out->data};
+  *from = (ty_layout){.dtype = x->dtype, .data = x->data};
+  for (int axis = 0, own = x->shape.rank - out->shape.rank; axis < out->shape.rank; axis++, own++) {
+    int64_t length = own < 0 ? 1 : x->shape.dims[own], repeats = out->shape.dims[axis] / ty_max(length, 1);
+    for (int is_own = 0; is_own < 2; is_own++) {
+      int64_t dim = is_own ? length : repeats;
+      if (dim == 1) continue;
+      if (to->shape.rank == TY_MAX_RANK) return false;
+      int place = to->shape.rank++;
+      to->shape.dims[place] = dim;
+      to->strides[place] = out->strides[axis] * (is_own ? 1 : length);
+      from->strides[place] = is_own ? x->strides[own] : 0;
+    }
+  }
+  from->shape = to->shape;
+  return true;
+}
+
+static ty_status prepare_tile(ty_launch *launch) {
+  ty_layout to, from;
+  bool fits = split_tiled_axes(launch->inputs, launch->outputs, &to, &from);
+  return fits ? TY_OK : ty_fail(TY_UNIMPLEMENTED, "one copy cannot repeat that many axes");
+}
+
+static ty_status run_tile(const ty_launch *launch) {
+  ty_layout to, from;
+  split_tiled_axes(launch->inputs, launch->outputs, &to, &from);
+  return ty_cpu_copy(launch, &to, &from);
+}
+
+const ty_kernel ty_cpu_tile_kernel = {.prepare = prepare_tile, .run = run_tile};

@@ -1,4 +1,5 @@
-/* Filling and padding with one value, eagerly. A plan takes their decompositions, which it can fold and fuse. */
+/* Filling all or part of a tensor with one value, eagerly. A plan takes the decompositions, which it folds and fuses.
+ */
 #include "core/tensor.h"
 #include "cpu/kernels.h"
 #include "ops/rules.h"
@@ -27,10 +28,24 @@ const ty_kernel ty_cpu_full_kernel = {.prepare = prepare_full, .run = run_full};
 const ty_kernel ty_cpu_zeros_kernel = {.prepare = prepare_number, .run = run_zeros};
 const ty_kernel ty_cpu_ones_kernel = {.prepare = prepare_number, .run = run_ones};
 
+static ty_status run_eye(const ty_launch *launch) {
+  const ty_layout *out = launch->outputs;
+  ty_layout diagonal = {.dtype = out->dtype, .data = out->data, .strides = {out->shape.dims[1] + 1}};
+  diagonal.shape = (ty_shape){1, {ty_min(out->shape.dims[0], out->shape.dims[1])}};
+  TY_TRY(fill_with(launch, out, 0));
+  return fill_with(launch, &diagonal, 1);
+}
+
+const ty_kernel ty_cpu_eye_kernel = {.prepare = prepare_number, .run = run_eye};
+
+/* ---- pad ---- */
+
 static ty_status prepare_pad(ty_launch *launch) {
   if (TY_ATTR(launch, "mode").integer != TY_PAD_CONSTANT)
     return ty_fail(TY_UNIMPLEMENTED, "the kernel pads only with a constant");
-  return prepare(launch, &launch->inputs[2]);
+  TY_TRY(prepare(launch, &launch->inputs[2]));
+  ty_follow_inputs(launch, 1);
+  return TY_OK;
 }
 
 static ty_status fill_margin(const ty_launch *launch, const ty_layout *margin) {
@@ -58,3 +73,39 @@ static ty_status run_pad(const ty_launch *launch) {
 }
 
 const ty_kernel ty_cpu_pad_kernel = {.prepare = prepare_pad, .run = run_pad};
+
+/* ---- tril and triu ---- */
+
+static ty_status prepare_triangle(ty_launch *launch) {
+  TY_TRY(prepare(launch, NULL));
+  TY_TRY(ty_check_row(launch->inputs->shape.dims[launch->inputs->shape.rank - 1], TY_LONGEST_ROW));
+  ty_layout_pack(launch->inputs);
+  launch->reusable[0] = 1;
+  return TY_OK;
+}
+
+/* Each row is cut in two, of which one part is kept and the other cleared. */
+static void cut_rows(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
+  const ty_launch *launch = context;
+  const ty_shape *shape = &launch->inputs->shape;
+  int64_t rows = shape->dims[shape->rank - 2], columns = shape->dims[shape->rank - 1];
+  int64_t diagonal = ty_max(-rows, ty_min(TY_ATTR(launch, "diagonal").integer, columns));
+  int64_t width = ty_width(launch->inputs->dtype), size = columns * width, row = begin % rows;
+  bool is_lower = ty_launch_is(launch, "tril");
+  for (int64_t number = begin; number < end && !ty_poll(&worker->poller, 10 + (double)columns); number++) {
+    char *out = (char *)launch->outputs->data + number * size, *x = (char *)launch->inputs->data + number * size;
+    int64_t cut = ty_max(0, ty_min(row + diagonal + is_lower, columns)) * width;
+    int64_t kept = is_lower ? cut : size - cut, start = is_lower ? 0 : cut;
+    if (out != x) memcpy(out + start, x + start, (size_t)kept);
+    memset(out + (is_lower ? cut : 0), 0, (size_t)(size - kept));
+    if (++row == rows) row = 0;
+  }
+}
+
+static ty_status run_triangle(const ty_launch *launch) {
+  const ty_shape *shape = &launch->inputs->shape;
+  int64_t columns = shape->dims[shape->rank - 1];
+  return ty_parallel(launch, columns ? ty_count(shape) / columns : 0, 10 + 0.1 * (double)columns, cut_rows, launch);
+}
+
+const ty_kernel ty_cpu_triangle_kernel = {.prepare = prepare_triangle, .run = run_triangle};

@@ -49,16 +49,28 @@ static ty_number scalar_input(const ty_launch *launch, int slot) {
   return ty_number_load(launch->inputs[slot].dtype, launch->inputs[slot].data);
 }
 
-/* ---- range ---- */
+/* ---- range and linspace ---- */
+
+/* These go a few elements at a time, for which a batch always has room. */
+#define PAIR __attribute__((vector_size(16), aligned(8), may_alias))
+typedef uint64_t natural_pair PAIR;
+typedef double real_pair PAIR;
 
 static void fill_whole_range(const job *j, batch *values, int64_t first, int64_t count) {
-  uint64_t step = j->step.natural, value = j->start.natural + (uint64_t)first * step;
-  for (int64_t i = 0; i < count; i++, value += step) values->naturals[i] = value;
+  uint64_t step = j->step.natural;
+  natural_pair pair = j->start.natural + (uint64_t)first * step + (natural_pair){0, step};
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; i += 2, pair += 2 * step) *(natural_pair *)&values->naturals[i] = pair;
 }
 
 static void fill_real_range(const job *j, batch *values, int64_t first, int64_t count) {
   double start = ty_number_real(j->start), step = ty_number_real(j->step);
-  for (int i = 0; i < (int)count; i++) values->reals[i] = start + ((double)first + i) * step;
+  for (int64_t group = 0; group < count; group += 8) {
+    double place = (double)(first + group);
+#pragma GCC unroll 4
+    for (int i = 0; i < 8; i += 2)
+      *(real_pair *)&values->reals[group + i] = start + (place + (real_pair){i, i + 1}) * step;
+  }
 }
 
 static ty_status run_range(const ty_launch *launch) {
@@ -70,6 +82,19 @@ static ty_status run_range(const ty_launch *launch) {
 }
 
 const ty_kernel ty_cpu_range_kernel = {.prepare = prepare_wide, .run = run_range};
+
+/* The last value is the one given, whatever rounding would make of it. */
+static ty_status run_linspace(const ty_launch *launch) {
+  const ty_layout *out = launch->outputs;
+  int64_t steps = out->shape.dims[0] - 1;
+  double first = ty_number_real(scalar_input(launch, 0)), last = ty_number_real(scalar_input(launch, 1));
+  double step = (last - first) / (double)ty_max(steps, 1);
+  TY_TRY(generate(&(job){launch, TY_FLOAT64, fill_real_range, TY_REAL(first), .step = TY_REAL(step)}, 0.3));
+  if (steps > 0) ty_loops_of(launch)->convert[TY_FLOAT64][out->dtype](ty_element_at(out, steps), &last, 1);
+  return TY_OK;
+}
+
+const ty_kernel ty_cpu_linspace_kernel = {.prepare = prepare_wide, .run = run_linspace};
 
 /* ---- rand, randn and randint ---- */
 

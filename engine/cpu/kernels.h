@@ -32,10 +32,14 @@ static inline ty_status ty_check_row(int64_t length, int64_t longest) {
   X(zeros, "zeros", "zeros_like") \
   X(ones, "ones", "ones_like") \
   X(pad, "pad") \
+  X(eye, "eye") \
+  X(triangle, "tril", "triu") \
+  X(tile, "tile") \
   X(range, "range") \
+  X(linspace, "linspace") \
   X(random, "rand", "randn", "randint") \
   X(multinomial, "multinomial") \
-  X(reduce, "sum", "prod", "mean", "min", "max", "argmin", "argmax", "var", "std", "norm") \
+  X(reduce, "sum", "prod", "mean", "min", "max", "argmin", "argmax", "var", "std", "norm", "any", "all") \
   X(cumsum, "cumsum") \
   X(take, "take", "put", "put_add") \
   X(gather, "gather", "scatter", "scatter_add") \
@@ -69,7 +73,7 @@ static inline void *ty_claim_state(ty_launch *launch, size_t size) {
 
 static inline bool ty_launch_is(const ty_launch *launch, const char *op) { return strcmp(launch->op->name, op) == 0; }
 
-/* The dtype whose loops serve this one. */
+/* The dtype whose loops serve this one where it has none of its own. */
 static inline ty_dtype ty_arithmetic_dtype(ty_dtype dtype) {
   if (dtype == TY_INT8 || dtype == TY_INT16 || dtype == TY_UINT16) return TY_INT32;
   return ty_is_half(dtype) ? TY_FLOAT32 : dtype == TY_UINT32 ? TY_INT64 : dtype;
@@ -129,6 +133,10 @@ bool ty_copy_few(const ty_loops *loops, const ty_layout *to, const ty_layout *fr
 
 /* Copies between layouts of one dtype, broadcasting `from`. */
 ty_status ty_cpu_copy(const ty_launch *launch, const ty_layout *to, const ty_layout *from);
+
+/* Lays output 0 out in the order of axes that the first `count` inputs have, if they fill their memory in the same one.
+ */
+void ty_follow_inputs(ty_launch *launch, int count);
 
 /* Starts output 0 as input 0, unless it has taken over that buffer. */
 ty_status ty_cpu_copy_first_input(const ty_launch *launch);

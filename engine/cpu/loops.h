@@ -24,7 +24,7 @@ typedef enum ty_reducer {
 /* An extreme is kept in the elements' dtype. The other accumulators and the centers are double, int64_t or uint64_t. */
 static inline bool ty_is_extreme(ty_reducer reducer) { return reducer == TY_REDUCE_MIN || reducer == TY_REDUCE_MAX; }
 
-enum { TY_LONGEST_FOLD = 8192 };
+enum { TY_LONGEST_FOLD = 4096 }; /* with positions */
 
 /* Folds x[column * column_stride + i * step], for i below length, into accumulators[column]. It is fast if one of the
  * two strides is 1 and that side fills a vector. */
@@ -34,6 +34,7 @@ typedef struct ty_fold {
   int64_t columns, column_stride, length, step;
   int64_t *positions; /* or null. An element that becomes a column's extreme puts first_index + i there */
   int64_t first_index;
+  bool is_in_memory; /* x is part of one stretch that is too long for the caches */
 } ty_fold;
 
 enum { TY_TILE_ROWS = 6, TY_TILE_VECTORS = 2 };
@@ -182,7 +183,7 @@ typedef struct ty_small_products {
 
 enum { TY_NARROW_DEPTH = 16, TY_SCALED_GROUP = 32, TY_WINOGRAD_POINTS = 16 };
 
-/* The loops of one arithmetic dtype. */
+/* The loops of one dtype. Those that are not their own ty_arithmetic_dtype have only some, or none. */
 typedef struct ty_typed_loops {
   int64_t lanes;
   ty_element_loop *element[TY_ELEMENT_LOOPS];

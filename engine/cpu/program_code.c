@@ -38,19 +38,13 @@ static int convert(compiler *c, int value, ty_dtype dtype) {
   return emit_conversion(c, value, dtype);
 }
 
-/* These give the same bits whether or not a byte has a sign. */
-static bool ignores_sign(int code) {
-  return code == TY_ELEMENT_add || code == TY_ELEMENT_sub || code == TY_ELEMENT_mul || code == TY_ELEMENT_neg ||
-         code == TY_ELEMENT_band || code == TY_ELEMENT_bor || code == TY_ELEMENT_bxor || code == TY_ELEMENT_bnot;
-}
-
 static int compile_step(compiler *c, const ty_step *step, const uint8_t *registers) {
   int code = step->op->element->code;
   if (code == TY_ELEMENT_astype || code == TY_ELEMENT_clone)
     return convert(c, registers[step->operands[0]], step->dtype);
-  bool as_bytes = step->operand_dtype == TY_INT8 && ignores_sign(code);
-  ty_dtype arithmetic = as_bytes ? TY_INT8 : ty_arithmetic_dtype(step->operand_dtype);
-  const ty_typed_loops *typed = &c->loops->typed[as_bytes ? TY_UINT8 : arithmetic];
+  bool has_own_loop = c->loops->typed[step->operand_dtype].element[code] != NULL;
+  ty_dtype arithmetic = has_own_loop ? step->operand_dtype : ty_arithmetic_dtype(step->operand_dtype);
+  const ty_typed_loops *typed = &c->loops->typed[arithmetic];
   ty_loop_call instruction = {typed->element[code], .dtype = (uint8_t)arithmetic,
                               .arity = (uint8_t)step->op->input_count, .element = (uint8_t)code};
   for (int i = 0; i < instruction.arity; i++)

@@ -39,6 +39,13 @@ static void align_inputs(ty_launch *launch) {
   }
 }
 
+/* Whether every call but the last only converts a scalar input, and so needs one element of its block. */
+static bool is_one_call(const ty_program_state *st) {
+  for (const ty_loop_call *call = st->code.instructions; call < &st->code.instructions[st->code.count - 1]; call++)
+    if (call->loop || call->operands[0] >= st->code.input_count || st->walk.strides[call->operands[0]][0]) return false;
+  return true;
+}
+
 static void plan_blocks(const ty_launch *launch, ty_program_state *st, bool is_epilogue) {
   const ty_walk *walk = &st->walk;
   bool spans_rows = walk->dims[0] < SHORT_ROW && walk->dims[1] > 1;
@@ -51,15 +58,14 @@ static void plan_blocks(const ty_launch *launch, ty_program_state *st, bool is_e
   }
   st->past_cache = NULL;
   if (st->code.count > 1) ty_add_native_loops(launch, st);
-  /* One native loop over whole rows keeps nothing in blocks. */
+  /* One native loop over whole vectors keeps nothing in blocks either. */
   bool is_one_pass =
-      st->code.count == 1 || (st->code.instructions->native && st->code.instructions->native_end == st->code.count);
+      is_one_call(st) || (st->code.instructions->native && st->code.instructions->native_end == st->code.count &&
+                          (!blocks || walk->dims[0] % TY_NATIVE_BYTES == 0));
   int64_t length = LONGEST_BLOCK;
   while (length * widest * blocks > TY_PROGRAM_ARENA) length /= 2;
   st->block_size = (int)length * widest;
-  if (is_one_pass && blocks == st->code.block_count && !is_epilogue &&
-      (!blocks || walk->dims[0] % TY_NATIVE_BYTES == 0))
-    length = LONGEST_RUN;
+  if (is_one_pass && blocks == st->code.block_count && !is_epilogue) length = LONGEST_RUN;
   int64_t columns = ty_max(1, ty_min(walk->dims[0], length));
   st->tiling = ty_walk_tiling(walk, spans_rows ? length / columns : 1, columns);
 }

@@ -10,14 +10,17 @@
 enum {
   WIDEST_GROUP = 1024,
   GROUP_ELEMENTS = 32768, /* for groups of whole rows: few enough to be in cache for the second pass */
-  RUN = 4096,             /* summed on its own before joining the total, so that rounding errors do not pile up */
+  RUN = TY_LONGEST_FOLD,  /* summed on its own before joining the total, so that rounding errors do not pile up */
   ENOUGH_TASKS = 32,
   STAGE_BYTES = 16384,
   STAGED_GROUP = 256,
-  SHORT_LINE = 10
+  SHORT_LINE = 10,
+  LARGEST_CACHED = 24 << 20, /* bytes */
+  GLANCE_ALONG = 128,        /* this many elements, or the next many rows, often settle `any` and `all` */
+  GLANCE_ACROSS = 32
 };
 
-typedef enum ending { AS_IS, AVERAGED, VARIANCE, DEVIATION, ROOT, POSITION } ending;
+typedef enum ending { AS_IS, AVERAGED, VARIANCE, DEVIATION, ROOT, POSITION, TRUTH } ending;
 
 typedef struct recipe {
   const char *op;
@@ -37,6 +40,8 @@ static const recipe recipes[] = {
     {"std", 2, {TY_REDUCE_SUM, TY_REDUCE_SQUARES}, DEVIATION},
     {"argmax", 1, {TY_REDUCE_MAX}, POSITION},
     {"argmin", 1, {TY_REDUCE_MIN}, POSITION},
+    {"any", 1, {TY_REDUCE_MAX}, TRUTH},
+    {"all", 1, {TY_REDUCE_MIN}, TRUTH},
 };
 
 typedef union wide {
@@ -51,6 +56,7 @@ typedef struct state {
   const recipe *recipe;
   ty_dtype dtype, total_dtype; /* of the loops, and of their accumulators */
   staging staging;
+  bool is_in_memory;
   ty_walk kept, reduced;
   ty_tiling groups;
   int64_t population, parts, longest_fold;
@@ -93,8 +99,9 @@ static staging choose_staging(const state *st, int64_t lanes, bool converts) {
   return converts || st->kept.dims[0] * st->kept.dims[1] >= lanes ? ACROSS : UNSTAGED;
 }
 
-static void plan_groups(state *st, int64_t lanes) {
-  int64_t room = STAGE_BYTES / ty_width(st->dtype), columns = ty_max(1, st->kept.dims[0]), widest = WIDEST_GROUP;
+/* `room` is how many elements a stage holds. */
+static void plan_groups(state *st, int64_t lanes, int64_t room) {
+  int64_t columns = ty_max(1, st->kept.dims[0]), widest = WIDEST_GROUP;
   bool runs_along_rows = ty_abs(st->reduced.strides[0][0]) < ty_abs(st->kept.strides[0][0]);
   if (runs_along_rows) widest = ty_min(widest, GROUP_ELEMENTS / ty_max(st->population, 1));
   if (st->staging == ALONG) widest = ty_min(WIDEST_GROUP, columns < lanes ? columns : room / st->reduced.dims[0]);
@@ -112,6 +119,15 @@ static void plan_groups(state *st, int64_t lanes) {
   else st->parts = 1;
 }
 
+/* The dtype whose loops fold the elements. */
+static ty_dtype choose_dtype(const ty_launch *launch, const recipe *by) {
+  ty_dtype own = launch->inputs->dtype;
+  if (by->ending == TRUTH) return TY_BOOL;
+  if (by->ending == AS_IS && ty_loops_of(launch)->typed[own].fold[by->reducers[0]]) return own;
+  bool needs_floats = by->ending != AS_IS && by->ending != POSITION;
+  return needs_floats && !ty_is_float(own) ? TY_FLOAT64 : ty_arithmetic_dtype(own);
+}
+
 static ty_status prepare(ty_launch *launch) {
   state *st = ty_claim_state(launch, sizeof *st);
   ty_layout *x = launch->inputs, *out = launch->outputs;
@@ -120,8 +136,8 @@ static ty_status prepare(ty_launch *launch) {
   ending ending = st->recipe->ending;
   if (ending == ROOT && (TY_ATTR(launch, "p").real != 2 || x->dtype == TY_FLOAT64))
     return ty_fail(TY_UNIMPLEMENTED, "only squares of float32 are sure to fit a double");
-  bool needs_floats = ending != AS_IS && ending != POSITION;
-  st->dtype = needs_floats && !ty_is_float(x->dtype) ? TY_FLOAT64 : ty_arithmetic_dtype(x->dtype);
+  if (ending == TRUTH && ty_is_half(x->dtype)) return ty_fail(TY_UNIMPLEMENTED, "no loop converts halves to bool");
+  st->dtype = choose_dtype(launch, st->recipe);
   st->total_dtype = ty_is_extreme(st->recipe->reducers[0]) ? st->dtype
                     : ty_is_float(st->dtype)               ? TY_FLOAT64
                     : st->dtype == TY_UINT64               ? TY_UINT64
@@ -133,7 +149,8 @@ static ty_status prepare(ty_launch *launch) {
   st->population = ty_walk_count(&st->reduced, 0);
   int64_t lanes = ty_loops_of(launch)->typed[st->dtype].lanes;
   st->staging = choose_staging(st, lanes, st->dtype != x->dtype);
-  plan_groups(st, lanes);
+  st->is_in_memory = !st->staging && ty_layout_size(x) > LARGEST_CACHED && ty_layout_is_dense(x);
+  plan_groups(st, lanes, STAGE_BYTES / ty_max(ty_width(st->dtype), ty_width(x->dtype)));
   if (st->parts > 1) ty_scratch_take(&launch->scratch_size, (st->parts + 1) * ty_count(&out->shape), 2 * sizeof(wide));
   return TY_OK;
 }
@@ -144,7 +161,7 @@ static void merge(const ty_launch *launch, ty_reducer reducer, tally into, const
   ty_loops_of(launch)
       ->typed[((const state *)launch->state)->total_dtype]
       .fold[reducer == TY_REDUCE_SQUARES ? TY_REDUCE_SUM : reducer](
-          &(ty_fold){into.totals, NULL, partials, width, 1, count, width, into.positions, 0});
+          &(ty_fold){into.totals, NULL, partials, width, 1, count, width, into.positions, 0, false});
 }
 
 /* Gives a fold's elements in the order of the stage, which is `stage` unless they lie that way. */
@@ -180,6 +197,13 @@ static void fold_staged(const ty_launch *launch, ty_reducer reducer, ty_patch gr
   loops->typed[st->dtype].fold[reducer](&fold);
 }
 
+/* Whether each `any` has met a true element, or each `all` a false one. */
+static bool is_settled(ty_reducer reducer, const uint8_t *truths, int64_t width) {
+  for (int64_t i = 0; i < width; i++)
+    if ((truths[i] != 0) != (reducer == TY_REDUCE_MAX)) return false;
+  return true;
+}
+
 /* Sets a group's totals from the elements `begin` up to `end` of each one's population. */
 static void accumulate(const ty_launch *launch, ty_reducer reducer, ty_patch group, int64_t offset, int64_t begin,
                        int64_t end, tally into, ty_poller *poller) {
@@ -187,8 +211,13 @@ static void accumulate(const ty_launch *launch, ty_reducer reducer, ty_patch gro
   const ty_typed_loops *loops = &ty_loops_of(launch)->typed[st->dtype];
   int64_t line = st->reduced.dims[0], width = group.rows * group.columns;
   wide run[WIDEST_GROUP];
-  ty_fold fold = {NULL, into.centers, NULL, width, st->kept.strides[0][0], 0, st->reduced.strides[0][0], into.positions,
-                  0};
+  ty_fold fold = {.centers = into.centers,
+                  .columns = width,
+                  .column_stride = st->kept.strides[0][0],
+                  .step = st->reduced.strides[0][0],
+                  .positions = into.positions,
+                  .is_in_memory = st->is_in_memory};
+  bool may_settle = st->recipe->ending == TRUTH;
   loops->start_fold(reducer, into.totals, width);
   for (int64_t i = 0; into.positions && i < width; i++) into.positions[i] = begin;
   for (int64_t at = begin; at < end;) {
@@ -199,10 +228,12 @@ static void accumulate(const ty_launch *launch, ty_reducer reducer, ty_patch gro
       ty_walk_offsets(&st->reduced, 0, at, &within);
       fold.x = ty_element_at(launch->inputs, offset + within);
       fold.length = ty_min(ty_min(line - (at < line ? at : at % line), run_end - at), st->longest_fold);
+      if (may_settle && at == begin) fold.length = ty_min(fold.length, fold.step == 1 ? GLANCE_ALONG : GLANCE_ACROSS);
       if (ty_poll(poller, 10 + (st->staging ? 2 : 0.5) * (double)(width * fold.length))) return;
       fold.first_index = at;
       if (st->staging) fold_staged(launch, reducer, group, fold);
       else loops->fold[reducer](&fold);
+      if (may_settle && is_settled(reducer, into.totals, width)) return;
     }
     if (fold.accumulators == run) merge(launch, reducer, into, run, width, 1);
   }

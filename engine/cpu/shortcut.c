@@ -1,4 +1,4 @@
-/* Small float arithmetic, copies and conversions, straight to their loops. The dispatcher's checks and a kernel's
+/* Small arithmetic, copies and conversions, straight to their loops. The dispatcher's checks and a kernel's
  * preparation take ten times as long as such an op. This gives what they would, or declines, and then they give the
  * result or the error. */
 #include "core/runtime.h"
@@ -48,9 +48,12 @@ static ty_tensor *allocate_like(const ty_call *call, const ty_layout *layout, in
 
 static ty_tensor *copy(const ty_call *call, const ty_loops *loops, const ty_layout *layout) {
   int64_t count = ty_count(&layout->shape);
-  bool is_few = layout->shape.rank <= 2 && count <= TY_FEW_TO_COPY;
-  ty_tensor *out = is_few ? allocate_like(call, layout, count, layout->dtype) : NULL;
-  if (out) ty_layout_pack(&out->layout), ty_copy_few(loops, &out->layout, layout);
+  bool is_packed = ty_layout_is_packed(layout), is_few = layout->shape.rank <= 2 && count <= TY_FEW_TO_COPY;
+  ty_tensor *out = is_packed || is_few ? allocate_like(call, layout, count, layout->dtype) : NULL;
+  if (!out) return NULL;
+  ty_layout_pack(&out->layout);
+  if (is_packed) memcpy(out->layout.data, layout->data, ty_layout_size(layout));
+  else ty_copy_few(loops, &out->layout, layout);
   return out;
 }
 
@@ -67,35 +70,46 @@ static ty_tensor *convert(const ty_call *call, const ty_loops *loops, const ty_l
   return out;
 }
 
-static ty_tensor *compute(const ty_call *call, const ty_loops *loops, const ty_layout *layout, bool is_test) {
-  if (layout->dtype != TY_FLOAT32 && layout->dtype != TY_FLOAT64) return NULL;
-  int64_t count = dense_count(layout);
-  ty_tensor *out = allocate_like(call, layout, count, is_test ? TY_BOOL : layout->dtype);
-  if (!out) return NULL;
+/* Whether a number leaves the dtype of the arithmetic as it is. */
+static bool fits(const ty_layout *number, ty_dtype dtype) {
+  if (ty_is_float(dtype)) return true;
+  return dtype != TY_BOOL && !ty_is_float(number->dtype) &&
+         ty_dtype_holds(dtype, ty_number_load(number->dtype, number->data));
+}
+
+static ty_tensor *compute(const ty_call *call, const ty_loops *loops, const ty_layout *layout, ty_domain domain) {
+  const ty_typed_loops *typed = &loops->typed[layout->dtype];
+  ty_element_loop *loop = (domain == TY_TEST ? typed->test : typed->element)[call->op->element->code];
+  if (!loop || (domain == TY_NUMERIC && layout->dtype == TY_BOOL)) return NULL;
   const void *operands[3] = {NULL};
   double numbers[3];
   unsigned scalars = 0;
   for (int slot = 0; slot < call->input_count; slot++) {
-    const ty_tensor *input = call->inputs[slot];
-    operands[slot] = input->is_number ? &numbers[slot] : input->layout.data;
-    if (input->is_number) loops->convert[input->layout.dtype][layout->dtype](&numbers[slot], input->layout.data, 1);
-    scalars |= (unsigned)input->is_number << slot;
+    const ty_layout *input = &call->inputs[slot]->layout;
+    operands[slot] = input->data;
+    if (!call->inputs[slot]->is_number) continue;
+    if (!fits(input, layout->dtype)) return NULL;
+    loops->convert[input->dtype][layout->dtype](&numbers[slot], input->data, 1);
+    operands[slot] = &numbers[slot];
+    scalars |= 1U << slot;
   }
-  const ty_typed_loops *typed = &loops->typed[layout->dtype];
-  (is_test ? typed->test : typed->element)[call->op->element->code](out->layout.data, operands, scalars, count);
-  return out;
+  int64_t count = dense_count(layout);
+  ty_tensor *out = allocate_like(call, layout, count, domain == TY_TEST ? TY_BOOL : layout->dtype);
+  if (!out || !loop(out->layout.data, operands, scalars, count)) return out;
+  ty_tensor_release(out); /* the loop refused a value */
+  return NULL;
 }
 
 bool ty_cpu_shortcut(const ty_call *call, ty_tensor **out) {
   ty_domain domain = ((const ty_element_row *)call->op->element)->domain;
   const ty_device *cpu = ty_runtime_cpu(call->runtime);
-  if (domain == TY_BITS || domain == TY_SELECT || call->input_count != call->op->input_count ||
-      call->output_count != 1 || call->donated || (call->device && call->device != cpu))
+  if (domain == TY_SELECT || call->input_count != call->op->input_count || call->output_count != 1 || call->donated ||
+      (call->device && call->device != cpu))
     return false;
   const ty_layout *layout = common_layout(call, cpu);
   ty_tensor *result = !layout                ? NULL
                       : domain == TY_CONVERT ? convert(call, loops_of(cpu), layout)
-                                             : compute(call, loops_of(cpu), layout, domain == TY_TEST);
+                                             : compute(call, loops_of(cpu), layout, domain);
   if (result) *out = result;
   return result != NULL;
 }

@@ -131,8 +131,8 @@ static int64_t estimate_last_key(const state *st, const sorter *s, const source 
   ty_reducer reducer = from->reversed ? TY_REDUCE_MAX : TY_REDUCE_MIN;
   from->loops->start_fold(reducer, s->spare, groups);
   TY_EACH_PIECE (s->poller, first, end, st->length / groups, (double)groups)
-    from->loops->fold[reducer](
-        &(ty_fold){s->spare, NULL, from->row + first * groups * from->width, groups, 1, end - first, groups, NULL, 0});
+    from->loops->fold[reducer](&(ty_fold){s->spare, NULL, from->row + first * groups * from->width, groups, 1,
+                                          end - first, groups, NULL, 0, false});
   from->loops->sort_keys(items, s->spare, 0, groups, from->reversed, INT64_MAX);
   sort(s, items, groups);
   return items[st->k - 1].key;

@@ -9,12 +9,12 @@
 #define SATURATED(from, to, x) \
   ((x) != (x) ? 0 : (x) <= (from)LEAST(to) ? LEAST(to) : (x) >= (from)MOST(to) ? MOST(to) : (to)(x))
 
-#define DEFINE_LOOP(name, from, to, expression)                \
-  static void name(void *out, const void *in, int64_t count) { \
-    _Pragma("omp simd") for (int64_t i = 0; i < count; i++) {  \
-      from x = ((const from *)in)[i];                          \
-      ((to *)out)[i] = (to)(expression);                       \
-    }                                                          \
+#define DEFINE_LOOP(name, from, to, expression)                                          \
+  __attribute__((noinline)) static void name(void *out, const void *in, int64_t count) { \
+    _Pragma("omp simd") for (int64_t i = 0; i < count; i++) {                            \
+      from x = ((const from *)in)[i];                                                    \
+      ((to *)out)[i] = (to)(expression);                                                 \
+    }                                                                                    \
   }
 
 /* The preprocessor cannot run through one list inside itself, so the targets and the sources each have their own. */
@@ -94,14 +94,83 @@ static void round_to_float16(void *out, const void *in, int64_t count) {
   round_to_float16_by_hand((uint16_t *)out + i, (const float *)in + i, count - i);
 }
 
+/* The processor gives the least int32 for NaN and for whatever is out of range. */
+static void saturate_to_int32(void *out, const void *in, int64_t count) {
+  int64_t i = 0;
+#ifdef __AVX2__
+  for (; i + 8 <= count; i += 8) {
+    __m256 x = _mm256_loadu_ps((const float *)in + i), is_number = _mm256_cmp_ps(x, x, _CMP_ORD_Q);
+    __m256 is_above = _mm256_cmp_ps(x, _mm256_set1_ps(0x1p31F), _CMP_GE_OQ);
+    _mm256_storeu_si256((void *)((int32_t *)out + i),
+                        (_mm256_cvttps_epi32(x) ^ (__m256i)is_above) & (__m256i)is_number);
+  }
+#endif
+  FLOAT32_to_INT32((int32_t *)out + i, (const float *)in + i, count - i);
+}
+
+/* Packing saturates, and makes that least int32 a 0. */
+static void saturate_to_uint8(void *out, const void *in, int64_t count) {
+  int64_t i = 0;
+#ifdef __AVX2__
+  for (; i + 32 <= count; i += 32) {
+    __m256i whole[4];
+    for (int64_t k = 0; k < 4; k++)
+      whole[k] =
+          _mm256_cvttps_epi32(_mm256_min_ps(_mm256_set1_ps(255), _mm256_loadu_ps((const float *)in + i + 8 * k)));
+    __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(whole[0], whole[1]), _mm256_packs_epi32(whole[2], whole[3]));
+    _mm256_storeu_si256((void *)((uint8_t *)out + i),
+                        _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+  }
+#endif
+  FLOAT32_clamped_to_UINT8((uint8_t *)out + i, (const float *)in + i, count - i);
+}
+
+/* Few processors turn a vector of floats into int64, but most floats that are converted fit int32. */
+static void saturate_to_int64(void *out, const void *in, int64_t count) {
+  for (int64_t first = 0; first < count; first += CLAMPED_AT_ONCE) {
+    int32_t narrow[CLAMPED_AT_ONCE], at_limits = 0;
+    int64_t some = ty_min(count - first, CLAMPED_AT_ONCE);
+    saturate_to_int32(narrow, (const float *)in + first, some);
+    for (int64_t i = 0; i < some; i++) at_limits |= (narrow[i] == INT32_MIN) | (narrow[i] == INT32_MAX);
+    if (at_limits) FLOAT32_to_INT64((int64_t *)out + first, (const float *)in + first, some);
+    else INT32_to_INT64((int64_t *)out + first, narrow, some);
+  }
+}
+
+/* The signed dtype of the same width, for an integer or bool. */
+INLINE ty_dtype with_sign(ty_dtype dtype) {
+  if (dtype == TY_UINT8 || dtype == TY_BOOL) return TY_INT8;
+  return dtype == TY_UINT16 ? TY_INT16 : dtype == TY_UINT32 ? TY_INT32 : dtype == TY_UINT64 ? TY_INT64 : dtype;
+}
+
+/* An integer's sign matters only where it is widened or becomes a float, and a target's only where it saturates. */
+INLINE ty_dtype like_source(ty_dtype source, bool sign_matters) {
+  return !sign_matters ? with_sign(source) : source == TY_BOOL ? TY_UINT8 : source;
+}
+
+INLINE ty_dtype like_target(ty_dtype target, bool is_from_float) {
+  return is_from_float || target == TY_BOOL ? target : with_sign(target);
+}
+
+#define LIKE_SOURCE(to, source, from) like_source(TY_##source, IS_REAL(to) || sizeof(to) > sizeof(from))
+#define LIKE_TARGET(target, from) like_target(TY_##target, IS_REAL(from))
+
+/* Pairs that give the same bits share a loop, and the compiler drops the others. */
 FILL(convert) {
-#define SET_PAIR(target, to, source, from)   \
-  loops->convert[TY_##source][TY_##target] = \
-      CLAMPS(from, to, TY_##target) ? source##_clamped_to_##target : source##_to_##target;
+#define SET_PAIR(target, to, source, from)                                                      \
+  if (LIKE_SOURCE(to, source, from) == TY_##source && LIKE_TARGET(target, from) == TY_##target) \
+    loops->convert[TY_##source][TY_##target] =                                                  \
+        CLAMPS(from, to, TY_##target) ? source##_clamped_to_##target : source##_to_##target;
+#define SHARE_PAIR(target, to, source, from) \
+  loops->convert[TY_##source][TY_##target] = loops->convert[LIKE_SOURCE(to, source, from)][LIKE_TARGET(target, from)];
   PAIRS(SET_PAIR)
+  PAIRS(SHARE_PAIR)
+  loops->convert[TY_FLOAT32][TY_UINT8] = saturate_to_uint8;
+  loops->convert[TY_FLOAT32][TY_INT32] = saturate_to_int32;
+  loops->convert[TY_FLOAT32][TY_INT64] = saturate_to_int64;
   loops->convert[TY_FLOAT16][TY_FLOAT32] = widen_float16;
   loops->convert[TY_FLOAT32][TY_FLOAT16] = round_to_float16;
   loops->convert[TY_BFLOAT16][TY_FLOAT32] = widen_bfloat16;
   loops->convert[TY_FLOAT32][TY_BFLOAT16] = round_to_bfloat16;
-  loops->convert[TY_FLOAT16][TY_FLOAT16] = loops->convert[TY_BFLOAT16][TY_BFLOAT16] = UINT16_to_UINT16;
+  loops->convert[TY_FLOAT16][TY_FLOAT16] = loops->convert[TY_BFLOAT16][TY_BFLOAT16] = INT16_to_INT16;
 }

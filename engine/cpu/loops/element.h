@@ -95,8 +95,12 @@ INLINE void store_as_bytes(uint8_t *out, const mask *answers) {
 #define TEST_LOOP DEFINE_TEST
 #include "cpu/loops/element_rows.h"
 
+#include "cpu/loops/by_scalar.h"
+
 static void fill_elements(ty_typed_loops *typed) {
-#define LOOP(name, arity, expression) typed->element[TY_ELEMENT##name] = loop##name;
-#define TEST_LOOP(name, ...) typed->test[TY_ELEMENT##name] = sizeof(scalar) == 1 ? loop##name : test##name;
+#define OWN(name, loop) (BORROWS_SIGNLESS && ignores_sign(TY_ELEMENT##name) ? NULL : (loop))
+#define LOOP(name, ...) typed->element[TY_ELEMENT##name] = OWN(name, loop##name);
+#define TEST_LOOP(name, ...) typed->test[TY_ELEMENT##name] = OWN(name, sizeof(scalar) == 1 ? loop##name : test##name);
 #include "cpu/loops/element_rows.h"
+  prefer_loops_by_scalar(typed);
 }

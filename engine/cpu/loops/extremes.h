@@ -118,12 +118,7 @@ INLINE void find_extremes(bool is_max, bool locates, const ty_fold *given) {
     for (int64_t column = 0; column < fold.columns; column++) offer_each(is_max, given, column);
 }
 
-static void fold_MIN(const ty_fold *fold) {
-  if (fold->positions) find_extremes(false, true, fold);
-  else find_extremes(false, false, fold);
-}
-
-static void fold_MAX(const ty_fold *fold) {
-  if (fold->positions) find_extremes(true, true, fold);
-  else find_extremes(true, false, fold);
+static void start_extremes(ty_reducer reducer, void *accumulators, int64_t count) {
+  scalar worst = (scalar)(reducer == TY_REDUCE_MAX ? LEAST_SCALAR : MOST_SCALAR);
+  for (int64_t i = 0; i < count; i++) ((scalar *)accumulators)[i] = worst;
 }

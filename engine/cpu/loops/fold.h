@@ -19,8 +19,19 @@ INLINE wide_vector terms_at(ty_reducer reducer, const scalar *x, wide center) {
   return TERM(reducer, v, center);
 }
 
+/* Fetches a line of the next stretch of memory for each of x's own, from each of its pages in turn. A core reads
+ * several streams faster than one, but for data that is in cache this only costs time. */
+INLINE void fetch_in_streams(const scalar *x) {
+  enum { CACHE_LINE = 64, PAGE = 4096, STREAMS = 4, STRETCH = STREAMS * PAGE };
+  for (size_t at = 0; at < CHAINS * WIDE_LANES * sizeof *x; at += CACHE_LINE) {
+    size_t within = ((uintptr_t)x + at) % STRETCH, line = within / CACHE_LINE;
+    size_t next = STRETCH + line % STREAMS * PAGE + line / STREAMS * CACHE_LINE;
+    __builtin_prefetch((const char *)x + at + (next - within), 0, 2);
+  }
+}
+
 /* For at least WIDE_LANES elements. The last vector ends with the line, and drops the lanes that others cover. */
-INLINE wide fold_contiguous(ty_reducer reducer, const scalar *x, int64_t length, wide center) {
+INLINE wide fold_contiguous(ty_reducer reducer, const scalar *x, int64_t length, wide center, bool streams) {
   wide_vector neutral = (wide)(reducer == TY_REDUCE_PRODUCT) - (wide_vector){0};
   wide_mask is_new;
   for (int lane = 0; lane < WIDE_LANES; lane++) is_new[lane] = lane;
@@ -30,7 +41,8 @@ INLINE wide fold_contiguous(ty_reducer reducer, const scalar *x, int64_t length,
                                 (wide_vector)((is_new & last) | (~is_new & (wide_mask)neutral))};
   int64_t i = 0;
   for (; i + CHAINS * WIDE_LANES < length; i += CHAINS * WIDE_LANES) {
-    fetch_ahead(x + i, CHAINS * WIDE_LANES);
+    if (streams) fetch_in_streams(x + i);
+    else fetch_ahead(x + i, CHAINS * WIDE_LANES);
     for (int k = 0; k < CHAINS; k++)
       chains[k] = MERGE(reducer, chains[k], terms_at(reducer, x + i + k * WIDE_LANES, center));
   }
@@ -48,8 +60,8 @@ INLINE wide fold_contiguous(ty_reducer reducer, const scalar *x, int64_t length,
 }
 #else
 /* The order does not matter, so the compiler chooses it. The sum of 256 bytes fits 16 bits. */
-INLINE wide fold_contiguous(ty_reducer reducer, const scalar *x, int64_t length, wide center) {
-  (void)center;
+INLINE wide fold_contiguous(ty_reducer reducer, const scalar *x, int64_t length, wide center, bool streams) {
+  (void)center, (void)streams;
   wide result = reducer == TY_REDUCE_PRODUCT;
   if (sizeof(scalar) > 1 || reducer == TY_REDUCE_PRODUCT) {
     for (int64_t i = 0; i < length; i++) result = MERGE(reducer, result, (wide)x[i]);
@@ -64,8 +76,8 @@ INLINE wide fold_contiguous(ty_reducer reducer, const scalar *x, int64_t length,
 }
 #endif
 
-INLINE wide fold_line(ty_reducer reducer, const scalar *x, int64_t length, int64_t step, wide center) {
-  if (step == 1 && length >= WIDE_LANES) return fold_contiguous(reducer, x, length, center);
+INLINE wide fold_line(ty_reducer reducer, const scalar *x, int64_t length, int64_t step, wide center, bool streams) {
+  if (step == 1 && length >= WIDE_LANES) return fold_contiguous(reducer, x, length, center, streams);
   wide result = reducer == TY_REDUCE_PRODUCT;
   for (; length; length--, x += step) result = MERGE(reducer, result, TERM(reducer, (wide)*x, center));
   return result;
@@ -96,10 +108,11 @@ INLINE void fold_with(ty_reducer reducer, const ty_fold *fold) {
   }
   const scalar *x = fold->x;
   wide *accumulators = fold->accumulators;
+  bool streams = reducer == TY_REDUCE_SUM && fold->is_in_memory;
   for (int64_t column = 0; column < fold->columns; column++, x += fold->column_stride) {
     wide center = reducer == TY_REDUCE_SQUARES ? ((const wide *)fold->centers)[column] : 0;
     accumulators[column] =
-        MERGE(reducer, accumulators[column], fold_line(reducer, x, fold->length, fold->step, center));
+        MERGE(reducer, accumulators[column], fold_line(reducer, x, fold->length, fold->step, center, streams));
   }
 }
 
@@ -109,10 +122,18 @@ static void fold_PRODUCT(const ty_fold *fold) { fold_with(TY_REDUCE_PRODUCT, fol
 static void fold_SQUARES(const ty_fold *fold) { fold_with(TY_REDUCE_SQUARES, fold); }
 #endif
 
+static void fold_MIN(const ty_fold *fold) {
+  if (fold->positions) find_extremes(false, true, fold);
+  else find_extremes(false, false, fold);
+}
+
+static void fold_MAX(const ty_fold *fold) {
+  if (fold->positions) find_extremes(true, true, fold);
+  else find_extremes(true, false, fold);
+}
+
 static void start_fold(ty_reducer reducer, void *accumulators, int64_t count) {
-  scalar worst = reducer == TY_REDUCE_MAX ? LEAST_SCALAR : MOST_SCALAR;
-  if (ty_is_extreme(reducer))
-    for (int64_t i = 0; i < count; i++) ((scalar *)accumulators)[i] = worst;
+  if (ty_is_extreme(reducer)) start_extremes(reducer, accumulators, count);
   else
     for (int64_t i = 0; i < count; i++) ((wide *)accumulators)[i] = reducer == TY_REDUCE_PRODUCT;
 }

@@ -19,8 +19,9 @@ INLINE vector truncated_quotient(vector a, vector b) {
   scalar dividends[LANES], divisors[LANES];
   store(dividends, a), store(divisors, b);
 #pragma omp simd
-  EACH_LANE dividends[lane] = sizeof(scalar) == 1 ? (scalar)((float)dividends[lane] / (float)divisors[lane])
-                                                  : (scalar)((double)dividends[lane] / (double)divisors[lane]);
+  EACH_LANE dividends[lane] =
+      (scalar)(sizeof(scalar) <= 2 ? (scalar)((float)dividends[lane] / (float)divisors[lane])
+                                   : (scalar)((double)dividends[lane] / (double)divisors[lane]));
   return load(dividends);
 }
 

@@ -1,4 +1,4 @@
-/* The loops of int32, in which int8, int16 and uint16 compute too. */
+/* The loops of int32, in which int8, int16 and uint16 compute what they have no loop for. */
 #include <stdint.h>
 
 typedef int32_t scalar;

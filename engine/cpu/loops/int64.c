@@ -1,4 +1,4 @@
-/* The loops of int64, in which uint32 and every integer matrix product compute too. */
+/* The loops of int64, in which uint32 computes what it has no loop for, and every integer its matrix products. */
 #include <stdint.h>
 
 typedef int64_t scalar;

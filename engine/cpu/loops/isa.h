@@ -36,9 +36,17 @@
 #define UNCONTRACTED __attribute__((optimize("fp-contract=off")))
 #endif
 
+/* Whether an elementwise op gives the same bits for integers with and without a sign. */
+INLINE bool ignores_sign(int code) {
+  return code == TY_ELEMENT_add || code == TY_ELEMENT_sub || code == TY_ELEMENT_mul || code == TY_ELEMENT_neg ||
+         code == TY_ELEMENT_band || code == TY_ELEMENT_bor || code == TY_ELEMENT_bxor || code == TY_ELEMENT_bnot ||
+         code == TY_ELEMENT_eq || code == TY_ELEMENT_ne || code == TY_ELEMENT_isnan || code == TY_ELEMENT_isinf ||
+         code == TY_ELEMENT_floor || code == TY_ELEMENT_ceil || code == TY_ELEMENT_round || code == TY_ELEMENT_where;
+}
+
 /* Each of these is a file here. */
 #define LOOP_FILES(X) \
-  X(float32) X(float64) X(int32) X(int64) X(uint64) X(uint8) X(boolean) X(convert) X(moving) X(philox)
+  X(float32) X(float64) X(int8) X(int16) X(int32) X(int64) X(uint64) X(uint8) X(boolean) X(convert) X(moving) X(philox)
 #define FILL(file) void FOR_ISA(ty_fill_##file)(ty_loops * loops)
 #define DECLARE_FILL(file) FILL(file);
 LOOP_FILES(DECLARE_FILL)

@@ -79,7 +79,7 @@ INLINE vector positive_power(vector x, vector y, vector *exponent) {
   return __builtin_convertvector(even + r * odd, vector) * power_of_two((bit_vector)rounded);
 }
 
-/* SLEEF takes what is infinite, subnormal or undefined. */
+/* SLEEF takes what is infinite, subnormal or NaN. */
 INLINE vector general_power(vector x, vector y) {
   vector size = vector_fabs(x), exponent, power = positive_power(size, y, &exponent);
   mask in_range = (size >= K(0x1p-126F)) & (size < K(INFINITY)) & (vector_fabs(exponent) < K(125));
@@ -87,8 +87,9 @@ INLINE vector general_power(vector x, vector y) {
   if (!any(~is_ordinary)) return power;
   mask is_whole = vector_rint(y) == y, is_odd = is_whole & (vector_rint(y * 0.5F) * 2 != y);
   mask vanishes = (x == K(0)) & (y > K(0));
-  is_ordinary |= vanishes | (is_whole & in_range);
+  is_ordinary |= vanishes | in_range;
   power = with_sign_of(pick(vanishes, K(0), power), pick(is_odd, x, K(0)));
+  power = pick((x < K(0)) & ~is_whole, K(NAN), power);
   return any(~is_ordinary) ? pick(is_ordinary, power, SLEEF(pow, u10)(x, y)) : power;
 }
 

@@ -64,17 +64,20 @@ INLINE vector vector_log1p(vector x) {
   return any(x > K(1e30)) ? pick(x > K(1e30), vector_log(x), y) : y;
 }
 
+/* Unlike the square root, it is positive for -0 and -inf. */
+INLINE vector half_power(vector x) { return vector_sqrt(pick(x == K(-INFINITY), K(INFINITY), x + 0)); }
+
 /* The commonest exponents need no logarithm. */
 INLINE vector vector_pow(vector x, vector exponent) {
   mask is_simple = exponent == K(2);
   vector simple = x * x;
   if (!any(~is_simple)) return simple;
   mask is_cube = exponent == K(3), is_first = exponent == K(1), is_inverse = exponent == K(-1);
-  mask is_root = (exponent == K(0.5)) & (x >= K(0));
+  mask is_root = exponent == K(0.5);
   is_simple |= is_cube | is_first | is_inverse | is_root;
   simple = pick(is_first, x, pick(is_cube, simple * x, simple));
   if (any(is_inverse)) simple = pick(is_inverse, 1 / x, simple);
-  if (any(is_root)) simple = pick(is_root, vector_sqrt(vector_fabs(x)), simple);
+  if (any(is_root)) simple = pick(is_root, half_power(x), simple);
   return any(~is_simple) ? pick(is_simple, simple, general_power(x, exponent)) : simple;
 }
 

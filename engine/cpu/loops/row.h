@@ -111,9 +111,9 @@ static void normalize(void *out, const void *input, const void *weight, const vo
     int64_t count = ty_min(together, rows - top);
     double means[MOST_ROWS], scales[MOST_ROWS];
     for (int64_t row = 0; row < count; row++)
-      means[row] = centers ? fold_line(TY_REDUCE_SUM, x + row * length, length, 1, 0) / (double)length : 0;
+      means[row] = centers ? fold_line(TY_REDUCE_SUM, x + row * length, length, 1, 0, false) / (double)length : 0;
     for (int64_t row = 0; row < count; row++)
-      scales[row] = fold_line(TY_REDUCE_SQUARES, x + row * length, length, 1, means[row]);
+      scales[row] = fold_line(TY_REDUCE_SQUARES, x + row * length, length, 1, means[row], false);
     for (int64_t row = 0; row < count; row++) scales[row] = 1 / __builtin_sqrt(scales[row] / (double)length + eps);
     for (int64_t row = 0; row < count; row++)
       scale_row((scalar *)out + (top + row) * length, x + row * length, weight, bias, length, means[row],

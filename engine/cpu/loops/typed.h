@@ -1,21 +1,10 @@
-/* The loops of one dtype. The including file defines the types scalar, scalar_mask (a signed integer as wide), wide
- * (what reductions accumulate in) and total (what a sum is stored as), and whichever of the flags below apply. */
-#ifndef IS_FLOAT
-#define IS_FLOAT 0
-#endif
-#ifndef IS_SIGNED
-#define IS_SIGNED IS_FLOAT
-#endif
-#ifndef IS_BOOL
-#define IS_BOOL 0
-#endif
+/* All the loops of one dtype. Besides what scalar.h needs, the including file defines the types wide (what reductions
+ * accumulate in) and total (what a sum is stored as). */
+#include "cpu/loops/scalar.h"
+
 #ifndef HAS_TILE
 #define HAS_TILE IS_FLOAT
 #endif
-
-#include "cpu/loops/vector.h"
-
-#include "cpu/loops/functions.h"
 
 #include "cpu/loops/element.h"
 #if !IS_BOOL

@@ -5,6 +5,7 @@ typedef uint64_t scalar;
 typedef int64_t scalar_mask;
 typedef uint64_t wide;
 typedef uint64_t total;
+#define BORROWS_SIGNLESS 1
 
 #include "cpu/loops/typed.h"
 

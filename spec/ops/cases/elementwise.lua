@@ -39,6 +39,7 @@ local function conversions()
     group[#group + 1] = { edges { 12 }, dtype = target }
     group[#group + 1] = { wide { 3, 13 }, dtype = target }
     group[#group + 1] = { any { 3 }, dtype = target, dtypes = "float32" }
+    group[#group + 1] = { edges { 67 }, dtype = target, dtypes = "float32" }
   end
   return group
 end
@@ -76,6 +77,20 @@ return {
   { ops = "sub", dtypes = NUMBERS, { edges { 12, 1 }, edges { 12 } } },
   { ops = "floor_div mod pow", dtypes = FLOATS, { edges { 12, 1 }, edges { 12 } } },
   { ops = "floor_div mod", dtypes = INTEGERS, { edges { 12, 1 }, values({ 5 }, { 1, -1, 2, -7, 100 }) } },
+  -- One divisor or exponent for all the elements takes another way.
+  {
+    ops = "floor_div mod",
+    dtypes = INTEGERS,
+    { wide { 131 }, 7 },
+    { edges { 67 }, 2 },
+    { wide { 67 }, 64 },
+    { edges { 67 }, 127 },
+    { wide { 67 }, 1 },
+    { wide { 67 }, 32767, dtypes = "int16 int32" },
+    { edges { 67 }, math.maxinteger, dtypes = "int64" },
+    { wide { 20011 }, 100, dtypes = "int8 int32" },
+  },
+  { ops = "pow", dtypes = FLOATS, gradient = false, { edges { 37 }, 0.5 }, { edges { 37 }, -1 }, { edges { 37 }, 2 } },
   {
     ops = "pow",
     dtypes = FLOATS,
@@ -107,6 +122,8 @@ return {
     { any { 3, 7 }, any { 3, 1 }, any { 7 } },
     { edges { 12, 1, 1 }, edges { 12, 1 }, values({ 2 }, { 1, 3 }) },
     { edges { 12 }, values({}, { 1 }), edges { 12, 1 } },
+    { edges { 37 }, -1, 2, dtypes = FLOATS, gradient = false },
+    { edges { 37 }, 2, -1, dtypes = FLOATS, gradient = false },
   },
   {
     ops = "clamp",
@@ -141,5 +158,7 @@ return {
     { 1, edges { 131 } },
   },
   { ops = "isnan isinf", dtypes = FLOATS, { edges { 131 } } },
+  { ops = "add minimum lt ne", dtypes = INTEGERS, { wide { 131 }, wide { 131 } } },
+  { ops = "astype", dtypes = "float32", { any { 601 }, dtype = "int64" } },
   { ops = "astype", dtypes = "float32 uint8", { wide { 263, 769 }, dtype = "float16" } },
 }

@@ -28,7 +28,31 @@ local function clustered(shape)
   return values(shape, list)
 end
 
+-- Every 1,009th element is `rare`, and the others are `usual`.
+local function mostly(usual, rare, shape)
+  local list = { [1009] = rare }
+  for i = 1, 1008 do
+    list[i] = usual
+  end
+  return values(shape, list)
+end
+
+-- A result may be settled by its first elements, by a late one, or by none.
+local function truths(op, usual, rare)
+  return {
+    ops = op,
+    dtypes = "bool float64 int16",
+    { mostly(usual, rare, { 9, 701 }), axes = 2 },
+    { mostly(usual, rare, { 301, 37 }), axes = 1 },
+    { mostly(usual, rare, { 701, 9 }), axes = 2 },
+    { mostly(usual, rare, { 70001 }), dtypes = "bool" },
+    { values({ 70001 }, { usual }), dtypes = "bool" },
+  }
+end
+
 return {
+  truths("any", 0, 1),
+  truths("all", 1, 0),
   {
     ops = "sum mean prod min max var std any all logsumexp norm",
     dtypes = SOME,
@@ -131,7 +155,8 @@ return {
     { rare_nan { 37, 19 }, axis = 1, dtypes = FLOATS },
     { values({ 19, 37 }, { -INF }), axis = 1, dtypes = FLOATS },
     { values({ 19, 37 }, { INF }), axis = 2, dtypes = FLOATS },
-  },  {
+  },
+  {
     ops = "mean std norm logsumexp",
     dtypes = "float32",
     { any { 67, 4201 }, axes = 2 },

@@ -68,11 +68,17 @@ return {
     { any {}, { 3 } },
     { any { 2, 3 }, { 0, 2 } },
     { any { 0 }, { 2 } },
+    { any { 37, 29 }, { 3, 2 } },
+    { any { 2, 2, 2, 2, 2 }, { 2, 2, 2, 2, 2 }, dtypes = "int16" },
   }),
   moving("tril triu", {
     { any { 3, 4 } },
     { any { 2, 4, 3 }, diagonal = -1 },
     { edges { 3, 4 }, diagonal = 2 },
+    { any { 3, 4 }, diagonal = -7 },
+    { any { 3, 4 }, diagonal = 7 },
+    { any { 3, 0 } },
+    { any { 7, 211, 199 }, diagonal = 5, dtypes = "float32" },
     { any { 0, 3 } },
   }),
   moving("slice", {
