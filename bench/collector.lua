@@ -1,4 +1,5 @@
--- Eager loops in a state with a small Lua heap and with one of about 200 MB, under each collector.
+-- Eager loops in a state with a small Lua heap and with one of about 200 MB, under each collector. Times are the
+-- processor's, so that another process is never taken for a pause.
 -- "paused" is the time by which slow turns pass the median, which includes freeing the results, as any heap must.
 -- "heap's cost" is the share of the time that the same loop does not need beside the small heap. It also has what no
 -- pause shows: short steps of the collector, and results that land in memory that is not in cache.
@@ -27,11 +28,11 @@ local function inferring(batch)
 end
 
 local function time_turns(calls, turn)
-  local times, start = {}, ty.now()
+  local times, start = {}, os.clock()
   local last = start
   while last - start < SECONDS do
     turn(calls)
-    local now = ty.now()
+    local now = os.clock()
     times[#times + 1], last = now - last, now
   end
   return times, last - start

@@ -8,13 +8,14 @@
 
 enum {
   LEAST_HANDLES = 1000,
-  HEAP_BYTES_PER_HANDLE = 384, /* the least tensor takes about 600 with its handle */
+  HEAP_BYTES_PER_HANDLE = 640, /* about what the least tensor takes, with its handle */
   CHECK_INTERVAL = 128 << 10,  /* roughly how many bytes of results may pass between looks at the devices */
   LEAST_BYTES = 1 << 20,
   SMALL_HEAP = 4 << 20,
   SMALL_HEAP_FACTOR = 16, /* this and the next allow more for the heap's first part, where it costs little memory */
-  SMALL_HEAP_BYTES_PER_HANDLE = 192,
+  SMALL_HEAP_BYTES_PER_HANDLE = 160,
   HEAP_FACTOR = 2,
+  GROWN_HEAP = 4 * SMALL_HEAP, /* more than a small heap and its garbage */
   LIVE_DIVISOR = 16,
   WORK_PER_YOUNG_COLLECTION = 8, /* times as long as the shorter of the last two took */
   NANOSECONDS_PER_HANDLE = 500,
@@ -45,11 +46,15 @@ static void plan_next_look(ty_lua *lua) {
   pacing->unchecked_bytes = 0;
 }
 
-static void reset(ty_lua *lua, lua_State *L) {
-  ty_pacing *pacing = &lua->pacing;
+static size_t heap_size(const ty_pacing *pacing, lua_State *L) {
   int kilobytes = lua_gc(L, LUA_GCCOUNT, 0);
   size_t heap = kilobytes > 0 ? (size_t)kilobytes << 10 : 0;
-  heap -= heap < pacing->cell_bytes ? heap : pacing->cell_bytes;
+  return heap > pacing->cell_bytes ? heap - pacing->cell_bytes : 0;
+}
+
+static void reset(ty_lua *lua, lua_State *L) {
+  ty_pacing *pacing = &lua->pacing;
+  size_t heap = heap_size(pacing, L);
   pacing->is_heap_large = heap > SMALL_HEAP;
   size_t small_part = heap < SMALL_HEAP ? heap : SMALL_HEAP;
   pacing->allowance.handles = LEAST_HANDLES + small_part / SMALL_HEAP_BYTES_PER_HANDLE + heap / HEAP_BYTES_PER_HANDLE;
@@ -110,6 +115,9 @@ static bool collect_young(ty_lua *lua, lua_State *L) {
   double start = ty_now(), handles = (double)pacing->handles;
   if (start >= pacing->next_young_collection) {
     lua_gc(L, LUA_GCSTEP, (size_t)0);
+    /* A host that has gone over to the incremental collector would have each step begin a cycle. */
+    if (pacing->has_cycle_ended && (double)pacing->handles >= handles) return false;
+    pacing->has_cycle_ended = false;
     /* Waiting saves only the part of its time that does not go on the dead handles themselves. */
     double end = ty_now(), fixed = end - start - 1e-9 * NANOSECONDS_PER_HANDLE * (handles - (double)pacing->handles);
     pacing->next_young_collection = end + WORK_PER_YOUNG_COLLECTION * fmin(fixed, pacing->last_young_seconds);
@@ -134,8 +142,7 @@ static bool collect_in_steps(ty_lua *lua, lua_State *L) {
 
 /* On a small heap, many dead handles go sooner in a full collection. */
 static bool works_in_parts(const ty_pacing *pacing) {
-  if (pacing->is_heap_large) return pacing->collector != TY_NOT_YET_SEEN;
-  return pacing->collector == TY_GENERATIONAL && pacing->handles <= pacing->handle_limit;
+  return pacing->is_heap_large || (pacing->collector == TY_GENERATIONAL && pacing->handles <= pacing->handle_limit);
 }
 
 static bool has_outgrown_bytes(ty_lua *lua) {
@@ -151,6 +158,7 @@ static bool has_outgrown_bytes(ty_lua *lua) {
 static void look(ty_lua *lua, lua_State *L) {
   const ty_pacing *pacing = &lua->pacing;
   if (!may_collect(L)) return;
+  if (!pacing->is_heap_large && heap_size(pacing, L) > GROWN_HEAP) reset(lua, L);
   bool is_kept_down =
       works_in_parts(pacing) && (pacing->collector == TY_GENERATIONAL ? collect_young : collect_in_steps)(lua, L);
   if (is_kept_down) plan_next_look(lua);

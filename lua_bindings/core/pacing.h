@@ -12,14 +12,14 @@ typedef struct ty_amount {
   size_t handles, bytes;
 } ty_amount;
 
-typedef enum ty_collector { TY_NOT_YET_SEEN, TY_INCREMENTAL, TY_GENERATIONAL } ty_collector;
+typedef enum ty_collector { TY_INCREMENTAL, TY_GENERATIONAL } ty_collector;
 
 typedef struct ty_pacing {
   size_t handles, handle_limit, unchecked_bytes;
   ty_amount allowance, settled, at_last_look; /* the second is from when the whole heap was last collected */
   bool is_heap_large;
-  bool has_cycle_ended; /* since then, whoever drove it */
-  ty_collector collector;
+  bool has_cycle_ended;   /* since then, whoever drove it */
+  ty_collector collector; /* as last seen */
   double next_young_collection, last_young_seconds;
   size_t steps, steps_per_cycle;
   size_t cell_bytes; /* part of the Lua heap, but no work for the collector */

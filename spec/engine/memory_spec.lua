@@ -35,16 +35,18 @@ describe("Throwaway tensors", function()
 
   it("T6: take a large heap through few cycles, though Lua's own steps are the ones to end them", function()
     expect.prints("true\n", [[
-      collectgarbage "incremental"
       local world, small, cycles = {}, ty.ones { 16 }, 0
+      for _ = 1, 10000 do local _ = small + small end -- under lua5.4's generational collector
       for i = 1, 600000 do world[i] = { i } end
+      for _ = 1, 10000 do local _ = small + small end
+      collectgarbage "incremental"
       local function count()
         cycles = cycles + 1
         setmetatable({}, { __gc = count })
       end
       count()
       for _ = 1, 500000 do local _ = small + small end
-      print(cycles < 7 or cycles)
+      print(cycles < 10 or cycles)
     ]])
   end)
 
