@@ -5,6 +5,7 @@ local function in_configuration(name) filter(legacy and name or "configurations:
 
 newoption { trigger = "no-blas", description = "Multiply large matrices on Tycho's own tile, and link no CBLAS" }
 newoption { trigger = "cuda", value = "FOLDER", description = "Build the GPU plug-in with this CUDA Toolkit" }
+newoption { trigger = "strict", description = "Make a warning in the vector loops an error, in release" }
 newoption { trigger = "lua", value = "VERSION", description = "Build the binding for Lua 5.5, or for LuaJIT as 5.1" }
 newoption { trigger = "lua-cflags", value = "FLAGS", description = "Where that Lua's headers are" }
 
@@ -56,7 +57,7 @@ for _, set in ipairs(instruction_sets) do
     -- None of these gives up IEEE results, as -ffast-math would.
     buildoptions { "-fwrapv -ffp-contract=fast -fno-math-errno -fno-trapping-math -fopenmp-simd -g1" }
     in_configuration "release"
-      buildoptions { "-O3" }
+      buildoptions { _OPTIONS.strict and "-O3 -Wall -Wextra -Werror" or "-O3" }
 end
 
 project "tycho"
