@@ -133,7 +133,8 @@ static bool collect_in_steps(ty_lua *lua, lua_State *L) {
   if (collect_if_generational(L)) pacing->collector = TY_GENERATIONAL, pacing->has_cycle_ended = true;
   double share = share_of_allowance(pacing, pacing->settled, amount_in_use(lua));
   if (share >= MOST_ALLOWANCES && !pacing->has_cycle_ended) return false;
-  double owed = (share - FIRST_STEP) / (1 - FIRST_STEP) * (double)pacing->steps_per_cycle;
+  double progress = fmax(share - FIRST_STEP, 0) / (1 - FIRST_STEP);
+  double owed = pow(progress, 3) * (double)pacing->steps_per_cycle; /* which speeds up if their number was put low */
   for (; !pacing->has_cycle_ended && (double)pacing->steps < owed; pacing->steps++)
     if (lua_gc(L, LUA_GCSTEP, (size_t)0) == 1) pacing->has_cycle_ended = true;
   if (pacing->has_cycle_ended) reset(lua, L);
