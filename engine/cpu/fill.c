@@ -1,4 +1,5 @@
-/* Filling all or part of a tensor with one value, eagerly. A plan takes the decompositions, which it folds and fuses.
+/* Filling a tensor, its margins or a triangle of it, eagerly. A plan takes the decompositions, which it folds and
+ * fuses.
  */
 #include "core/tensor.h"
 #include "cpu/kernels.h"
@@ -40,36 +41,51 @@ const ty_kernel ty_cpu_eye_kernel = {.prepare = prepare_number, .run = run_eye};
 
 /* ---- pad ---- */
 
+static int64_t pad_mode(const ty_launch *launch) { return TY_ATTR(launch, "mode").integer; }
+
 static ty_status prepare_pad(ty_launch *launch) {
-  if (TY_ATTR(launch, "mode").integer != TY_PAD_CONSTANT)
-    return ty_fail(TY_UNIMPLEMENTED, "the kernel pads only with a constant");
+  if (pad_mode(launch) == TY_PAD_CIRCULAR) return ty_fail(TY_UNIMPLEMENTED, "the kernel does not wrap around");
   TY_TRY(prepare(launch, &launch->inputs[2]));
   ty_follow_inputs(launch, 1);
   return TY_OK;
 }
 
-static ty_status fill_margin(const ty_launch *launch, const ty_layout *margin) {
-  const ty_layout *value = &launch->inputs[2];
-  return value->data ? ty_cpu_copy(launch, margin, value) : fill_with(launch, margin, 0);
+static ty_layout cut(ty_layout layout, int axis, int64_t first, int64_t length) {
+  layout.shape.dims[axis] = length;
+  layout.data = ty_element_at(&layout, first * layout.strides[axis]);
+  return layout;
 }
 
-/* Each axis in turn has its two margins filled and cut off, which leaves the place of x. */
+/* Fills `length` slices of a window from `first` on. `edge` is the nearest that x has. */
+static ty_status fill_margin(const ty_launch *launch, const ty_layout *window, int axis, int64_t first, int64_t length,
+                             int64_t edge) {
+  if (length == 0) return TY_OK;
+  ty_layout margin = cut(*window, axis, first, length);
+  const ty_layout *value = &launch->inputs[2];
+  if (pad_mode(launch) == TY_PAD_CONSTANT)
+    return value->data ? ty_cpu_copy(launch, &margin, value) : fill_with(launch, &margin, 0);
+  bool reflects = pad_mode(launch) == TY_PAD_REFLECT;
+  ty_layout source = cut(*window, axis, reflects ? 2 * edge - first : edge, length);
+  source.strides[axis] *= reflects ? -1 : 0;
+  return ty_cpu_copy(launch, &margin, &source);
+}
+
+/* Each axis is cut down to the place of x. Then each in turn, from the last, grows back by its two margins. */
 static ty_status run_pad(const ty_launch *launch) {
-  ty_layout window = *launch->outputs;
   ty_ints pads;
   ty_layout_read_ints(&launch->inputs[1], &pads);
-  for (int axis = 0, place = 0; place < pads.count; axis++, place += 2) {
-    int64_t before = pads.values[place], length = launch->inputs->shape.dims[axis];
-    ty_layout margin = window;
-    margin.shape.dims[axis] = before;
-    if (before) TY_TRY(fill_margin(launch, &margin));
-    margin.shape.dims[axis] = pads.values[place + 1];
-    margin.data = ty_element_at(&window, (before + length) * window.strides[axis]);
-    if (pads.values[place + 1]) TY_TRY(fill_margin(launch, &margin));
-    window.shape.dims[axis] = length;
-    window.data = ty_element_at(&window, before * window.strides[axis]);
+  const int64_t *lengths = launch->inputs->shape.dims;
+  ty_layout window = *launch->outputs;
+  for (int64_t axis = 0; axis < pads.count / 2; axis++)
+    window = cut(window, (int)axis, pads.values[2 * axis], lengths[axis]);
+  TY_TRY(ty_cpu_copy(launch, &window, launch->inputs));
+  for (int axis = pads.count / 2 - 1, place = 2 * axis; axis >= 0; axis--, place -= 2) {
+    int64_t before = pads.values[place], after = pads.values[place + 1], end = before + lengths[axis];
+    window = cut(window, axis, -before, end + after);
+    TY_TRY(fill_margin(launch, &window, axis, 0, before, before));
+    TY_TRY(fill_margin(launch, &window, axis, end, after, end - 1));
   }
-  return ty_cpu_copy(launch, &window, launch->inputs);
+  return TY_OK;
 }
 
 const ty_kernel ty_cpu_pad_kernel = {.prepare = prepare_pad, .run = run_pad};
@@ -94,10 +110,10 @@ static void cut_rows(const void *context, int64_t begin, int64_t end, ty_worker 
   bool is_lower = ty_launch_is(launch, "tril");
   for (int64_t number = begin; number < end && !ty_poll(&worker->poller, 10 + (double)columns); number++) {
     char *out = (char *)launch->outputs->data + number * size, *x = (char *)launch->inputs->data + number * size;
-    int64_t cut = ty_max(0, ty_min(row + diagonal + is_lower, columns)) * width;
-    int64_t kept = is_lower ? cut : size - cut, start = is_lower ? 0 : cut;
+    int64_t split = ty_max(0, ty_min(row + diagonal + is_lower, columns)) * width;
+    int64_t kept = is_lower ? split : size - split, start = is_lower ? 0 : split;
     if (out != x) memcpy(out + start, x + start, (size_t)kept);
-    memset(out + (is_lower ? cut : 0), 0, (size_t)(size - kept));
+    memset(out + (is_lower ? split : 0), 0, (size_t)(size - kept));
     if (++row == rows) row = 0;
   }
 }

@@ -5,6 +5,8 @@ enum {
   LONGEST_BLOCK = 2048,
   LONGEST_RUN = 16384, /* for a program with nothing to keep in cache */
   SHORT_ROW = 128,     /* rows shorter than this share a block */
+  SHORT_ODD_ROW = 512, /* and these, if each would end with a part of a loop's step */
+  LOOP_STEP = 16,
   WORTH_TRANSPOSING = 2048
 };
 
@@ -48,7 +50,7 @@ static bool is_one_call(const ty_program_state *st) {
 
 static void plan_blocks(const ty_launch *launch, ty_program_state *st, bool is_epilogue) {
   const ty_walk *walk = &st->walk;
-  bool spans_rows = walk->dims[0] < SHORT_ROW && walk->dims[1] > 1;
+  bool spans_rows = walk->dims[0] < (walk->dims[0] % LOOP_STEP ? SHORT_ODD_ROW : SHORT_ROW) && walk->dims[1] > 1;
   int blocks = st->code.block_count, widest = st->code.widest;
   for (int slot = 0; slot < launch->input_count; slot++) {
     int64_t step = walk->strides[slot][0];

@@ -17,7 +17,7 @@ typedef struct sorter {
   const ty_loops *loops;
   ty_sort_item *spare;
   ty_poller *poller;
-  bool has_narrow_keys; /* they fit 32 bits */
+  int64_t key_width; /* in bytes */
 } sorter;
 
 /* Each item's distance from the least key, without its lowest `shift` bits. */
@@ -99,11 +99,12 @@ static int64_t end_of_ties(const ty_sort_item *items, int64_t start, int64_t cou
 /* Orders the items by as many of their highest bits as the method for that count takes, and then what still ties. */
 static void sort(const sorter *s, ty_sort_item *items, int64_t count) {
   scale by = {0, 0};
-  int bits = count <= FEW_ITEMS ? 31 : count <= CACHED_ITEMS ? CACHED_PASSES * DIGIT_BITS : DIGIT_BITS;
-  if (!(count <= FEW_ITEMS && s->has_narrow_keys) && !find_scale(s, items, count, bits, &by)) return;
+  bool is_in_passes = count <= CACHED_ITEMS && s->key_width > 1;
+  int bits = count <= FEW_ITEMS ? 31 : is_in_passes ? CACHED_PASSES * DIGIT_BITS : DIGIT_BITS;
+  if (!(count <= FEW_ITEMS && s->key_width <= 4) && !find_scale(s, items, count, bits, &by)) return;
   if (ty_poll(s->poller, PASS_TIME * (double)ty_min(count, CACHED_ITEMS))) return;
   if (count <= FEW_ITEMS) sort_few(s, s->spare, items, count, by);
-  else if (count <= CACHED_ITEMS) sort_in_cache(s->spare, items, count, by);
+  else if (is_in_passes) sort_in_cache(s->spare, items, count, by);
   else distribute(s, s->spare, items, count, by);
   TY_EACH_PIECE (s->poller, first, end, count, PASS_TIME)
     memcpy(items + first, s->spare + first, (size_t)(end - first) * sizeof *items);
@@ -196,7 +197,7 @@ static void order_rows(const void *context, int64_t begin, int64_t end, ty_worke
   const state *st = launch->state;
   ty_dtype dtype = launch->inputs->dtype;
   ty_sort_item *items = (ty_sort_item *)((char *)launch->scratch + worker->number * st->worker_size);
-  sorter s = {ty_loops_of(launch), items + st->room, &worker->poller, ty_width(dtype) <= 4};
+  sorter s = {ty_loops_of(launch), items + st->room, &worker->poller, ty_width(dtype)};
   source from = {&s.loops->typed[dtype], NULL, ty_width(dtype), TY_ATTR(launch, "largest").integer};
   int64_t origin = TY_ATTR(launch, "origin").integer, k = st->k;
   for (int64_t number = begin, rows; number < end && s.poller->reason == TY_OK; number += rows) {

@@ -5,13 +5,16 @@ enum { SECOND_IS_SCALAR = 2, LAST_TWO_ARE_SCALARS = 6 };
 
 #if IS_FLOAT
 
+DEFINE_LOOP(cube, 1, (a * a) * a)
 DEFINE_LOOP(power_of_a_half, 1, half_power(a))
 
 static const char *power(void *out, const void *const operands[3], unsigned scalars, int64_t count) {
   const scalar *x = operands[0], *exponent = operands[1], one = 1;
-  if (scalars == SECOND_IS_SCALAR && *exponent == 2) return loop_mul(out, (const void *[3]){x, x}, 0, count);
-  if (scalars == SECOND_IS_SCALAR && *exponent == -1) return loop_div(out, (const void *[3]){&one, x}, 1, count);
-  if (scalars == SECOND_IS_SCALAR && *exponent == 0.5) return power_of_a_half(out, operands, 0, count);
+  if (scalars != SECOND_IS_SCALAR) return loop_pow(out, operands, scalars, count);
+  if (*exponent == 3) return cube(out, operands, 0, count);
+  if (*exponent == 2) return loop_mul(out, (const void *[3]){x, x}, 0, count);
+  if (*exponent == -1) return loop_div(out, (const void *[3]){&one, x}, 1, count);
+  if (*exponent == 0.5) return power_of_a_half(out, operands, 0, count);
   return loop_pow(out, operands, scalars, count);
 }
 

@@ -126,15 +126,24 @@ static void saturate_to_uint8(void *out, const void *in, int64_t count) {
 }
 
 /* Few processors turn a vector of floats into int64, but most floats that are converted fit int32. */
-static void saturate_to_int64(void *out, const void *in, int64_t count) {
+static void by_way_of_int32(ty_convert_loop *to_int32, ty_convert_loop *to_int64, int64_t *out, const char *in,
+                            int64_t in_width, int64_t count) {
   for (int64_t first = 0; first < count; first += CLAMPED_AT_ONCE) {
     int32_t narrow[CLAMPED_AT_ONCE], at_limits = 0;
     int64_t some = ty_min(count - first, CLAMPED_AT_ONCE);
-    saturate_to_int32(narrow, (const float *)in + first, some);
+    to_int32(narrow, in + first * in_width, some);
     for (int64_t i = 0; i < some; i++) at_limits |= (narrow[i] == INT32_MIN) | (narrow[i] == INT32_MAX);
-    if (at_limits) FLOAT32_to_INT64((int64_t *)out + first, (const float *)in + first, some);
-    else INT32_to_INT64((int64_t *)out + first, narrow, some);
+    if (at_limits) to_int64(out + first, in + first * in_width, some);
+    else INT32_to_INT64(out + first, narrow, some);
   }
+}
+
+static void float_to_int64(void *out, const void *in, int64_t count) {
+  by_way_of_int32(saturate_to_int32, FLOAT32_to_INT64, out, in, sizeof(float), count);
+}
+
+static void double_to_int64(void *out, const void *in, int64_t count) {
+  by_way_of_int32(FLOAT64_clamped_to_INT32, FLOAT64_to_INT64, out, in, sizeof(double), count);
 }
 
 /* The signed dtype of the same width, for an integer or bool. */
@@ -167,7 +176,8 @@ FILL(convert) {
   PAIRS(SHARE_PAIR)
   loops->convert[TY_FLOAT32][TY_UINT8] = saturate_to_uint8;
   loops->convert[TY_FLOAT32][TY_INT32] = saturate_to_int32;
-  loops->convert[TY_FLOAT32][TY_INT64] = saturate_to_int64;
+  loops->convert[TY_FLOAT32][TY_INT64] = float_to_int64;
+  loops->convert[TY_FLOAT64][TY_INT64] = double_to_int64;
   loops->convert[TY_FLOAT16][TY_FLOAT32] = widen_float16;
   loops->convert[TY_FLOAT32][TY_FLOAT16] = round_to_float16;
   loops->convert[TY_BFLOAT16][TY_FLOAT32] = widen_bfloat16;

@@ -90,7 +90,8 @@ return {
     { edges { 67 }, math.maxinteger, dtypes = "int64" },
     { wide { 20011 }, 100, dtypes = "int8 int32" },
   },
-  { ops = "pow", dtypes = FLOATS, gradient = false, { edges { 37 }, 0.5 }, { edges { 37 }, -1 }, { edges { 37 }, 2 } },
+  { ops = "pow", dtypes = FLOATS, gradient = false, { edges { 37 }, 0.5 }, { edges { 37 }, -1 } },
+  { ops = "pow", dtypes = FLOATS, gradient = false, { edges { 37 }, 2 }, { edges { 37 }, 3 } },
   {
     ops = "pow",
     dtypes = FLOATS,
@@ -143,6 +144,7 @@ return {
     { any { 300007 }, any { 300007 } },
     { any { 541, 557 }, any { 541, 557 } },
     { any { 4099, 67 }, any { 67 } },
+    { any { 23, 301 }, any { 23, 1 } },
     { any { 5, 53, 1031 }, any({ 53, 1 }):as "float64", dtypes = "float32" },
     { any { 2, 3, 2, 3, 2, 3, 2, 5 }, any { 3, 1, 3, 1, 3, 1, 5 }, dtypes = "float32" },
   },
@@ -159,6 +161,6 @@ return {
   },
   { ops = "isnan isinf", dtypes = FLOATS, { edges { 131 } } },
   { ops = "add minimum lt ne", dtypes = INTEGERS, { wide { 131 }, wide { 131 } } },
-  { ops = "astype", dtypes = "float32", { any { 601 }, dtype = "int64" } },
+  { ops = "astype", dtypes = "float32 float64", { any { 601 }, dtype = "int64" } },
   { ops = "astype", dtypes = "float32 uint8", { wide { 263, 769 }, dtype = "float16" } },
 }
