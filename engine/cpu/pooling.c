@@ -28,6 +28,17 @@ static bool has_channels_last(const ty_layout *x, ty_dtype dtype, int64_t lanes)
   return ty_layout_same_strides(x, &wanted);
 }
 
+/* Too few planes would leave lanes idle. Where windows divide the height exactly, each row of them can be a plane. */
+static void split_planes(state *st) {
+  ty_pool *pool = &st->pool;
+  const ty_window_axis *down = pool->window;
+  if (st->planes >= 2 * st->lanes || st->is_in_place || pool->mode == TY_POOL_POSITIONS || down->before ||
+      ty_window_span(down) > down->stride || pool->height % down->stride ||
+      pool->height / down->stride != st->small_height)
+    return;
+  st->planes *= st->small_height, st->small_height = 1, pool->height = down->stride;
+}
+
 static ty_status prepare(ty_launch *launch) {
   state *st = ty_claim_state(launch, sizeof *st);
   ty_layout *x = launch->inputs;
@@ -54,6 +65,7 @@ static ty_status prepare(ty_launch *launch) {
   if (pool->mode != TY_POOL_POSITIONS) launch->outputs->dtype = dtype;
 
   st->planes = ty_count_between(small, 0, small->rank - 2);
+  split_planes(st);
   int64_t row_pixels = pool->width * pool->window[0].stride * ty_max(pool->pixel_step, 1);
   st->band_rows = unpools(pool) ? st->small_height : ty_min(st->small_height, ty_ceil_div(BAND_PIXELS, row_pixels));
   st->bands = ty_ceil_div(st->small_height, st->band_rows);
@@ -77,7 +89,7 @@ typedef struct band {
 /* Copies a band from a tensor into pixels, or back if it is the result. */
 static void exchange(const ty_launch *launch, const ty_layout *tensor, band b, void *pixels, ty_poller *poller) {
   const state *st = launch->state;
-  int64_t width = ty_dim_at(&tensor->shape, -1), plane = ty_dim_at(&tensor->shape, -2) * width, count = b.rows * width;
+  int64_t plane = ty_count(&tensor->shape) / st->planes, width = ty_dim_at(&tensor->shape, -1), count = b.rows * width;
   char *data = ty_element_at(tensor, b.first_plane * plane + b.first_row * width);
   if (tensor == launch->outputs) {
     ty_copy_block(launch, tensor->dtype, (ty_block){data, plane, 1}, (ty_block){pixels, 1, st->lanes}, b.planes, count,

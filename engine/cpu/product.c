@@ -40,11 +40,14 @@ static int64_t streaming_depth(const ty_product *p) {
 
 static int64_t group_rows(const ty_product *p) { return only_widens(p) ? WIDENED_ROWS : ROW_GROUP; }
 
+static bool can_take_dots(const ty_product *p, int64_t panel) {
+  return p->a.dtype == p->c.dtype && p->a.step == 1 && p->b.row_stride == 1 && p->depth >= panel / TY_TILE_VECTORS;
+}
+
 static bool suits_dots(const ty_product *p, int64_t panel) {
-  if (p->a.dtype != p->c.dtype || p->a.step != 1 || p->b.row_stride != 1 || p->depth < panel / TY_TILE_VECTORS)
-    return false;
-  bool would_waste_panels = p->rows < TY_FEW_ROWS && 5 * p->rows <= 4 * ty_round_up(p->rows, panel);
-  return p->rows <= SHORT_DOT_ROWS || (p->depth >= SHORT_DOT && (would_waste_panels || p->columns <= DOT_COLUMNS));
+  if (!can_take_dots(p, panel)) return false;
+  bool would_waste_panel = p->rows < TY_FEW_ROWS && 5 * p->rows <= 4 * panel;
+  return p->rows <= SHORT_DOT_ROWS || (p->depth >= SHORT_DOT && (would_waste_panel || p->columns <= DOT_COLUMNS));
 }
 
 ty_method ty_choose_method(const ty_product *p, int64_t panel) {
@@ -267,10 +270,23 @@ static void multiply_transposed(const ty_workspace *w, const ty_product *p, ty_m
   ty_finish_apart(w, p);
 }
 
+/* A few rows after the last whole panel would cost the tile most of another, so they take dot products. */
+static void multiply_transposed_by_panels(const ty_workspace *w, ty_product p, ty_method method) {
+  int64_t spare = p.rows % w->panel;
+  ty_product rest = p;
+  if (3 * spare > w->panel || p.depth < SHORT_DOT || !can_take_dots(&p, w->panel)) spare = 0;
+  p.rows -= spare;
+  if (p.rows) multiply_transposed(w, &p, method);
+  if (!spare) return;
+  rest.finish = ty_finish_from(&p, p.rows, 0), rest.rows = spare;
+  rest.a = ty_matrix_from(p.a, p.rows, 0), rest.c = ty_matrix_from(p.c, p.rows, 0);
+  multiply_by_dots(w, &rest);
+}
+
 void ty_multiply(const ty_workspace *w, const ty_product *p, ty_method method) {
   if (method == TY_DOT_PRODUCTS) multiply_by_dots(w, p);
   else if (method == TY_STREAMING_TILE) multiply_streaming(w, *p);
-  else if (ty_transposes(method)) multiply_transposed(w, p, method);
+  else if (ty_transposes(method)) multiply_transposed_by_panels(w, *p, method);
   else multiply_on_tile(w, p, false, p->columns);
 }
 

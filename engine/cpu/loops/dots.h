@@ -2,9 +2,10 @@
  * the form in which it is stored. */
 
 enum { DOT_ROWS = 3, STREAMS = 4, SHORT_STREAM = 2048 /* elements: too few to be worth starting */ };
+enum { HINTED_BYTES = 384 };
 
 /* The others that are taken together come from far apart. A core reads memory half as fast again from several long
- * streams as from one, and faster with no hints than with them. */
+ * streams as from one. Hints help only with narrow elements, of which fewer bytes are under way at once. */
 typedef struct dot_group {
   int64_t row, others[STREAMS];
 } dot_group;
@@ -107,9 +108,12 @@ INLINE void some_dots(const ty_dots *d, const dot_group *g, ty_dtype dtype, int 
   EACH_STREAM others[j] = (const char *)d->others + g->others[j] * d->stride * width;
   vector sums[DOT_ROWS][STREAMS] = {0};
   int64_t i = 0;
-  for (; rows == 1 && i + 2 * LANES <= depth; i += 2 * LANES) EACH_STREAM UNROLLED(int k = 0; k < 2; k++) {
+  for (; rows == 1 && i + 2 * LANES <= depth; i += 2 * LANES) {
+    if (dtype != TY_FLOAT32) EACH_STREAM __builtin_prefetch(others[j] + i * width + HINTED_BYTES);
+    EACH_STREAM UNROLLED(int k = 0; k < 2; k++) {
       sums[k][j] += load(row[0] + i + k * LANES) * load_widened(others[j] + (i + k * LANES) * width, dtype);
     }
+  }
   if (rows == 1) EACH_STREAM sums[0][j] += sums[1][j];
   for (; i + LANES <= depth; i += LANES) {
     __builtin_prefetch(ahead + i * width, 0, 2);

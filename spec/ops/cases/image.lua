@@ -82,6 +82,7 @@ return {
     { any { 5, 7 }, kernel = { 1, 2 }, stride = 3, ceil_mode = true },
     { any { 4, 5 }, kernel = 3, stride = 1, padding = { 0, 2, 1, 0 } },
     { any { 0, 4, 4 }, kernel = 2 },
+    { any { 3, 21, 11 }, kernel = { 2, 3 }, stride = { 3, 2 }, padding = { 0, 1 } }, -- rows of windows as planes
     -- Bands of rows, and more planes than lanes.
     { any { 19, 101, 67 }, kernel = 3, stride = 2, padding = 1, ceil_mode = true },
     { any { 3, 7, 2141 }, kernel = 2, dtypes = "float16 int32" },

@@ -70,6 +70,7 @@ return {
     { any { 11, 133 }, any { 30, 133 }, any { 30 }, dtypes = "float64 float32 bfloat16 int32", gradient = false },
     { any { 37, 131 }, any { 3, 131 }, any { 3 }, gradient = false },
     { any { 19, 131 }, any { 9, 131 }, any { 9 }, gradient = false },
+    { any { 34, 131 }, any { 103, 131 }, any { 103 }, dtypes = "float64 float32", gradient = false }, -- two spare rows
     { any { 2, 2, 3 }, any { 1, 3 }, any { 1 } },
     { any { 3, 2, 3 }, any { 2, 3 }, any { 2 } },
     { any { 75, 1100 }, any { 1030, 1100 }, any { 1030 }, dtypes = "float32 bfloat16" },
