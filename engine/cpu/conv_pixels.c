@@ -1,4 +1,4 @@
-/* A pass by pixels, on the pixel tile. The weight is put in panels of output channels: once if it is steady, and
+/* A pass by pixels, mostly on the pixel tile. The weight is put in panels of output channels: once if it is steady, and
  * otherwise a chunk at a time, in cache. The result may have its channels innermost, and is then written in place. */
 #include "cpu/conv.h"
 
@@ -224,27 +224,35 @@ static void run_task(const ty_conv_work *w, int64_t begin, int64_t end) {
   if (finishes_pixels) ty_conv_finish(launch, results, begin, end - begin, w->poller);
 }
 
-static void run_unstaged_task(const ty_conv_work *w) {
-  const ty_launch *launch = w->pass->launch;
-  int64_t place = first_pixel_of(w->part, launch->outputs), channels = w->pass->groups;
-  ty_pixel_tile tile = {.columns = channels, .out = ty_element_at(launch->outputs, place), .out_stride = channels};
-  ty_depthwise_multiply(w, tile.out);
-  finish_tile(w, tile, w->part, place, 0);
-  ty_conv_finish(launch, w->part, 0, channels, w->poller);
+static ty_conv_work start_work(const ty_conv_pass *p, ty_worker *worker) {
+  const ty_finish_plan *plan = &((const ty_conv_state *)p->launch->state)->finish;
+  bool only_bounds = plan->rectifies && !has_arithmetic(plan) && p->pixels.method != TY_WINOGRAD;
+  return (ty_conv_work){p, &ty_loops_of(p->launch)->typed[p->launch->outputs->dtype], .poller = &worker->poller,
+                        .bounds = {only_bounds, plan->lowest, plan->highest}};
 }
 
 static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
   const ty_conv_pass *p = context;
-  const ty_finish_plan *plan = &((const ty_conv_state *)p->launch->state)->finish;
-  bool only_bounds = plan->rectifies && !has_arithmetic(plan) && p->pixels.method != TY_WINOGRAD;
-  ty_conv_work work = {p, &ty_loops_of(p->launch)->typed[p->launch->outputs->dtype], .poller = &worker->poller,
-                       .bounds = {only_bounds, plan->lowest, plan->highest}};
-  if (p->worker_size) work.own = (char *)p->launch->scratch + p->workers_offset + worker->number * p->worker_size;
+  ty_conv_work work = start_work(p, worker);
+  work.own = (char *)p->launch->scratch + p->workers_offset + worker->number * p->worker_size;
   for (int64_t task = begin; task < end && worker->poller.reason == TY_OK; task++) {
     int64_t first = task % p->blocks * p->block;
     work.part = ty_part_at(&p->pixels.parts, task / p->blocks);
-    if (p->pixels.method == TY_UNSTAGED_DEPTHWISE) run_unstaged_task(&work);
-    else run_task(&work, first, ty_min(first + p->block, ty_conv_channels(p)));
+    run_task(&work, first, ty_min(first + p->block, ty_conv_channels(p)));
+  }
+}
+
+static void run_unstaged_tasks(const void *context, int64_t begin, int64_t end, ty_worker *worker) {
+  const ty_conv_pass *p = context;
+  const ty_layout *out = p->launch->outputs;
+  ty_conv_work work = start_work(p, worker);
+  for (int64_t task = begin; task < end && worker->poller.reason == TY_OK; task++) {
+    work.part = ty_part_at(&p->pixels.parts, task);
+    int64_t place = first_pixel_of(work.part, out);
+    ty_pixel_tile tile = {.columns = p->groups, .out = ty_element_at(out, place), .out_stride = p->groups};
+    ty_depthwise_multiply(&work, tile.out);
+    finish_tile(&work, tile, work.part, place, 0);
+    ty_conv_finish(p->launch, work.part, 0, p->groups, work.poller);
   }
 }
 
@@ -264,5 +272,6 @@ ty_status ty_pixels_run(const ty_conv_pass *p) {
   list_steps(p, p->launch->scratch);
   double results = (double)(ty_parts_most_results(&p->pixels.parts) * ty_min(p->block, ty_conv_channels(p)));
   double depth = (double)(p->inputs * (p->pixels.method == TY_WINOGRAD ? TY_WINOGRAD_POINTS : ty_conv_taps(p)));
-  return ty_parallel(p->launch, p->tasks, 100 + results * (0.1 + 0.022 * depth), run_tasks, p);
+  ty_task *task = p->pixels.method == TY_UNSTAGED_DEPTHWISE ? run_unstaged_tasks : run_tasks;
+  return ty_parallel(p->launch, p->tasks, 100 + results * (0.1 + 0.022 * depth), task, p);
 }

@@ -10,10 +10,10 @@ enum {
   LARGEST_STREAMED = 1 << 18, /* one for a single row, */
   LARGEST_PACKED = 1 << 20,   /* and any other */
   SHALLOW = 64,               /* such a product is bound by writing its result, which goes faster in long rows */
-  SHORT_DOT = 64,
-  SHORT_PAIR = 4096,  /* the same where no operand is shared, so there is nothing else to gain */
-  RUN_RESULTS = 4096, /* of products that are taken together, which an epilogue then finds in cache */
-  BLAS_SIDE = 1536    /* below this the tile is as fast */
+  SHORT_ROW = 64,             /* the depth of dot products that are taken in runs: with one row for all, */
+  SHORT_PAIR = 4096,          /* or each with its own */
+  RUN_RESULTS = 4096,         /* of products that are taken together, which an epilogue then finds in cache */
+  BLAS_SIDE = 1536            /* below this the tile is as fast */
 };
 
 typedef struct state {
@@ -62,7 +62,7 @@ static ty_method choose_method(const ty_launch *launch, const state *st, bool ma
   const ty_product *p = &st->product;
   bool is_wide = p->a.dtype == p->c.dtype && p->b.dtype == p->c.dtype;
   bool is_short = is_wide && p->rows == 1 && p->a.step == 1 && p->b.row_stride == 1 &&
-                  p->depth <= (p->columns == 1 ? SHORT_PAIR : SHORT_DOT);
+                  p->depth <= (p->columns == 1 ? SHORT_PAIR : SHORT_ROW);
   if (is_short && !may_pack_once) return TY_SHORT_DOTS;
   if (is_wide && p->depth <= TY_NARROW_DEPTH && p->columns <= st->panel / TY_TILE_VECTORS) return TY_NARROW_ROWS;
   if (p->a.row_stride == 1 && p->a.dtype == p->c.dtype && p->columns <= TY_FEW_ROWS && p->rows >= 8 * st->panel &&
