@@ -187,22 +187,22 @@ static void multiply_small(const state *st, const ty_workspace *w, const ty_prod
   else w->loops->typed[w->dtype].short_dots(&run), ty_finish_apart(w, p);
 }
 
-/* Multiplies `count` products along the innermost batch axis. `p` is the first, from that column on. */
-static void multiply_run(const ty_launch *launch, const ty_workspace *w, ty_product p, int64_t column, int64_t count) {
+/* Multiplies `count` products along the innermost batch axis. `p` is the first, from that column on, and is moved. */
+static void multiply_run(const ty_launch *launch, const ty_workspace *w, ty_product *p, int64_t column, int64_t count) {
   const state *st = launch->state;
   ty_tile_step next = {st->batches.strides[st->is_swapped][0], st->batches.strides[!st->is_swapped][0]};
   if (is_small(st)) {
-    multiply_small(st, w, &p, next, count);
+    multiply_small(st, w, p, next, count);
     return;
   }
   for (;;) {
     if (st->method == TY_PREPACKED_TILE)
-      ty_multiply_prepacked(w, &p, (char *)launch->packed + column * p.depth * ty_width(w->dtype), st->product.columns);
-    else if (st->method == TY_BLAS) ty_blas_multiply(&p, w->poller), ty_finish_apart(w, &p);
-    else ty_multiply(w, &p, st->method);
+      ty_multiply_prepacked(w, p, (char *)launch->packed + column * p->depth * ty_width(w->dtype), st->product.columns);
+    else if (st->method == TY_BLAS) ty_blas_multiply(p, w->poller), ty_finish_apart(w, p);
+    else ty_multiply(w, p, st->method);
     if (--count == 0 || w->poller->reason != TY_OK) return;
-    p.a.data += next.a * ty_width(p.a.dtype), p.b.data += next.b * ty_width(p.b.dtype);
-    p.finish = ty_finish_from(&p, p.rows, 0), p.c = ty_matrix_from(p.c, p.rows, 0);
+    p->a.data += next.a * ty_width(p->a.dtype), p->b.data += next.b * ty_width(p->b.dtype);
+    p->finish = ty_finish_from(p, p->rows, 0), p->c = ty_matrix_from(p->c, p->rows, 0);
   }
 }
 
@@ -224,7 +224,7 @@ static void run_tasks(const void *context, int64_t begin, int64_t end, ty_worker
     p.a = ty_matrix_from(p.a, row, 0), p.c.data = ty_element_at(launch->outputs, first);
     p.rows = ty_min(st->task_rows, p.rows - row), p.finish = ty_finish_at(launch, &st->finish, first);
     ty_keep_columns(&p, column, ty_min(st->task_columns, p.columns - column));
-    multiply_run(launch, &w, p, column, count);
+    multiply_run(launch, &w, &p, column, count);
     if (st->finish.leaves_steps)
       ty_run_epilogue(launch, sizeof *st, first + column, count * p.rows, p.c.row_stride, p.columns, w.poller);
   }

@@ -117,7 +117,7 @@ case("large overlapping pools", function(n)
 end)
 case("one huge pool", function(n) return call(ty.avg_pool2d, random(side(n) // 4, side(n) // 4), side(n) // 4) end)
 case("a pool's gradient", function(n)
-  return call(ty.grad(function(x) return x:max_pool2d(2):sum() end), random(side(n) // 4, side(n) // 4))
+  return call(ty.grad(function(x) return x:max_pool2d(3, { stride = 2 }):sum() end), random(side(n) // 4, side(n) // 4))
 end)
 case("resize", function(n) return call(ty.resize, random(9, 9), { side(n), side(n) }, { mode = "bicubic" }) end)
 

@@ -40,9 +40,9 @@ INLINE void some_narrow_rows(const ty_small_products *t, const scalar *a, const 
   vector sums[NARROW_ROWS] = {0};
   for (int64_t k = 0; k < t->depth; k++, a += t->next_term.a)
     UNROLLED(int row = 0; row < rows; row++) sums[row] += a[row * t->next_row] * b[k];
-  const scalar *bias = t->finish.bias, *addend = t->finish.addend;
-  if (IS_FLOAT && bias) UNROLLED(int row = 0; row < rows; row++) sums[row] += load_first(bias, t->columns);
-  if (IS_FLOAT && addend)
+  const scalar *bias = IS_FLOAT ? t->finish.bias : NULL, *addend = IS_FLOAT ? t->finish.addend : NULL;
+  if (bias) UNROLLED(int row = 0; row < rows; row++) sums[row] += load_first(bias, t->columns);
+  if (addend)
     UNROLLED(int row = 0; row < rows; row++) sums[row] += load_first(addend + first + row * t->columns, t->columns);
   if (IS_FLOAT && t->finish.rectifies) UNROLLED(int row = 0; row < rows; row++) sums[row] = greater(K(0), sums[row]);
   UNROLLED(int row = 0; row < rows; row++, first += t->columns) {
