@@ -39,7 +39,7 @@ static void plan_walks(const ty_launch *launch, attention_params *p, const ty_sh
   p->k_stride = strides[K][query], p->v_stride = strides[V][query], p->mask_stride = strides[MASK][last];
   strides[K][query] = strides[V][query] = 0;
   p->operands = gpu_walk_of(rows, strides[Q], strides[K], strides[V]);
-  p->limits = gpu_walk_of(rows, strides[MASK], strides[KEY_LENGTH], NULL);
+  p->limits = gpu_walk_of(rows, strides[MASK], strides[KEY_LENGTH], launch->outputs->strides);
 }
 
 static ty_status find_kernel(const ty_launch *launch, CUfunction *out, const char *name) {
@@ -62,6 +62,7 @@ static ty_status prepare(ty_launch *launch) {
 
   ty_dtype dtype = gpu_unify_dtypes(launch, V + 1);
   if (inputs[KEY_LENGTH].dtype != TY_NO_DTYPE) gpu_want_dtype(&inputs[KEY_LENGTH], TY_INT64);
+  ty_layout_pack_like(launch->outputs, &inputs[Q]); /* so split heads merge by a view */
   state *s = gpu_claim_state(launch, sizeof *s);
   attention_params *p = &s->params;
   *p = (attention_params){.queries = gpu_divider_of(queries),

@@ -143,7 +143,9 @@ static inline void gpu_want_dtype(ty_layout *slot, ty_dtype dtype) {
 }
 
 /* Adds aligned room to the launch's scratch space, and gives its offset. */
-size_t gpu_claim_scratch(ty_launch *launch, int64_t count, size_t item_size);
+static inline size_t gpu_claim_scratch(ty_launch *launch, int64_t count, size_t item_size) {
+  return ty_scratch_take(&launch->scratch_size, count, (int64_t)item_size);
+}
 
 gpu_divider gpu_divider_of(int64_t length);
 

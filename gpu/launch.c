@@ -11,15 +11,6 @@ ty_status gpu_launch(const ty_launch *launch, CUfunction function, int64_t block
               1, 1, 0, launch->stream, NULL, extra);
 }
 
-/* What would overflow becomes a size that no device has. */
-size_t gpu_claim_scratch(ty_launch *launch, int64_t count, size_t item_size) {
-  const size_t alignment = 256, impossible = (size_t)1 << 52;
-  size_t offset = launch->scratch_size, size;
-  if (__builtin_mul_overflow(count, item_size, &size) || size > impossible) size = impossible;
-  launch->scratch_size = offset + (size + alignment - 1) / alignment * alignment;
-  return offset;
-}
-
 /* Granlund and Montgomery, "Division by invariant integers using multiplication" (1994), for dividends below 2^31. */
 gpu_divider gpu_divider_of(int64_t length) {
   if (length <= 1) return (gpu_divider){1, 0, 0};

@@ -118,6 +118,14 @@ void ty_layout_pack_in_order(ty_layout *layout, const int *order) {
   }
 }
 
+void ty_layout_pack_like(ty_layout *layout, const ty_layout *model) {
+  if (!layout || !model) return;
+  int order[TY_MAX_RANK], last = layout->shape.rank - 1;
+  ty_layout_order(model, order);
+  if (last >= 0 && model->shape.rank == last + 1 && order[last] == last) ty_layout_pack_in_order(layout, order);
+  else ty_layout_pack(layout);
+}
+
 bool ty_layout_is_packed(const ty_layout *layout) {
   if (!layout) return false;
   int64_t stride = 1;

@@ -25,13 +25,6 @@ static const ty_layout *operand(const ty_launch *launch, int slot) {
   return slot == OUT ? launch->outputs : &launch->inputs[slot];
 }
 
-/* The result keeps the order of q's other axes, so heads that were split off by a view can be merged by one. */
-static void follow_queries(ty_layout *out, const ty_layout *q) {
-  int order[TY_MAX_RANK], last = out->shape.rank - 1;
-  ty_layout_order(q, order);
-  if (q->shape.rank == out->shape.rank && order[last] == last) ty_layout_pack_in_order(out, order);
-}
-
 /* Splits each operand into its batch axes and a matrix. key_length goes with the first batch axis. */
 static void describe(const ty_launch *launch, state *st) {
   ty_shape shape = launch->outputs->shape;
@@ -68,7 +61,7 @@ static ty_status prepare(ty_launch *launch) {
   for (int slot = Q; slot <= MASK; slot++)
     if (in[slot].dtype != TY_BOOL) ty_want_dtype(&in[slot], dtype);
   if (in[Q].strides[in[Q].shape.rank - 1] != 1) ty_layout_pack(&in[Q]);
-  follow_queries(out, &in[Q]);
+  ty_layout_pack_like(out, &in[Q]); /* so split heads merge by a view */
   describe(launch, st);
 
   double scale = isnan(TY_ATTR(launch, "scale").real) ? 1 / sqrt((double)st->width) : TY_ATTR(launch, "scale").real;

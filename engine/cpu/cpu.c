@@ -83,6 +83,7 @@ void ty_want_rows(ty_layout *slot, ty_dtype dtype, int axis) {
 
 size_t ty_scratch_take(size_t *size, int64_t count, int64_t width) {
   const int64_t impossible = INT64_MAX / 1024;
+  if (!size) return 0;
   size_t offset = *size;
   int64_t bytes;
   if (count < 0 || __builtin_mul_overflow(count, width, &bytes) || bytes > impossible) bytes = impossible;

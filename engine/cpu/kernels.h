@@ -106,10 +106,6 @@ static inline int64_t ty_even_piece(int64_t length, int64_t longest) {
   return length <= longest ? length : ty_ceil_div(length, ty_ceil_div(length, longest));
 }
 
-/* Lays out scratch space: gives the offset of `count` elements and moves *size past them. It stops at an impossible
- * size. */
-size_t ty_scratch_take(size_t *size, int64_t count, int64_t width);
-
 /* Prepares the launch's epilogue, if it has one, in the state after what the kernel has claimed. */
 ty_status ty_prepare_epilogue(ty_launch *launch);
 

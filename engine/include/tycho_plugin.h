@@ -145,6 +145,9 @@ typedef struct ty_layout {
 TY_API void ty_layout_pack(ty_layout *layout);
 TY_API bool ty_layout_is_packed(const ty_layout *layout);
 
+/* Packs a layout with its axes in the order of a model of its rank whose last axis is innermost, or else row-major. */
+TY_API void ty_layout_pack_like(ty_layout *layout, const ty_layout *model);
+
 /* Whether the elements fill one stretch of memory that starts at `data`, in any order of axes. */
 TY_API bool ty_layout_is_dense(const ty_layout *layout);
 
@@ -414,6 +417,10 @@ struct ty_kernel_def {
   const char *device_kind; /* such as "cpu" */
   ty_kernel kernel;
 };
+
+/* Lays out scratch space: gives the offset of `count` elements and moves *size past them. It stops at an impossible
+ * size. */
+TY_API size_t ty_scratch_take(size_t *size, int64_t count, int64_t width);
 
 /* Narrows *window, which starts as a whole tensor, to the part that a checked slice or update_slice names. */
 TY_API void ty_slice_window(const ty_op *op, const ty_attr *attrs, const ty_layout *start, const ty_layout *length,

@@ -79,10 +79,12 @@ FUNCTION void attend_to_keys(const attention_params *p, int64_t row, int64_t key
 }
 
 FUNCTION void write_row(const attention_params *p, int64_t row, const tally *t) {
+  int64_t limits[3] = {0, 0, 0};
+  locate(&p->limits, row, limits);
   EACH_ITEM(GPU_ITEMS) {
     int column = own_lane(p) + item * p->lanes;
     if (column < p->value_width)
-      ((STORED(T) *)p->out)[row * p->value_width + column] = STORE(T, t->weight == 0 ? 0 : t->values[item] / t->weight);
+      ((STORED(T) *)p->out)[limits[2] + column] = STORE(T, t->weight == 0 ? 0 : t->values[item] / t->weight);
   }
 }
 

@@ -13,7 +13,7 @@ typedef struct attention_params {
   const int64_t *key_length;
   void *out, *tallies;
   gpu_teams teams;
-  gpu_walk operands, limits; /* from a row to q, k and v; and to mask and key_length */
+  gpu_walk operands, limits; /* from a row to q, k and v; and to mask, key_length and out */
   gpu_divider queries;
   int64_t q_step, k_step, v_step, k_stride, v_stride, mask_stride; /* along the width, and from key to key */
   double scale;

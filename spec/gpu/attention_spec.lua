@@ -25,6 +25,17 @@ gpu.describe("attention on the GPU", function()
 
   it("takes many short rows", function() same.nearly(3e-6, causal, operands(30, 17, 13, 12, 12)) end)
 
+  it("keeps heads where they lay, so that merging them copies nothing", function()
+    local function merged(x)
+      local heads = x:reshape { 2, 5, 3, 4 }:transpose(2, 3)
+      return ty.attention(heads, heads, heads):transpose(2, 3):reshape { 2, 5, 12 }
+    end
+    local x = same.reals { 2, 5, 12 }
+    same.nearly(3e-6, merged, x)
+    x = x:to "gpu"
+    if gpu.double then assert.equal(1, gpu.counted(function() merged(x) end).launches) end
+  end)
+
   it("splits a long cache, and never reads past its length", function()
     for dtype, tolerance in pairs { float32 = 3e-6, float64 = 1e-14, bfloat16 = 8e-3 } do
       local q, k, v = operands(3, 2, 1200, 40, 40, dtype)
