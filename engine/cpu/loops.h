@@ -17,7 +17,9 @@ typedef enum ty_reducer {
   TY_REDUCE_PRODUCT,
   TY_REDUCE_MIN,
   TY_REDUCE_MAX,
-  TY_REDUCE_SQUARES, /* of the distances from the center; floats only */
+  /* The rest are sums of something else, for floats only. */
+  TY_REDUCE_SQUARES, /* of the distances from the center */
+  TY_REDUCE_SIZES,
   TY_REDUCERS
 } ty_reducer;
 

@@ -231,7 +231,7 @@ static int assemble(assembler *a, const ty_code *code, int first, int end, const
   return end;
 }
 
-/* Null if the system refuses executable memory, or the device has its fill. */
+/* Null if the system refuses executable memory. */
 static void *new_page(const assembler *a) {
   void *page = mmap(NULL, TY_NATIVE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (page == MAP_FAILED) return NULL;
@@ -241,6 +241,7 @@ static void *new_page(const assembler *a) {
   return NULL;
 }
 
+/* Null also if the device has its fill. */
 static ty_native_loop *install(ty_native_pages *pages, const assembler *a) {
   uint64_t hash = ty_hash_bytes(TY_HASH_START, a->bytes, (size_t)a->size);
   void *page = NULL;

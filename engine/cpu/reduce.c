@@ -44,6 +44,8 @@ static const recipe recipes[] = {
     {"all", 1, {TY_REDUCE_MIN}, TRUTH},
 };
 
+static const recipe taxicab_norm = {"norm", 1, {TY_REDUCE_SIZES}, AS_IS};
+
 typedef union wide {
   double real;
   int64_t integer;
@@ -133,6 +135,7 @@ static ty_status prepare(ty_launch *launch) {
   ty_layout *x = launch->inputs, *out = launch->outputs;
   for (st->recipe = recipes; st->recipe->op[0] != launch->op->name[0] || !ty_launch_is(launch, st->recipe->op);)
     st->recipe++;
+  if (st->recipe->ending == ROOT && TY_ATTR(launch, "p").real == 1 && ty_is_float(x->dtype)) st->recipe = &taxicab_norm;
   ending ending = st->recipe->ending;
   if (ending == ROOT && (TY_ATTR(launch, "p").real != 2 || x->dtype == TY_FLOAT64))
     return ty_fail(TY_UNIMPLEMENTED, "only squares of float32 are sure to fit a double");
@@ -160,7 +163,7 @@ static void merge(const ty_launch *launch, ty_reducer reducer, tally into, const
                   int64_t count) {
   ty_loops_of(launch)
       ->typed[((const state *)launch->state)->total_dtype]
-      .fold[reducer == TY_REDUCE_SQUARES ? TY_REDUCE_SUM : reducer](
+      .fold[reducer >= TY_REDUCE_SQUARES ? TY_REDUCE_SUM : reducer](
           &(ty_fold){into.totals, NULL, partials, width, 1, count, width, into.positions, 0, false});
 }
 

@@ -68,7 +68,7 @@ describe("float32", function()
   for name in ("pow atan2"):gmatch "%S+" do
     it(name .. " keeps its bound", function()
       local a = ty.concat(every_nth_float(8388593), special):unsqueeze(2)
-      local b = ty.concat(every_nth_float(33554393), ty.linspace(-8, 8, 161), special)
+      local b = ty.concat(every_nth_float(33554393), ty.linspace(-8, 8, 161), ty.tensor { -2, -0.5 }, special)
       local got = ty[name](a, b)
       assert_within_bound(name, a:broadcast_to(got.shape), got, ty[name](a:astype "float64", b:astype "float64"))
     end)

@@ -4,6 +4,10 @@
 #define MERGE(reducer, a, b) ((reducer) == TY_REDUCE_PRODUCT ? (a) * (b) : (a) + (b))
 #define TERM(reducer, x, center) ((reducer) == TY_REDUCE_SQUARES ? ((x) - (center)) * ((x) - (center)) : (x))
 
+INLINE wide widened(ty_reducer reducer, scalar x) {
+  return reducer == TY_REDUCE_SIZES ? (wide)__builtin_fabs((double)x) : (wide)x;
+}
+
 /* Enough independent chains to hide the latency of an addition. */
 enum { CHAINS = 4, ROWS_AT_ONCE = 4 };
 #define WIDE_LANES ((int64_t)(VECTOR_BYTES / sizeof(wide)))
@@ -16,6 +20,7 @@ INLINE wide_vector terms_at(ty_reducer reducer, const scalar *x, wide center) {
   wide_vector v;
 #pragma GCC unroll 8
   for (int lane = 0; lane < WIDE_LANES; lane++) v[lane] = x[lane];
+  if (reducer == TY_REDUCE_SIZES) return (wide_vector)((wide_mask)v & INT64_MAX);
   return TERM(reducer, v, center);
 }
 
@@ -79,7 +84,7 @@ INLINE wide fold_contiguous(ty_reducer reducer, const scalar *x, int64_t length,
 INLINE wide fold_line(ty_reducer reducer, const scalar *x, int64_t length, int64_t step, wide center, bool streams) {
   if (step == 1 && length >= WIDE_LANES) return fold_contiguous(reducer, x, length, center, streams);
   wide result = reducer == TY_REDUCE_PRODUCT;
-  for (; length; length--, x += step) result = MERGE(reducer, result, TERM(reducer, (wide)*x, center));
+  for (; length; length--, x += step) result = MERGE(reducer, result, TERM(reducer, widened(reducer, *x), center));
   return result;
 }
 
@@ -91,10 +96,11 @@ INLINE void fold_across(ty_reducer reducer, const ty_fold *fold, int64_t i, int 
   int64_t columns = fold->columns, step = fold->step;
 #pragma omp simd
   for (int64_t column = 0; column < columns; column++) {
-    wide center = reducer == TY_REDUCE_SQUARES ? centers[column] : 0, result = TERM(reducer, (wide)x[column], center);
+    wide center = reducer == TY_REDUCE_SQUARES ? centers[column] : 0,
+         result = TERM(reducer, widened(reducer, x[column]), center);
 #pragma GCC unroll 8
     for (int row = 1; row < rows; row++)
-      result = MERGE(reducer, result, TERM(reducer, (wide)x[column + row * step], center));
+      result = MERGE(reducer, result, TERM(reducer, widened(reducer, x[column + row * step]), center));
     accumulators[column] = MERGE(reducer, accumulators[column], result);
   }
 }
@@ -120,6 +126,7 @@ static void fold_SUM(const ty_fold *fold) { fold_with(TY_REDUCE_SUM, fold); }
 static void fold_PRODUCT(const ty_fold *fold) { fold_with(TY_REDUCE_PRODUCT, fold); }
 #if IS_FLOAT
 static void fold_SQUARES(const ty_fold *fold) { fold_with(TY_REDUCE_SQUARES, fold); }
+static void fold_SIZES(const ty_fold *fold) { fold_with(TY_REDUCE_SIZES, fold); }
 #endif
 
 static void fold_MIN(const ty_fold *fold) {
@@ -181,6 +188,7 @@ static void fill_folds(ty_typed_loops *typed) {
   typed->fold[TY_REDUCE_MAX] = fold_MAX;
 #if IS_FLOAT
   typed->fold[TY_REDUCE_SQUARES] = fold_SQUARES;
+  typed->fold[TY_REDUCE_SIZES] = fold_SIZES;
 #endif
   typed->start_fold = start_fold;
   typed->cumsum = cumsum;

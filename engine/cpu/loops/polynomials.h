@@ -79,6 +79,16 @@ INLINE vector positive_power(vector x, vector y, vector *exponent) {
   return __builtin_convertvector(even + r * odd, vector) * power_of_two((bit_vector)rounded);
 }
 
+/* These two powers also work in float64, so that they round once. */
+INLINE vector inverse_square(vector x) { return __builtin_convertvector(1 / (DOUBLED(x) * DOUBLED(x)), vector); }
+
+/* A step of Newton's method, which gives NaN where the guess is 0 or infinite. */
+INLINE vector refined_inverse_root(vector x, vector guess) {
+  double_vector root = DOUBLED(guess);
+  vector better = __builtin_convertvector(root * (1.5 - 0.5 * DOUBLED(x) * root * root), vector);
+  return pick(better == better, better, guess);
+}
+
 /* SLEEF takes what is infinite, subnormal or NaN. */
 INLINE vector general_power(vector x, vector y) {
   vector size = vector_fabs(x), exponent, power = positive_power(size, y, &exponent);

@@ -78,6 +78,12 @@ INLINE vector vector_pow(vector x, vector exponent) {
   simple = pick(is_first, x, pick(is_cube, simple * x, simple));
   if (any(is_inverse)) simple = pick(is_inverse, 1 / x, simple);
   if (any(is_root)) simple = pick(is_root, half_power(x), simple);
+#if SCALAR_BITS == 32
+  mask is_inverse_square = exponent == K(-2), is_inverse_root = exponent == K(-0.5);
+  is_simple |= is_inverse_square | is_inverse_root;
+  if (any(is_inverse_square)) simple = pick(is_inverse_square, inverse_square(x), simple);
+  if (any(is_inverse_root)) simple = pick(is_inverse_root, refined_inverse_root(x, 1 / half_power(x)), simple);
+#endif
   return any(~is_simple) ? pick(is_simple, simple, general_power(x, exponent)) : simple;
 }
 

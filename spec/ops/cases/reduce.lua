@@ -84,6 +84,8 @@ return {
     dtypes = "float64 float32 float16 int32",
     { any { 3, 5 }, axes = 2, p = 0 },
     { any { 3, 5 }, axes = 2, p = 1 },
+    { any { 9, 37 }, axes = 1, p = 1 },
+    { any { 2, 40003 }, axes = 2, p = 1, gradient = false },
     { any { 3, 5 }, axes = 1, p = 3 },
     { any { 3, 5 }, axes = 2, p = INF },
     { any { 3, 5 }, p = -INF, keepdims = true },
