@@ -115,7 +115,7 @@ static void list_name(ty_graph *graph, ty_node *node) {
 enum { NODES_PER_CHECK = 256 };
 
 ty_status ty_graph_append(ty_graph *graph, ty_node *node) {
-  if (node->id / NODES_PER_CHECK != ty_node_end_id(node) / NODES_PER_CHECK) TY_TRY(ty_runtime_check(graph->runtime));
+  if (++graph->root->nodes_made % NODES_PER_CHECK == 0) TY_TRY(ty_runtime_check(graph->runtime));
   TY_TRY(ty_reserve(graph->runtime, &graph->nodes, (size_t)graph->node_count + 1, sizeof(ty_node *)));
   for (int slot = 0; slot < node->record.call.input_count; slot++)
     if (producer_of(node, slot)) TY_TRY(reserve_consumer(producer_of(node, slot)));

@@ -67,7 +67,7 @@ struct ty_graph {
   pthread_mutex_t lock;
   ty_region memory;
   ty_graph *next_child; /* all of its descendants, as a list */
-  int next_id;
+  int next_id, nodes_made;
   bool has_colocation;
 };
 

@@ -185,7 +185,7 @@ ty_status ty_onnx_import_nodes(ty_onnx_frame *frame, ty_onnx_body body) {
   for (size_t i = 0; i < body.node_count && status == TY_OK; i++) {
     status = ty_runtime_check(frame->importer->source->stream->rt);
     if (status == TY_OK) status = bind_node(frame, body.nodes[i]);
-    if (status == TY_OK && ty_graph_current()->next_id > MAX_GRAPH_NODES)
+    if (status == TY_OK && ty_graph_current()->nodes_made > MAX_GRAPH_NODES)
       status = TY_DAMAGED("it expands to more than %d nodes", MAX_GRAPH_NODES);
   }
   ty_onnx_end_folding(&folder);
