@@ -16,6 +16,7 @@ static ty_status lower_stateful(ty_planner *p, const ty_call *call, ty_tensor **
     if (scope.status == TY_OK) scope.status = ty_value_of(p, &state->current, written);
     TY_TRY(ty_scope_close(&scope, NULL, NULL));
     state->binding.is_written = true;
+    p->results_keep_order = false; /* reordering one for a caller's buffer could fail after the write */
   }
   if (call->output_count) outputs[0] = ty_tensor_retain(old);
   return TY_OK;

@@ -39,7 +39,7 @@ typedef struct ty_planner {
   ty_plan *plan;
   ty_device *cpu;
   ty_poller poller;
-  bool results_keep_order; /* they are row-major unless a feed is not */
+  bool results_keep_order; /* they are row-major unless a feed is not, and no variable is written */
 
   ty_scope scope;      /* holds each value's tensor */
   ty_region transient; /* for what the plan does not keep */

@@ -89,6 +89,33 @@ SPEC("R5, G8: a prepared run into the caller's buffers allocates nothing, with a
   ty_variable_release(count);
 }
 
+SPEC("a transposed feed fills the caller's buffer row-major, and asks for no memory once a variable is written") {
+  enum { SIDE = 80, COUNT = SIDE * SIDE };
+  ty_tensor *x, *y = NULL, *counting = OP("range", REAL(0), REAL(COUNT - 1));
+  ty_tensor *value = OP("transpose", OP("reshape", counting, INTS(SIDE, SIDE)));
+  ty_graph *graph = graph_of_x(s, TY_SHAPE(SIDE, SIDE), &x);
+  ty_variable *count = variable_of(rt, INTS(0));
+  ty_node *write = NULL;
+  BUILD(graph) {
+    y = OP("neg", x);
+    ON_VARIABLE("assign_add", count, WHOLE(1));
+    write = ty_graph_last_node();
+  }
+  ty_session *session = session_of(graph);
+  for (int writes = 0; writes <= 1; writes++) {
+    float negated[SIDE][SIDE] = {0};
+    ty_request request = {&x, 1, &y, 1, &write, writes};
+    ty_run_options options = {.buffers = &(ty_span){negated, sizeof negated}};
+    assert_ok(ty_session_run(session, NULL, &request, &value, &options));
+    for (int i = 0; i < COUNT; i++) assert_int_equal(i, (int)-negated[i % SIDE][i / SIDE]);
+    uint64_t allocations = cpu_memory(rt).allocations;
+    assert_ok(ty_session_run(session, NULL, &request, &value, &options));
+    if (writes) assert_int_equal(allocations, cpu_memory(rt).allocations);
+  }
+  ty_session_release(session);
+  ty_variable_release(count);
+}
+
 SPEC("R5: the plan cache is bounded, and a run outlasts its plan's place in it") {
   ty_tensor *x, *y = NULL, *value = FLOATS(1, 2), *result;
   ty_graph *graph = graph_of_x(s, TY_SHAPE(TY_UNKNOWN), &x);
