@@ -19,7 +19,7 @@ typedef enum ty_reducer {
   TY_REDUCE_MAX,
   /* The rest are sums of something else, for floats only. */
   TY_REDUCE_SQUARES, /* of the distances from the center */
-  TY_REDUCE_SIZES,
+  TY_REDUCE_SIZES,   /* float32 only */
   TY_REDUCERS
 } ty_reducer;
 

@@ -135,10 +135,11 @@ static ty_status prepare(ty_launch *launch) {
   ty_layout *x = launch->inputs, *out = launch->outputs;
   for (st->recipe = recipes; st->recipe->op[0] != launch->op->name[0] || !ty_launch_is(launch, st->recipe->op);)
     st->recipe++;
-  if (st->recipe->ending == ROOT && TY_ATTR(launch, "p").real == 1 && ty_is_float(x->dtype)) st->recipe = &taxicab_norm;
+  double p = st->recipe->ending == ROOT ? TY_ATTR(launch, "p").real : 2;
+  if (st->recipe->ending == ROOT && (x->dtype == TY_FLOAT64 || !(p == 2 || (p == 1 && ty_is_float(x->dtype)))))
+    return ty_fail(TY_UNIMPLEMENTED, "the loops take a norm's sizes or squares in a dtype wider than their own");
+  if (p == 1) st->recipe = &taxicab_norm;
   ending ending = st->recipe->ending;
-  if (ending == ROOT && (TY_ATTR(launch, "p").real != 2 || x->dtype == TY_FLOAT64))
-    return ty_fail(TY_UNIMPLEMENTED, "only squares of float32 are sure to fit a double");
   if (ending == TRUTH && ty_is_half(x->dtype)) return ty_fail(TY_UNIMPLEMENTED, "no loop converts halves to bool");
   st->dtype = choose_dtype(launch, st->recipe);
   st->total_dtype = ty_is_extreme(st->recipe->reducers[0]) ? st->dtype

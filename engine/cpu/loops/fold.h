@@ -126,6 +126,8 @@ static void fold_SUM(const ty_fold *fold) { fold_with(TY_REDUCE_SUM, fold); }
 static void fold_PRODUCT(const ty_fold *fold) { fold_with(TY_REDUCE_PRODUCT, fold); }
 #if IS_FLOAT
 static void fold_SQUARES(const ty_fold *fold) { fold_with(TY_REDUCE_SQUARES, fold); }
+#endif
+#if IS_FLOAT && SCALAR_BITS == 32
 static void fold_SIZES(const ty_fold *fold) { fold_with(TY_REDUCE_SIZES, fold); }
 #endif
 
@@ -188,6 +190,8 @@ static void fill_folds(ty_typed_loops *typed) {
   typed->fold[TY_REDUCE_MAX] = fold_MAX;
 #if IS_FLOAT
   typed->fold[TY_REDUCE_SQUARES] = fold_SQUARES;
+#endif
+#if IS_FLOAT && SCALAR_BITS == 32
   typed->fold[TY_REDUCE_SIZES] = fold_SIZES;
 #endif
   typed->start_fold = start_fold;

@@ -86,7 +86,7 @@ INLINE vector inverse_square(vector x) { return __builtin_convertvector(1 / (DOU
 INLINE vector refined_inverse_root(vector x, vector guess) {
   double_vector root = DOUBLED(guess);
   vector better = __builtin_convertvector(root * (1.5 - 0.5 * DOUBLED(x) * root * root), vector);
-  return pick(better == better, better, guess);
+  return pick(better > K(0), better, guess);
 }
 
 /* SLEEF takes what is infinite, subnormal or NaN. */
